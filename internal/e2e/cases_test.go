@@ -98,7 +98,7 @@ func (p *player) compare() {
 }
 
 func (p *player) checkRefusal(section cases.Section) {
-	result := p.ctl.attemptWithInput(section.Body, "create", section.Name, "--file", "-")
+	result := p.ctl.attempt(section.Body, "create", section.Name, "--file", "-")
 	mentioned := strings.Contains(strings.ToLower(result.Stderr), strings.ToLower(section.Word))
 	if panicked := strings.Contains(result.Stderr, "goroutine "); result.Code == 0 || !mentioned || panicked {
 		p.t.Fatalf("want a refusal that mentions %s; exit %d:\n%s", section.Word, result.Code, result.Stderr)

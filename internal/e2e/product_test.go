@@ -59,12 +59,7 @@ func (s *summaryctl) startRun(args ...string) *product.Process {
 }
 
 // attempt runs a command that may fail.
-func (s *summaryctl) attempt(args ...string) product.Result {
-	s.t.Helper()
-	return s.attemptWithInput("", args...)
-}
-
-func (s *summaryctl) attemptWithInput(stdin string, args ...string) product.Result {
+func (s *summaryctl) attempt(stdin string, args ...string) product.Result {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Minute)
 	defer cancel()
@@ -83,7 +78,7 @@ func (s *summaryctl) call(args ...string) string {
 
 func (s *summaryctl) callWithInput(stdin string, args ...string) string {
 	s.t.Helper()
-	result := s.attemptWithInput(stdin, args...)
+	result := s.attempt(stdin, args...)
 	if result.Code != 0 {
 		s.t.Fatalf("summaryctl %s exited %d:\n%s%s", strings.Join(args, " "), result.Code, result.Stdout, result.Stderr)
 	}
