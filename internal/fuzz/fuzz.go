@@ -1,0 +1,134 @@
+// Package fuzz checks summaries against PostgreSQL on random schemas, queries and transactions.
+//
+// A difference must always be the engine's fault, so every query is deterministic as text and cannot raise an
+// error: order is total wherever it matters, and values that are equal but print differently never compete (see kind).
+package fuzz
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	queriesPerScenario      = 10
+	transactionsPerScenario = 6
+)
+
+// Engine keeps tables equal to queries. Its methods are called one at a time.
+type Engine interface {
+	// Create makes the table. If it fails it must leave nothing behind.
+	Create(ctx context.Context, name, query string) error
+	// Wait returns when every table reflects all that has committed. It must give up by itself.
+	Wait(ctx context.Context) error
+	// Rebuilds counts the times that a table was recomputed after its creation.
+	Rebuilds(ctx context.Context, name string) (int, error)
+	Drop(ctx context.Context, name string) error
+}
+
+// Constructs is the SQL that queries are drawn from. It is a flag.Value.
+type Constructs int
+
+const (
+	// Relational is filters, joins, EXISTS and its kin, plain aggregates and set operations.
+	Relational Constructs = iota
+	// Any adds windows, LIMIT, LATERAL, scalar subqueries, grouping sets, set functions, recursion and the clock.
+	// Each query has at least one of them.
+	Any
+)
+
+func (c Constructs) String() string {
+	if c == Any {
+		return "any"
+	}
+	return "relational"
+}
+
+// Set parses what String returns.
+func (c *Constructs) Set(name string) error {
+	for _, known := range []Constructs{Relational, Any} {
+		if name == known.String() {
+			*c = known
+			return nil
+		}
+	}
+	return errors.New("want relational or any")
+}
+
+// Options configure Run.
+type Options struct {
+	// URL is the engine's database. The run creates and drops t0 to t3, v0, v1 and s0 to s9 in it,
+	// so runs that go on at once need a database each.
+	URL    string
+	Engine Engine
+	// Seed draws the first schema and its ten queries, Seed+1 the next, and so on.
+	Seed       uint64
+	Queries    int
+	Constructs Constructs
+	// ShrinkFor is how long a failure is simplified. Zero selects one minute; a negative value, not at all.
+	ShrinkFor time.Duration
+	// Progress, if set, is called after each schema with the number of queries that have passed.
+	Progress func(passed int)
+}
+
+// Failure is the error for an engine that refused a query, got it wrong, or rebuilt it.
+type Failure struct {
+	// Seed, as Options.Seed, meets the failure within the first ten queries.
+	Seed       uint64
+	Constructs Constructs
+	Problem    string
+	// Case is the smallest scenario found that fails the same way, as an acceptance case.
+	Case string
+}
+
+// Error is itself an acceptance case, with the seed and the problem as its opening comment.
+func (f *Failure) Error() string {
+	return fmt.Sprintf("-- Seed %d, %s constructs: %s\n%s", f.Seed, f.Constructs, strings.ReplaceAll(f.Problem, "\n", "\n-- "), f.Case)
+}
+
+// Run tries queries until the first failure, which it shrinks and returns as a *Failure.
+func Run(ctx context.Context, options Options) error {
+	conn, err := connect(ctx, options.URL)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	p := player{conn: conn, engine: options.Engine}
+
+	for seed, passed := options.Seed, 0; passed < options.Queries; seed++ {
+		s, err := p.draw(ctx, seed, options.Constructs)
+		if err == nil {
+			s.summaries = s.summaries[:min(len(s.summaries), options.Queries-passed)]
+			err = p.play(ctx, s)
+		}
+		if found, ok := errors.AsType[*fault](err); ok && ctx.Err() == nil {
+			s, found = shrink(ctx, p, s, found, cmp.Or(options.ShrinkFor, time.Minute))
+			return &Failure{Seed: seed, Constructs: options.Constructs, Problem: found.Error(), Case: s.asCase(options.Constructs)}
+		}
+		if err != nil {
+			return fmt.Errorf("seed %d, %s constructs: %w", seed, options.Constructs, err)
+		}
+		passed += len(s.summaries)
+		if options.Progress != nil {
+			options.Progress(passed)
+		}
+	}
+	return nil
+}
+
+func connect(ctx context.Context, url string) (*pgx.Conn, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	// Tables that were never analysed look large, and compiling a query would take far longer than running it.
+	config.RuntimeParams["jit"] = "off"
+	config.RuntimeParams["max_parallel_workers_per_gather"] = "0"
+	config.RuntimeParams["statement_timeout"] = "60s"
+	return pgx.ConnectConfig(ctx, config)
+}
