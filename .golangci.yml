@@ -1,0 +1,50 @@
+version: "2"
+
+linters:
+  default: none
+  enable:
+    - depguard
+    - errcheck
+    - errorlint
+    - govet
+    - ineffassign
+    - misspell
+    - staticcheck
+    - unconvert
+    - unused
+  settings:
+    errcheck:
+      # These run on the way out, where an error changes nothing.
+      exclude-functions:
+        - (*github.com/jackc/pgx/v5.Conn).Close
+        - (*github.com/jackc/pgx/v5/pgconn.PgConn).Close
+        - (github.com/jackc/pgx/v5.Tx).Rollback
+    depguard:
+      rules:
+        producer:
+          files: ["**/producer/**"]
+          deny:
+            - pkg: github.com/summaryctl/summaryctl/consumer
+              desc: producer and consumer share only the message format
+        consumer:
+          files: ["**/consumer/**"]
+          deny:
+            - pkg: github.com/summaryctl/summaryctl/producer
+              desc: producer and consumer share only the message format
+        nats:
+          files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/testenv/**"]
+          deny:
+            - pkg: github.com/nats-io
+              desc: only internal/stream talks to NATS
+        compiler:
+          files: ["**/internal/query/**", "**/internal/plan/**", "!$test"]
+          deny:
+            - pkg: github.com/jackc/pgx
+              desc: the compiler opens no connection
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
