@@ -7,39 +7,57 @@ import (
 	"slices"
 )
 
-// draw returns a seed's scenario. Many random queries select nothing, which tests little, so it generates
-// twice as many as it needs and prefers those that have rows at the start, though not too many.
-// Every fifth is taken even if it is empty.
+const tooManyRows = 2000
+
+// draw returns a seed's scenario. It generates twice as many queries as it needs and tries them before the first
+// write and after the last. The rare one that outgrows its estimate is dropped. One that selects nothing tests
+// little, so only every fifth keeps its place.
 func (p player) draw(ctx context.Context, seed uint64, constructs Constructs) (_ scenario, err error) {
-	const tooManyRows = 1000
 	s := generate(seed, constructs, 2*queriesPerScenario)
 	tx, err := p.conn.Begin(ctx)
 	if err != nil {
 		return s, err
 	}
 	defer func() { err = errors.Join(err, tx.Rollback(ctx)) }()
-	if _, err := tx.Exec(ctx, s.setupScript()); err != nil {
-		return s, fmt.Errorf("set up: %w\n%s", err, s.setupScript())
+	before, err := p.sizesAfter(ctx, s.setupScript(), s.summaries)
+	if err != nil {
+		return s, err
+	}
+	after, err := p.sizesAfter(ctx, script(slices.Concat(s.transactions...)), s.summaries)
+	if err != nil {
+		return s, err
 	}
 
-	var preferred, others []definition
+	var preferred, empty []definition
 	for i, candidate := range s.summaries {
-		if len(preferred) == queriesPerScenario {
-			break
-		}
-		result, err := p.answer(ctx, candidate)
-		if err != nil {
-			return s, err
-		}
-		if rows := len(result.Rows); rows < tooManyRows && (rows > 0 || i%5 == 0) {
+		switch rows := max(before[i], after[i]); {
+		case rows >= tooManyRows:
+		case rows > 0 || i%5 == 0:
 			preferred = append(preferred, candidate)
-		} else {
-			others = append(others, candidate)
+		default:
+			empty = append(empty, candidate)
 		}
 	}
-	s.summaries = slices.Concat(preferred, others)[:queriesPerScenario]
+	s.summaries = slices.Concat(preferred, empty)
+	s.summaries = s.summaries[:min(len(s.summaries), queriesPerScenario)]
 	for i := range s.summaries {
 		s.summaries[i].name = fmt.Sprintf("s%d", i)
 	}
 	return s, nil
+}
+
+// sizesAfter runs a script and then counts each query's rows, up to tooManyRows.
+func (p player) sizesAfter(ctx context.Context, script string, queries []definition) ([]int, error) {
+	if _, err := p.conn.Exec(ctx, script); err != nil {
+		return nil, fmt.Errorf("write: %w\n%s", err, script)
+	}
+	sizes := make([]int, len(queries))
+	for i, query := range queries {
+		result, err := p.answer(ctx, definition{body: fmt.Sprintf("SELECT FROM (%s) q LIMIT %d", query.body, tooManyRows)})
+		if err != nil {
+			return nil, err
+		}
+		sizes[i] = len(result.Rows)
+	}
+	return sizes, nil
 }

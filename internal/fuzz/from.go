@@ -135,9 +135,13 @@ func (g *generator) namedJoin() relation {
 	if g.chance(40) {
 		format = "(%s %s %s %s %s USING (" + commas(sqlOf(common)) + "))"
 	}
+	columns := slices.Concat(left.columns, where(second.columns, func(c column) bool { return !slices.Contains(common, c) }))
+	for i, c := range columns {
+		columns[i].merged = slices.Contains(common, c)
+	}
 	return relation{
 		sql:     fmt.Sprintf(format, left.sql, g.alias("x"), orElse(g.joinType(), "JOIN"), second.name, g.alias("x")),
-		columns: slices.Concat(left.columns, where(second.columns, func(c column) bool { return !slices.Contains(common, c) })),
+		columns: columns,
 		rows:    tableRows * 2,
 	}
 }
