@@ -1,0 +1,295 @@
+package algebra
+
+import "slices"
+
+// Node is an operator.
+type Node interface {
+	Cols() Cols
+	// Parts returns the places of its inputs and of its expressions, for rules that rewrite them.
+	Parts() ([]*Node, []**Expr)
+}
+
+// Table is a source.
+type Table struct {
+	OID  uint32
+	Name string // quoted and qualified
+	Only bool   // without its inheritance children
+	Rows float64
+}
+
+// Scan reads a source.
+type Scan struct {
+	Table   Table
+	Out     Cols
+	Numbers []int16 // the attribute number of each column
+	Unique  []Cols  // its unique keys; a hint for the optimiser, never relied on
+}
+
+// Clock is one row that holds the time.
+type Clock struct{ Out *Col }
+
+// Rows is a SELECT that reads no table, such as VALUES or a set-returning function.
+type Rows struct {
+	Select *Expr
+	Out    Cols
+}
+
+// Filter keeps the rows that meet all conditions.
+type Filter struct {
+	In    Node
+	Conds []*Expr
+}
+
+// Project computes its columns. One that it passes on is its own expression.
+type Project struct {
+	In    Node
+	Out   Cols
+	Exprs []*Expr
+}
+
+// Repeat multiplies each row's weight.
+type Repeat struct {
+	In    Node
+	Times *Expr
+}
+
+// JoinKind tells joins apart. A right join is a left join with its sides swapped.
+type JoinKind int
+
+// A mark join gives each left row once, with a column that says whether a right row matches it.
+const (
+	Inner JoinKind = iota
+	Left
+	Full
+	Mark
+)
+
+// Join pairs rows. Until it is decorrelated, R may name columns of L.
+type Join struct {
+	Kind  JoinKind
+	L, R  Node
+	Conds []*Expr
+	Mark  *Col
+	Guard *Expr // if set, R's result matters only for the left rows that meet it
+
+	Lateral bool      // R reads no table and is evaluated for each left row
+	Keys    []JoinKey // the equalities by which both sides are indexed
+	Out     Cols      // set once unused columns are dropped
+	Pruned  bool
+}
+
+// JoinKey is a pair of expressions of one type that are equal in every match.
+type JoinKey struct {
+	L, R       *Expr
+	Type       Type
+	NullsMatch bool
+}
+
+// Union is UNION ALL. From[i] lists the columns of Ins[i] that become Out.
+type Union struct {
+	Ins  []Node
+	From []Cols
+	Out  Cols
+}
+
+// Func is an aggregate that deltas can maintain. All others are written in terms of these.
+type Func int
+
+// Count without an argument counts rows. Total is an exact numeric sum, zero for no rows. Sample is the
+// argument of any one row.
+const (
+	Count Func = iota
+	Total
+	Min
+	Max
+	Sample
+)
+
+// Call is one accumulator of an Aggregate.
+type Call struct {
+	Func     Func
+	Arg, Out *Col
+}
+
+// Aggregate groups rows. With no keys it always has one row.
+type Aggregate struct {
+	In    Node
+	Keys  Cols
+	Calls []Call
+}
+
+// Keyed computes window functions, or aggregates that have no delta rule, for each key on its own.
+type Keyed struct {
+	In     Node
+	Keys   Cols
+	Window bool // input rows are passed on; otherwise each key gives one row
+	Out    Cols
+	Exprs  []*Expr
+	Having []*Expr
+}
+
+// SortKey is one item of an ORDER BY.
+type SortKey struct {
+	Col              *Col
+	Desc, NullsFirst bool
+}
+
+// TopN keeps the first rows of each key.
+type TopN struct {
+	In     Node
+	Keys   Cols
+	Order  []SortKey
+	Limit  int64 // negative for no limit
+	Offset int64
+	Ties   bool
+}
+
+// Opaque is a SELECT that is run again, over copies of its inputs, whenever one of them changes.
+type Opaque struct {
+	Why    string
+	Ins    []Node
+	Heads  []string // how Select names each input, as the head of a WITH item
+	From   []Cols   // the columns of each input, in the order of its head
+	Params Node     // if set, Select runs once for each of these rows, whose columns are passed on
+	Select *Expr
+	Out    Cols
+}
+
+// Shared is a subtree with several readers.
+type Shared struct {
+	Root  Node
+	Fence bool // the user asked that nothing move across it
+}
+
+// Ref reads a Shared, renaming From to Out.
+type Ref struct {
+	Shared    *Shared
+	From, Out Cols
+}
+
+// Test is a comparison that changes only when Edge, which depends on the clock alone, passes Value.
+type Test struct {
+	Out, Value *Col
+	Cond, Edge *Expr
+}
+
+// Timed adds the results of comparisons with the clock.
+type Timed struct {
+	In    Node
+	Now   *Col
+	Tests []Test
+}
+
+func (n *Scan) Cols() Cols    { return n.Out }
+func (n *Clock) Cols() Cols   { return Cols{n.Out} }
+func (n *Rows) Cols() Cols    { return n.Out }
+func (n *Filter) Cols() Cols  { return n.In.Cols() }
+func (n *Project) Cols() Cols { return n.Out }
+func (n *Repeat) Cols() Cols  { return n.In.Cols() }
+func (n *Union) Cols() Cols   { return n.Out }
+func (n *TopN) Cols() Cols    { return n.In.Cols() }
+func (n *Ref) Cols() Cols     { return n.Out }
+
+func (n *Join) Cols() Cols {
+	switch {
+	case n.Pruned:
+		return n.Out
+	case n.Kind == Mark:
+		return n.L.Cols().Plus(n.Mark)
+	}
+	return slices.Concat(n.L.Cols(), n.R.Cols())
+}
+
+func (n *Aggregate) Cols() Cols {
+	cols := slices.Clone(n.Keys)
+	for _, call := range n.Calls {
+		cols = append(cols, call.Out)
+	}
+	return cols
+}
+
+func (n *Keyed) Cols() Cols {
+	if n.Window {
+		return slices.Concat(n.In.Cols(), n.Out)
+	}
+	return slices.Concat(n.Keys, n.Out)
+}
+
+func (n *Opaque) Cols() Cols {
+	if n.Params == nil {
+		return n.Out
+	}
+	return slices.Concat(n.Params.Cols(), n.Out)
+}
+
+func (n *Timed) Cols() Cols {
+	cols := n.In.Cols()
+	for _, test := range n.Tests {
+		cols = cols.Plus(test.Out)
+	}
+	return cols
+}
+
+func (n *Scan) Parts() ([]*Node, []**Expr)      { return nil, nil }
+func (n *Clock) Parts() ([]*Node, []**Expr)     { return nil, nil }
+func (n *Ref) Parts() ([]*Node, []**Expr)       { return nil, nil }
+func (n *Rows) Parts() ([]*Node, []**Expr)      { return nil, []**Expr{&n.Select} }
+func (n *Filter) Parts() ([]*Node, []**Expr)    { return []*Node{&n.In}, places(n.Conds) }
+func (n *Project) Parts() ([]*Node, []**Expr)   { return []*Node{&n.In}, places(n.Exprs) }
+func (n *Repeat) Parts() ([]*Node, []**Expr)    { return []*Node{&n.In}, []**Expr{&n.Times} }
+func (n *Union) Parts() ([]*Node, []**Expr)     { return places(n.Ins), nil }
+func (n *Aggregate) Parts() ([]*Node, []**Expr) { return []*Node{&n.In}, nil }
+func (n *TopN) Parts() ([]*Node, []**Expr)      { return []*Node{&n.In}, nil }
+func (n *Timed) Parts() ([]*Node, []**Expr)     { return []*Node{&n.In}, nil }
+
+func (n *Join) Parts() ([]*Node, []**Expr) {
+	exprs := places(n.Conds)
+	if n.Guard != nil {
+		exprs = append(exprs, &n.Guard)
+	}
+	return []*Node{&n.L, &n.R}, exprs
+}
+
+func (n *Keyed) Parts() ([]*Node, []**Expr) {
+	return []*Node{&n.In}, append(places(n.Exprs), places(n.Having)...)
+}
+
+func (n *Opaque) Parts() ([]*Node, []**Expr) {
+	inputs := places(n.Ins)
+	if n.Params != nil {
+		inputs = append(inputs, &n.Params)
+	}
+	return inputs, []**Expr{&n.Select}
+}
+
+func places[T any](items []T) []*T {
+	pointers := make([]*T, len(items))
+	for i := range items {
+		pointers[i] = &items[i]
+	}
+	return pointers
+}
+
+// SortCols returns the columns of an ORDER BY.
+func SortCols(order []SortKey) Cols {
+	var cols Cols
+	for _, key := range order {
+		cols = cols.Plus(key.Col)
+	}
+	return cols
+}
+
+// Direction prints what follows the column in an ORDER BY.
+func (k SortKey) Direction() string {
+	direction := ""
+	if k.Desc {
+		direction = " DESC"
+	}
+	switch {
+	case k.NullsFirst == k.Desc:
+		return direction
+	case k.NullsFirst:
+		return direction + " NULLS FIRST"
+	}
+	return direction + " NULLS LAST"
+}

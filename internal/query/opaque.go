@@ -1,0 +1,134 @@
+package query
+
+import (
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/summaryctl/summaryctl/internal/algebra"
+)
+
+// opaque leaves a SELECT as text. One that reads no table is evaluated in place; any other is run again
+// over copies of what it reads.
+func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
+	st := &stencil{b: b}
+	defer st.restore()
+	node := &algebra.Opaque{Why: why}
+	own, mentioned := cteNames(query), mentionedNames(query)
+	visit(query, func(n *pg.Node) bool {
+		if n.GetRangeTableSample() != nil {
+			b.fromItem(n, s)
+		}
+		name := n.GetRangeVar()
+		if name == nil || name.Schemaname == "" && own[name.Relname] {
+			return true
+		}
+		input, _ := b.named(name, s)
+		fields := slices.DeleteFunc(renamed(input.fields, name.GetAlias().GetColnames()), func(f field) bool {
+			return !mentioned[f.name] && !mentioned["*"]
+		})
+		head := b.NewName()
+		node.Ins, node.Heads = append(node.Ins, input.node), append(node.Heads, head+columnList(fields))
+		node.From = append(node.From, relation{fields: fields}.cols())
+		alias := name.Relname
+		if name.Alias != nil {
+			alias = name.Alias.Aliasname
+		}
+		st.swap(n, pg.MakeFullRangeVarNode("", head, alias, 0))
+		return false
+	})
+	b.cutOuterNames(st, query, s)
+	text := st.statement(query)
+	text.Risky = true
+
+	probe := *text
+	probe.Parts = slices.Clone(text.Parts)
+	if len(node.Ins) > 0 {
+		var items []string
+		for i, head := range node.Heads {
+			items = append(items, head+" AS (SELECT * FROM "+algebra.Nulls(node.From[i])+")")
+		}
+		probe.Parts[0] = "WITH " + strings.Join(items, ", ") + " SELECT * FROM (" + probe.Parts[0]
+		probe.Parts[len(probe.Args)] += ") q"
+	}
+	var r relation
+	for _, f := range b.Describe(&probe) {
+		r.fields = append(r.fields, field{f.Name, b.NewCol(f.Name, f.Type)})
+	}
+	node.Select, node.Out = text, storable(r.cols())
+	r.node = node
+	if len(node.Ins) == 0 {
+		r.node = &algebra.Rows{Select: text, Out: node.Out}
+	}
+	return r
+}
+
+// mentionedNames returns every column name in the query, and "*" if it names a whole row.
+func mentionedNames(query *pg.SelectStmt) map[string]bool {
+	mentioned := map[string]bool{}
+	visit(query, func(n *pg.Node) bool {
+		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
+			mentioned[name] = true
+		}
+		if path := n.GetColumnRef().GetFields(); len(path) > 0 {
+			if last := path[len(path)-1]; last.GetAStar() == nil {
+				mentioned[last.GetString_().GetSval()] = true
+			} else if len(path) > 1 {
+				mentioned["*"] = true
+			}
+		}
+		return true
+	})
+	for _, name := range strings.Fields("ctid xmin xmax cmin cmax tableoid") {
+		if mentioned[name] {
+			refuseSystemColumn(name)
+		}
+	}
+	return mentioned
+}
+
+// cutOuterNames cuts out the clock, and the columns of enclosing queries, from syntax that stays text.
+func (b *binder) cutOuterNames(st *stencil, syntax proto.Message, s *scope) {
+	inner := aliasesIn(syntax)
+	visit(syntax, func(n *pg.Node) bool {
+		if now := b.clock(n); now != nil {
+			st.cut(n, now)
+			return false
+		}
+		if isAge(n.GetFuncCall()) {
+			refuse("age() with one argument reads the clock; here it needs the form age(current_date, x)")
+		}
+		ref := n.GetColumnRef()
+		if ref == nil {
+			return true
+		}
+		if path := names(ref.Fields); !inner[path[0]] {
+			if e := b.resolve(ref, s); e != nil {
+				st.cut(n, e)
+			}
+		}
+		return false
+	})
+}
+
+// aliasesIn returns the table names that syntax itself introduces, and the column names that it may use bare.
+func aliasesIn(syntax proto.Message) map[string]bool {
+	inner := map[string]bool{}
+	visit(syntax, func(n *pg.Node) bool {
+		for _, alias := range []*pg.Alias{
+			n.GetRangeVar().GetAlias(), n.GetRangeSubselect().GetAlias(), n.GetRangeFunction().GetAlias(), n.GetJoinExpr().GetAlias(),
+		} {
+			inner[alias.GetAliasname()] = true
+		}
+		if n.GetRangeVar().GetAlias() == nil {
+			inner[n.GetRangeVar().GetRelname()] = true
+		}
+		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
+			inner[name] = true
+		}
+		return true
+	})
+	return inner
+}
