@@ -1,0 +1,173 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/stream"
+)
+
+// A consumer that is behind applies several batches at once, within these bounds.
+const (
+	mergedBytes   = 512 << 10
+	mergedBatches = 500
+	mergeWait     = 10 * time.Millisecond
+)
+
+// targetCheckEvery is how often an idle summary's remote target is asked whether it still has its position.
+const targetCheckEvery = 2 * time.Second
+
+// weighAbove is the size of a backlog, in bytes, from which a rebuild is considered.
+const weighAbove = 256 << 10
+
+func (w *worker) subscribe(ctx context.Context) error {
+	s := w.summary
+	if w.inbox != nil && slices.Equal(w.inbox.sources, s.Sources) && w.inbox.generation == s.Generation {
+		return nil
+	}
+	w.unsubscribe()
+	channel, err := w.Stream.Channel(ctx, stream.Database{OwnStream: w.OwnStream, Generation: s.Generation})
+	if err != nil {
+		return err
+	}
+	subscription, err := channel.Subscribe(ctx, s.ID, s.Sources)
+	if err == nil {
+		w.inbox = &inbox{Subscription: subscription, sources: s.Sources, generation: s.Generation}
+	}
+	return err
+}
+
+func (w *worker) unsubscribe() {
+	if w.inbox != nil {
+		w.inbox.Close()
+		w.inbox.dropReady()
+		w.inbox.dropPartial()
+		w.inbox = nil
+	}
+}
+
+// follow applies batches as they come, until the summary's entry changes or something goes wrong.
+func (w *worker) follow(ctx context.Context) error {
+	if err := w.subscribe(ctx); err != nil {
+		return err
+	}
+	var targetCheck, merging <-chan time.Time
+	if w.summary.Target != "" {
+		ticker := time.NewTicker(targetCheckEvery)
+		defer ticker.Stop()
+		targetCheck = ticker.C
+	}
+	for in := w.inbox; ; {
+		if merging == nil && in.waiting() {
+			merging = time.After(mergeWait)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.changed:
+			return nil
+		case err := <-in.Failed:
+			w.unsubscribe()
+			return fmt.Errorf("receive from JetStream: %w", err)
+		case <-targetCheck:
+			if err := w.with(ctx, func(s catalog.Sessions) error { return w.compareMirror(ctx, s) }); err != nil {
+				w.behind = true
+				return ignore(err, apply.ErrGap)
+			}
+			continue
+		case message := <-in.Messages:
+			if err := in.add(message); err != nil {
+				w.unsubscribe()
+				return err
+			}
+			if !in.waiting() || message.More && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
+				continue
+			}
+		case <-merging:
+		}
+		merging = nil
+		if err := w.applyReady(ctx); err != nil {
+			return ignore(err, errMended)
+		}
+	}
+}
+
+// errMended ends follow after a repair, which may have changed the summary's entry.
+var errMended = errors.New("mended")
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}
+
+func (w *worker) applyReady(ctx context.Context) error {
+	in := w.inbox
+	err := w.with(ctx, func(s catalog.Sessions) error {
+		if in.bytes > weighAbove {
+			if err := w.weigh(ctx, s.Source); err != nil {
+				return err
+			}
+		}
+		position, err := w.applier.Apply(ctx, s, in.ready)
+		if mark := in.reminder; err == nil && mark != nil {
+			if !position.Snapshot.Covers(mark.To) || mark.Fingerprint != position.Fingerprint || mark.Tick && mark.Clock.After(position.Clock) {
+				return apply.ErrGap
+			}
+			if s.Remote() {
+				return w.compareMirror(ctx, s)
+			}
+		}
+		return err
+	})
+	if errors.Is(err, catalog.ErrBusy) && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
+		return err
+	}
+	in.dropReady()
+	if err != nil {
+		w.behind = true
+		if err := w.mend(ctx, err); err != nil {
+			return err
+		}
+		err = errMended
+	}
+	if ackErr := in.ack(); ackErr != nil {
+		w.log.Debug("an acknowledgement was lost", "error", ackErr)
+	}
+	return err
+}
+
+// weigh returns NeedsRebuild if the summary's strategy and measured rates favour one.
+func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
+	if w.summary.Strategy != catalog.Auto {
+		return nil
+	}
+	reason, err := database.Value[*string](ctx, source, "SELECT summaryctl_private.rebuild_is_cheaper($1)", w.summary.ID)
+	if err == nil && reason != nil {
+		err = &apply.NeedsRebuild{Reason: *reason}
+	}
+	return err
+}
+
+// compareMirror returns ErrGap if a remote target is not where the source database believes it is.
+func (w *worker) compareMirror(ctx context.Context, s catalog.Sessions) error {
+	var positions []catalog.Position
+	for _, conn := range s.All() {
+		position, err := catalog.LoadPosition(ctx, conn, w.summary.UID)
+		if err != nil {
+			return err
+		}
+		positions = append(positions, position)
+	}
+	if positions[0].Batch != positions[1].Batch {
+		return apply.ErrGap
+	}
+	return w.applier.CheckTarget(ctx, s, positions[1])
+}

@@ -1,0 +1,109 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/internal/rebuild"
+)
+
+// trouble is what a worker remembers of a summary whose query fails.
+type trouble struct {
+	tries     int
+	last      error
+	triedAt   time.Time
+	triedUpTo changes.Snapshot
+	retries   int32 // the operator's count of requests, at the last try
+	rebuildAt time.Time
+}
+
+// rebuildFailed keeps a query that fails late in a long rebuild from taking more than a tenth of the time.
+func (t *trouble) rebuildFailed(err error, took time.Duration) {
+	t.last, t.rebuildAt = err, time.Now().Add(9*took)
+}
+
+func (t *trouble) mayRebuild() bool { return !time.Now().Before(t.rebuildAt) }
+
+func (w *worker) recovered() {
+	if w.trouble.tries > 0 {
+		w.log.Info("the summary is live again")
+	}
+	w.trouble = trouble{}
+}
+
+// cannotRun reports whether the query fails whatever the data.
+func cannotRun(err error) bool {
+	var unsupported *query.Unsupported
+	var forbidden *catalog.Forbidden
+	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.HasCode(err, "42", "0A", "3F", "2B")
+}
+
+// fail records a failed try. After the last one, the summary goes to the exception queue.
+func (w *worker) fail(ctx context.Context, cause error) error {
+	t := &w.trouble
+	t.tries, t.triedAt = t.tries+1, time.Now()
+	state := catalog.Live
+	if cannotRun(cause) {
+		state = catalog.Broken
+	} else if t.tries >= w.Tries || w.summary.State == catalog.Failing {
+		state = catalog.Failing
+	}
+	if state != w.summary.State || t.tries == 1 {
+		// The message may quote a row's value, which belongs in the database and not in a log.
+		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "sqlstate", database.Code(cause))
+	}
+	return w.locked(ctx, func(s catalog.Sessions) error {
+		if state == catalog.Broken && w.summary.State != catalog.Broken {
+			if err := (rebuild.Job{Sessions: s, Summary: w.summary}).Orphaned(ctx); err != nil {
+				w.log.Warn("could not empty the summary of a dropped source's rows", "error", database.Explain(err))
+			}
+		}
+		return catalog.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
+	})
+}
+
+// retry tries again after the delay. In the exception queue it does so when the sources have changed, when
+// the operator asks, and otherwise ever more rarely. Each try nets all changes since the position, so
+// correcting a row heals the summary, and none is skipped.
+func (w *worker) retry(ctx context.Context) error {
+	t, s := &w.trouble, w.summary
+	if s.State == catalog.Live && s.Error == "" && t.tries > 0 {
+		w.recovered() // a command has rebuilt it
+		return nil
+	}
+	waited := time.Since(t.triedAt)
+	asked := s.Retries != t.retries
+	if !asked && waited < w.RetryDelay {
+		w.pause(ctx, w.RetryDelay-waited)
+		return nil
+	}
+	var now changes.Snapshot
+	var written bool
+	err := w.source.With(ctx, s.UID, func(conn *database.Conn) error {
+		return conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, EXISTS (SELECT FROM unnest($1::int[]) source
+			WHERE (summaryctl_private.pending(source, $2::text::pg_snapshot, pg_current_snapshot(), 1)).weighted > 0)`,
+			s.Sources, changes.Later(t.triedUpTo, changes.Snapshot{Xmax: 1}).String()).Scan(&now, &written)
+	})
+	if err != nil {
+		return err
+	}
+	patience := w.RetryDelay * time.Duration(min(max(t.tries-w.Tries, 1), 30))
+	if !asked && !written && waited < patience {
+		w.pause(ctx, w.RetryDelay)
+		return nil
+	}
+	if asked {
+		t.rebuildAt = time.Time{}
+	}
+	t.retries, t.triedUpTo = s.Retries, now
+	if s.State == catalog.Broken {
+		return w.mend(ctx, &apply.NeedsRebuild{Reason: "it was broken"})
+	}
+	return w.mend(ctx, apply.ErrGap)
+}

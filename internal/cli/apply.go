@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/summaryctl/summaryctl/summaries"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var options summaries.ApplyOptions
+	cmd := &cobra.Command{
+		Use:   "apply DIR",
+		Short: "Make the summaries what a folder of NAME.sql files says",
+		Long: `Make the summaries what a folder says. Each NAME.sql holds a SELECT, or CREATE MATERIALIZED VIEW,
+followed by any CREATE INDEX, GRANT and COMMENT statements. A comment such as
+"-- summaryctl: strategy=recompute every=5m target=reports" sets its options.`,
+		Example: "  summaryctl apply db/summaries --dry-run\n  summaryctl apply db/summaries --prune",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.do(func(ctx context.Context, args []string) error {
+			options.Target = a.settings.Target
+			actions, err := a.client.Apply(ctx, args[0], options)
+			if a.json {
+				err = cmp.Or(err, a.printJSON(map[string]any{"actions": actions}))
+			} else {
+				for _, action := range actions {
+					a.print("%s %s", action.Do, action.Name)
+					a.sayNotes(action.Notes)
+				}
+			}
+			switch {
+			case err != nil:
+				return err
+			case len(actions) == 0:
+				a.say("nothing to do")
+			case options.DryRun:
+				return errDifference
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would be done, and exit 3 if that is anything")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false, "drop the summaries that have no file")
+	return a.withJSON(cmd)
+}

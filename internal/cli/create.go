@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/summaryctl/summaryctl/internal/definitions"
+	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/summaries"
+)
+
+// definitionFlags are the flags that describe a summary.
+type definitionFlags struct {
+	summaries.Definition
+	file string
+}
+
+func (f *definitionFlags) addQuery(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.Query, "query", "q", "", "the SELECT")
+	cmd.Flags().StringVarP(&f.file, "file", "f", "", "a file that holds the SELECT; - is standard input")
+	cmd.MarkFlagsMutuallyExclusive("query", "file")
+	f.addStrategy(cmd)
+}
+
+var strategies = []string{"auto", "incremental", "recompute"}
+
+func (f *definitionFlags) addStrategy(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.Strategy, "strategy", "auto", "auto rebuilds when that is quicker than a backlog, incremental never does, recompute runs the query on a schedule")
+	cmd.Flags().DurationVar(&f.Every, "every", 0, "how often the clock advances (default 1s, or 1m if every row reads it), or the query is recomputed (default 5m)")
+	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp)) // the flag was just added
+}
+
+func (f *definitionFlags) hasQuery() bool { return f.Query != "" || f.file != "" }
+
+func (f *definitionFlags) check() error {
+	if !slices.Contains(strategies, f.Strategy) {
+		return usagef("--strategy takes auto, incremental or recompute, not %q", f.Strategy)
+	}
+	if f.Every < 0 {
+		return usagef("--every cannot be negative")
+	}
+	return nil
+}
+
+// withDefinition reads the query, and names its file in any mistake that work finds in it.
+func (a *app) withDefinition(f *definitionFlags, work func(summaries.Definition) error) (err error) {
+	if err := f.check(); err != nil {
+		return err
+	}
+	if f.file == "-" {
+		f.Query, err = definitions.ReadText(a.stdin)
+	} else if f.file != "" {
+		f.Query, err = definitions.ReadFile(f.file)
+	}
+	if err != nil {
+		return fmt.Errorf("read the query: %w", err)
+	}
+	err = work(f.Definition)
+	if mistake := (*query.TextError)(nil); errors.As(err, &mistake) && f.file != "" && f.file != "-" {
+		err = fmt.Errorf("%s: %w", f.file, err)
+	}
+	return err
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var f definitionFlags
+	cmd := &cobra.Command{
+		Use:   "create NAME (--query SELECT | --file FILE)",
+		Short: "Create a summary and fill it",
+		Long:  "Create a summary, and return when its table is filled. Writers and readers go on meanwhile.\nsummaryctl run keeps it current.",
+		Example: `  summaryctl create dept_counts --query 'SELECT deptno, count(*) FROM emp GROUP BY deptno'
+  summaryctl create reports.revenue --file revenue.sql --replace
+  summaryctl create lottery --file lottery.sql --strategy recompute --every 5m`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.do(func(ctx context.Context, args []string) error {
+			f.Name, f.Target = args[0], cmp.Or(f.Target, a.settings.Target)
+			return a.withDefinition(&f, func(d summaries.Definition) error {
+				plan, err := a.client.Create(ctx, d)
+				if err == nil {
+					a.reportBuilt(plan)
+				}
+				return err
+			})
+		}),
+	}
+	f.addQuery(cmd)
+	cmd.MarkFlagsOneRequired("query", "file")
+	cmd.Flags().BoolVar(&f.Replace, "replace", false, "give an existing summary this query; readers see the old result until the new one is ready")
+	cmd.Flags().StringVar(&f.Target, "target", "", "the name, in the settings, of the database in which it is to live")
+	return cmd
+}
+
+func (a *app) reportBuilt(plan *summaries.Plan) {
+	a.print("%s is ready (%s maintenance)", plan.Name, plan.Maintenance)
+	a.sayNotes(plan.Notes)
+}
+
+func (a *app) sayNotes(notes []string) {
+	for _, note := range notes {
+		a.say("note: %s", note)
+	}
+}

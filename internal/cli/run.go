@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// memoryLimit makes the collector work harder before the process grows; the embedded server caches eagerly.
+const memoryLimit = 128 << 20
+
+func (a *app) runCommand() *cobra.Command {
+	var once bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Keep the summaries current",
+		Long: `Keep the summaries current, until interrupted. It may start before any summary exists, and reconnects for
+ever. A second run stands by, and takes over when the first one is gone.`,
+		Example: `  summaryctl run
+  summaryctl run --listen 9187 --log-format json
+  summaryctl run --once
+  summaryctl run --nats-url nats://localhost:4222 --only consumer --summary revenue`,
+		RunE: a.do(func(ctx context.Context, more []string) error {
+			options := a.settings.Run
+			if len(more) > 0 && len(options.Summaries) == 0 {
+				return usagef("run takes no arguments; to consume for some summaries only, put --summary before their names")
+			}
+			options.Summaries = append(options.Summaries, more...)
+			if options.NATS.URL == "" && (options.Only != "" || len(options.Summaries) > 0) {
+				return usagef("--only and --summary share the work with other processes, so they need --nats-url")
+			}
+			if os.Getenv("GOMEMLIMIT") == "" {
+				debug.SetMemoryLimit(memoryLimit)
+			}
+			if once {
+				ctx, cancel := withTimeout(ctx, timeout)
+				defer cancel()
+				return a.client.RunOnce(ctx, options)
+			}
+			return a.client.Run(ctx, options)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.String("data-dir", "", "the folder of the embedded JetStream (default: one in the user's cache)")
+	flags.String("listen", "", "serve metrics, health checks and a status page on this address; a bare port means loopback")
+	flags.String("only", "", "run only the producer or only the consumer")
+	flags.StringArray("summary", nil, "consume only for these summaries")
+	flags.String("poll-interval", "", "the pause between batches while busy (default 10ms)")
+	flags.String("connections", "", "the most connections that the consumers use (default 8)")
+	flags.String("outbox-max-bytes", "", "the size at which a source's outbox is cut short (default 4GiB)")
+	flags.String("exceptions-tries", "", "how often a failing query is tried before it goes to the exception queue (default 5)")
+	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
+	flags.String("log-format", "", "text or json (default text)")
+	flags.String("log-level", "", "debug, info, warn or error (default info)")
+	flags.BoolVar(&once, "once", false, "catch up, then exit")
+	flags.DurationVar(&timeout, "timeout", 0, "with --once, how long to try; 0 is for ever")
+	addNATSFlags(cmd)
+	addStreamFlags(cmd)
+	return cmd
+}
+
+// addNATSFlags has no flag for the token, since other users can read a command line.
+func addNATSFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.String("nats-url", "", "outside NATS servers, separated by commas (default: an embedded one)")
+	flags.String("nats-stream", "", "the stream's name (default: summaryctl if that exists, else one for this database)")
+	flags.String("nats-credentials", "", "a NATS credentials file")
+	flags.String("nats-ca-file", "", "the certificate of the authority that signed the servers'")
+	flags.String("nats-cert-file", "", "a client certificate")
+	flags.String("nats-key-file", "", "the client certificate's key")
+}
+
+func addStreamFlags(cmd *cobra.Command) {
+	cmd.Flags().String("nats-replicas", "", "the replicas of a new stream (default 1)")
+	cmd.Flags().String("nats-max-bytes", "", "the size of a new stream (default 1GiB)")
+}

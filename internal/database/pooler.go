@@ -1,0 +1,36 @@
+package database
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrPooler says that the address shares server sessions between clients.
+var ErrPooler = errors.New("a transaction pooler is in the way, and summaryctl needs sessions of its own; " +
+	"give it the server's direct address or a pool in session mode (applications may go on using the pooler)")
+
+// refuseTransactionPooler looks for a server session that changes hands between two clients. It runs before
+// anything is set on the session, because a setting would leak to the application's connections.
+func refuseTransactionPooler(ctx context.Context, first *pgx.Conn, config *pgx.ConnConfig) error {
+	second, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = second.Close(ctx) }() // nothing depends on a clean end
+	clients := []*pgx.Conn{first, second}
+	var pids [2]uint32
+	// The turns are uneven, or a pool that hands out two sessions in rotation would pass.
+	for _, own := range []int{0, 1, 0, 0, 1, 1, 0} {
+		var pid uint32
+		if err := clients[own].QueryRow(ctx, "SELECT pg_catalog.pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid); err != nil {
+			return err
+		}
+		if pid == pids[1-own] || pids[own] != 0 && pid != pids[own] {
+			return ErrPooler
+		}
+		pids[own] = pid
+	}
+	return nil
+}

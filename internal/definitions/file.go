@@ -1,0 +1,221 @@
+// Package definitions reads a folder of summary definitions.
+package definitions
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/summaryctl/summaryctl/internal/query"
+)
+
+// File is one summary's definition.
+type File struct {
+	Path string
+	Name string // a SQL name
+	// Query stands on the same lines as in the file, so that an error in it points at the right one.
+	Query            string
+	Strategy, Target string
+	Every            time.Duration
+	Extras           []Extra
+
+	table string   // Name without its schema and quotes
+	reads []string // the same of each relation that the query names
+}
+
+// Extra is an index, a grant or a comment that comes with a definition.
+type Extra struct {
+	SQL   string
+	Undo  string // what takes it back when it leaves the file
+	Index bool
+}
+
+var (
+	optionsLine = regexp.MustCompile(`(?mi)^\s*--\s*summaryctl:(.*)$`)
+	notNewline  = regexp.MustCompile(`[^\n]`)
+)
+
+func blank(text string) string { return notNewline.ReplaceAllString(text, " ") }
+
+// Parse reads a bare SELECT, or CREATE [INCREMENTAL] MATERIALIZED VIEW, and what follows it. A bare SELECT
+// takes the given name.
+func Parse(text string, name []string) (File, error) {
+	var f File
+	if err := f.readOptions(text); err != nil {
+		return f, err
+	}
+	text, err := withoutIncremental(text)
+	if err != nil {
+		return f, err
+	}
+	statements, err := query.Split(text)
+	if err != nil {
+		return f, err
+	}
+	var others []query.Statement
+	for _, s := range statements {
+		view := s.Syntax.GetCreateTableAsStmt()
+		switch {
+		case s.Syntax.GetSelectStmt() == nil && view.GetObjtype() != pg.ObjectType_OBJECT_MATVIEW:
+			others = append(others, s)
+			continue
+		case f.Query != "":
+			return f, statementError(text, s, "a file defines one summary; move this statement to a file of its own")
+		case view != nil:
+			name = slices.DeleteFunc([]string{view.Into.Rel.Schemaname, view.Into.Rel.Relname}, func(part string) bool { return part == "" })
+			f.Query = viewQuery(text, s, view)
+		default:
+			f.Query = blank(text[:s.Offset]) + s.Text
+		}
+		f.reads = query.Relations(s.Syntax)
+	}
+	if f.Query == "" {
+		return f, errors.New("there is no SELECT or CREATE MATERIALIZED VIEW in it")
+	}
+	f.Name, f.table = quoted(name, "."), name[len(name)-1]
+	for _, s := range others {
+		if err := f.addExtra(s); err != nil {
+			return f, statementError(text, s, err.Error())
+		}
+	}
+	return f, nil
+}
+
+func quoted(names []string, separator string) string {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		parts[i] = query.Quote(name)
+	}
+	return strings.Join(parts, separator)
+}
+
+func statementError(text string, s query.Statement, message string) error {
+	start := s.Offset
+	if tokens, err := query.Tokens(s.Text); err == nil && len(tokens) > 0 {
+		start += int(tokens[0].Start)
+	}
+	return &query.TextError{Message: message, Text: text, Position: len([]rune(text[:start])) + 1}
+}
+
+func (f *File) readOptions(text string) (err error) {
+	for _, line := range optionsLine.FindAllStringSubmatch(text, -1) {
+		for option := range strings.FieldsSeq(line[1]) {
+			switch key, value, _ := strings.Cut(option, "="); strings.ToLower(key) {
+			case "strategy":
+				f.Strategy = strings.ToLower(value)
+			case "target":
+				f.Target = value
+			case "every":
+				if f.Every, err = time.ParseDuration(value); err != nil {
+					return fmt.Errorf("every=%s is not a duration; write it like every=5m", value)
+				}
+			default:
+				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every= and target=", option)
+			}
+		}
+	}
+	return nil
+}
+
+// withoutIncremental blanks the word that PostgreSQL's grammar does not have.
+func withoutIncremental(text string) (string, error) {
+	tokens, err := query.Tokens(text)
+	for i := 1; i+1 < len(tokens); i++ {
+		t := tokens[i]
+		if tokens[i-1].Token == pg.Token_CREATE && tokens[i+1].Token == pg.Token_MATERIALIZED && strings.EqualFold(text[t.Start:t.End], "incremental") {
+			text = text[:t.Start] + blank(text[t.Start:t.End]) + text[t.End:]
+		}
+	}
+	return text, err
+}
+
+// viewQuery cuts the SELECT out of CREATE MATERIALIZED VIEW.
+func viewQuery(text string, s query.Statement, view *pg.CreateTableAsStmt) string {
+	tokens, _ := query.Tokens(s.Text) // it has been parsed already
+	start := int(tokens[slices.IndexFunc(tokens, func(t *pg.ScanToken) bool { return t.Token == pg.Token_AS })].End)
+	end := len(s.Text)
+	if last := len(tokens) - 1; tokens[last].Token == pg.Token_DATA_P {
+		if tokens[last-1].Token == pg.Token_NO {
+			last--
+		}
+		if tokens[last-1].Token == pg.Token_WITH {
+			end = int(tokens[last-1].Start)
+		}
+	}
+	before, body := blank(text[:s.Offset+start]), s.Text[start:end]
+	if len(view.Into.ColNames) == 0 {
+		return before + body
+	}
+	var columns []string
+	for _, n := range view.Into.ColNames {
+		columns = append(columns, n.GetString_().Sval)
+	}
+	return "SELECT * FROM (" + before + body + "\n) named(" + quoted(columns, ", ") + ")"
+}
+
+func (f *File) addExtra(s query.Statement) error {
+	var extra Extra
+	var about string
+	var undo *pg.Node
+	switch n := s.Syntax.Node.(type) {
+	case *pg.Node_IndexStmt:
+		about, extra.Index = n.IndexStmt.Relation.Relname, true
+		n.IndexStmt.Concurrent, n.IndexStmt.IfNotExists = false, n.IndexStmt.Idxname != ""
+	case *pg.Node_GrantStmt:
+		if grant := n.GrantStmt; len(grant.Objects) == 1 {
+			about = grant.Objects[0].GetRangeVar().GetRelname()
+			if grant.IsGrant {
+				undo = &pg.Node{Node: &pg.Node_GrantStmt{GrantStmt: &pg.GrantStmt{
+					Targtype: grant.Targtype, Objtype: grant.Objtype, Objects: grant.Objects, Privileges: grant.Privileges, Grantees: grant.Grantees,
+				}}}
+			}
+		}
+	case *pg.Node_CommentStmt:
+		about = f.commentSubject(n.CommentStmt)
+	case *pg.Node_RefreshMatViewStmt:
+		return nil
+	case *pg.Node_DropStmt:
+		if n.DropStmt.RemoveType == pg.ObjectType_OBJECT_MATVIEW {
+			return nil // what a migration does before it defines the view again
+		}
+	}
+	if about != f.table {
+		return fmt.Errorf("only CREATE INDEX, GRANT, REVOKE and COMMENT on %s may follow its definition; move this statement to a migration", f.table)
+	}
+	var err error
+	if extra.SQL, err = deparse(s.Syntax); err == nil && undo != nil {
+		extra.Undo, err = deparse(undo)
+	}
+	f.Extras = append(f.Extras, extra)
+	return err
+}
+
+// commentSubject returns the table that a COMMENT is about, and makes it speak of a table.
+func (f *File) commentSubject(comment *pg.CommentStmt) string {
+	path := comment.Object.GetList().GetItems()
+	switch comment.Objtype {
+	case pg.ObjectType_OBJECT_MATVIEW, pg.ObjectType_OBJECT_TABLE:
+		comment.Objtype = pg.ObjectType_OBJECT_TABLE
+		return path[len(path)-1].GetString_().GetSval()
+	case pg.ObjectType_OBJECT_COLUMN:
+		return path[max(len(path)-2, 0)].GetString_().GetSval()
+	case pg.ObjectType_OBJECT_INDEX:
+		return f.table
+	default:
+		return ""
+	}
+}
+
+func deparse(statement *pg.Node) (string, error) {
+	return pg.Deparse(&pg.ParseResult{Stmts: []*pg.RawStmt{{Stmt: statement}}})
+}
+
+// Reads reports whether the file's query names the summary that another file defines.
+func (f File) Reads(other File) bool {
+	return other.table != f.table && slices.Contains(f.reads, other.table)
+}

@@ -1,0 +1,88 @@
+package definitions
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/summaryctl/summaryctl/internal/query"
+)
+
+// ReadText reads SQL or settings, in any of the encodings that editors save.
+func ReadText(r io.Reader) (string, error) {
+	// UTF-16 takes two bytes a character, and anything longer is refused as it is parsed.
+	data, err := io.ReadAll(io.LimitReader(r, 4*query.MaxBytes))
+	if err != nil {
+		return "", err
+	}
+	if len(data) == 4*query.MaxBytes {
+		return "", fmt.Errorf("it is longer than the limit of %d bytes; move long lists into a table", query.MaxBytes)
+	}
+	return query.Decode(data)
+}
+
+// ReadFile is ReadText for a path.
+func ReadFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	text, err := ReadText(file)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return text, err
+}
+
+// ReadFolder reads each NAME.sql in a folder, and returns them each after those that it reads.
+func ReadFolder(folder string) ([]File, error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give the folder that holds one NAME.sql for each summary", err)
+	}
+	var files []File
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(folder, entry.Name())
+		if entry.IsDir() || strings.HasPrefix(name, ".") || !strings.EqualFold(filepath.Ext(name), ".sql") {
+			continue
+		}
+		text, err := ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		// macOS spells accents in file names in two parts.
+		base := query.FoldCase(norm.NFC.String(strings.TrimSuffix(name, filepath.Ext(name))))
+		file, err := Parse(text, strings.SplitN(base, ".", 2))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		file.Path = path
+		files = append(files, file)
+	}
+	return inDependencyOrder(files)
+}
+
+func inDependencyOrder(files []File) ([]File, error) {
+	var ordered []File
+	for len(files) > 0 {
+		ready := slices.IndexFunc(files, func(f File) bool {
+			return !slices.ContainsFunc(files, f.Reads)
+		})
+		if ready < 0 {
+			var paths []string
+			for _, f := range files {
+				paths = append(paths, f.Path)
+			}
+			return nil, fmt.Errorf("these definitions read each other in a cycle, or read one that does; break it: %s", strings.Join(paths, ", "))
+		}
+		ordered = append(ordered, files[ready])
+		files = slices.Delete(files, ready, ready+1)
+	}
+	return ordered, nil
+}

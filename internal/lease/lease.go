@@ -1,0 +1,132 @@
+// Package lease holds the advisory locks that say which process does what.
+//
+// They belong to one session, which PostgreSQL ends if it falls silent, so a process that dies, freezes or is
+// cut off loses them all within seconds. Exactness does not rest on them: each commit checks its position.
+package lease
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+const (
+	heartbeat = time.Second
+	silence   = 3500 * time.Millisecond
+	// answerWithin is generous, since giving up a lease that is still held only interrupts work.
+	answerWithin = 10 * time.Second
+)
+
+// Lease is a session that holds locks.
+type Lease struct {
+	// Holder names this process in positions and in pg_stat_activity, for as long as the lease lasts.
+	Holder string
+
+	mu   sync.Mutex
+	conn *database.Conn
+	lost context.CancelCauseFunc
+}
+
+// Hold runs work with a lease, and cancels it if the lease is lost.
+func Hold(ctx context.Context, address database.Address, work func(context.Context, *Lease) error) error {
+	l := &Lease{Holder: uuid.NewString()[:13]}
+	var err error
+	if l.conn, err = address.Connect(ctx, "lease "+l.Holder); err != nil {
+		return err
+	}
+	defer l.conn.Close()
+	if err := l.conn.Do(ctx, fmt.Sprintf("SET idle_session_timeout = %d", silence.Milliseconds())); err != nil {
+		return err
+	}
+	held, lost := context.WithCancelCause(ctx)
+	l.lost = lost
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for database.Sleep(held, heartbeat) == nil {
+			_ = l.Use(held, func(ctx context.Context, conn *database.Conn) error { return conn.Ping(ctx) }) // Use notices a lost session
+		}
+	})
+	err = work(held, l)
+	if cause := context.Cause(held); cause != nil {
+		err = cause
+	}
+	lost(nil)
+	beating.Wait()
+	return err
+}
+
+// Use lends the session for a short query.
+func (l *Lease) Use(ctx context.Context, query func(context.Context, *database.Conn) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	err := query(ctx, l.conn)
+	if l.conn.IsClosed() {
+		l.lost(fmt.Errorf("lost the session that holds this process's locks: %w", err))
+	}
+	return err
+}
+
+// Take tries to lock each id of a class, and returns those that it got.
+func (l *Lease) Take(ctx context.Context, class int32, ids ...int32) (got []int32, err error) {
+	err = l.Use(ctx, func(ctx context.Context, conn *database.Conn) (err error) {
+		got, err = database.Values[int32](ctx, conn, "SELECT id FROM unnest($2::int[]) id WHERE pg_try_advisory_lock($1, id)", class, ids)
+		return err
+	})
+	return got, err
+}
+
+// Release unlocks an id.
+func (l *Lease) Release(ctx context.Context, class, id int32) error {
+	return l.Use(ctx, func(ctx context.Context, conn *database.Conn) error {
+		return conn.Do(ctx, "SELECT pg_advisory_unlock($1, $2)", class, id)
+	})
+}
+
+// Await returns once it has a lock, alone or shared. It calls standby once if it has to wait.
+func (l *Lease) Await(ctx context.Context, class, id int32, shared bool, standby func()) error {
+	standby = sync.OnceFunc(standby)
+	for {
+		var got bool
+		err := l.Use(ctx, func(ctx context.Context, conn *database.Conn) error {
+			return conn.QueryRow(ctx, "SELECT CASE WHEN $3 THEN pg_try_advisory_lock_shared($1, $2) ELSE pg_try_advisory_lock($1, $2) END", class, id, shared).Scan(&got)
+		})
+		if err != nil || got {
+			return err
+		}
+		standby()
+		if err := database.Sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// Backoff paces the retries of something that keeps failing. The zero value is ready.
+type Backoff struct {
+	pause  time.Duration
+	failed time.Time
+	said   string
+}
+
+// After waits before the next try, and calls report unless it would repeat itself. It returns an error once
+// ctx has ended.
+func (b *Backoff) After(ctx context.Context, cause error, report func(text string)) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if time.Since(b.failed) > 30*time.Second {
+		*b = Backoff{}
+	}
+	if text := database.Explain(cause); text != b.said {
+		b.said = text
+		report(text)
+	}
+	b.pause, b.failed = min(2*b.pause+50*time.Millisecond, 2*time.Second), time.Now()
+	return database.Sleep(ctx, b.pause)
+}

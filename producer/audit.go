@@ -1,0 +1,79 @@
+package producer
+
+import (
+	"context"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/stream"
+)
+
+// remindAfter is how long a follower may lag behind its last mark before that mark is taken to be lost.
+const remindAfter = time.Second
+
+// audit is what the producer remembers between its checks of the followers' positions.
+type audit struct {
+	at        time.Time
+	pause     time.Duration
+	stale     bool // something has happened, or somebody was behind, since the last check
+	emptiedAt time.Time
+
+	// Messages up to sequence may be purged once every follower has come as far as snapshot.
+	sequence, purged uint64
+	snapshot         changes.Snapshot
+	purgedAt         time.Time
+}
+
+// checkFollowers notices what no batch would bring to light: a change to the catalog, or the loss of a last
+// mark. It asks such a follower to catch up, and purges the messages that all have applied.
+func (p *producer) checkFollowers(ctx context.Context) error {
+	a := &p.audit
+	if !a.stale || len(p.followers) == 0 || time.Since(a.at) < a.pause {
+		return nil
+	}
+	started := time.Now()
+	var ids []int32
+	for _, f := range p.followers {
+		ids = append(ids, f.ID)
+	}
+	standings, err := database.Structs[struct {
+		Position    changes.Snapshot
+		Fingerprint string
+		Fits        bool
+	}](ctx, p.conn, `SELECT p.snapshot::text, COALESCE(f.fingerprint, ''), COALESCE(f.fingerprint = p.fingerprint, s.id IS NULL)
+		FROM unnest($1::int[]) WITH ORDINALITY i(id, place) LEFT JOIN summaryctl_private.summaries s ON s.id = i.id
+		LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+		LEFT JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries WHERE id = ANY ($1))) f ON f.definition = s.definition
+		ORDER BY place`, ids)
+	if err != nil {
+		return err
+	}
+	a.at, a.pause, a.stale = time.Now(), min(max(100*time.Millisecond, 30*time.Since(started)), time.Second), false
+	applied := true
+	for i, f := range p.followers {
+		standing := standings[i]
+		applied = applied && standing.Position.Covers(changes.Earlier(f.cursor, a.snapshot))
+		if standing.Fits && standing.Position.Covers(p.start(f)) {
+			continue
+		}
+		a.stale = true
+		if wait := time.Since(f.markedAt); wait > remindAfter || !standing.Fits && wait > remindAfter/5 {
+			p.publisher.Mark(ctx, f.ID, stream.Mark{From: p.start(f), To: p.start(f), Fingerprint: standing.Fingerprint})
+			f.markedAt = time.Now()
+		}
+	}
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	if applied && time.Since(a.purgedAt) > time.Second {
+		if a.sequence > a.purged {
+			if err := p.channel.Purge(ctx, a.sequence); err != nil {
+				return &streamError{err}
+			}
+		}
+		a.purged, a.sequence, a.snapshot, a.purgedAt = a.sequence, p.publisher.Last, p.from, time.Now()
+	}
+	a.stale = a.stale || a.purged != p.publisher.Last
+	return nil
+}

@@ -1,0 +1,64 @@
+package producer
+
+import (
+	"context"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+const (
+	clockPoll = 50 * time.Millisecond
+	// tickAgainAfter is when a tick that was never applied is taken to be lost.
+	tickAgainAfter = 5 * time.Second
+)
+
+// clockState follows the ticks sent to one summary.
+type clockState struct {
+	due    bool
+	last   time.Time // by the database's clock
+	sentAt time.Time
+	wanted bool // somebody was waiting at the last look already
+}
+
+func (c *clockState) sent(clock time.Time) {
+	if c.due {
+		*c = clockState{last: clock, sentAt: time.Now()}
+	}
+}
+
+// dueClocks marks the followers whose clock should advance: their interval has passed, or somebody waits for
+// them. A waiter says so by sharing a lock, since it may be unable to write.
+func (p *producer) dueClocks(ctx context.Context) (bool, error) {
+	var ticking []*follower
+	var ids []int32
+	for _, f := range p.followers {
+		if f.Tick > 0 {
+			ticking, ids = append(ticking, f), append(ids, f.ID)
+		}
+	}
+	if len(ticking) == 0 || time.Since(p.clocksAt) < clockPoll {
+		return false, nil
+	}
+	p.clocksAt = time.Now()
+	clocks, err := database.Structs[struct {
+		Clock, Now time.Time
+		Wanted     bool
+	}](ctx, p.conn, `SELECT COALESCE((SELECT p.clock FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = i.id), now()),
+		now(), NOT pg_try_advisory_xact_lock($2, id) FROM unnest($1::int[]) WITH ORDINALITY i(id, place) ORDER BY place`, ids, catalog.LockClock)
+	if err != nil {
+		return false, err
+	}
+	due := false
+	for i, f := range ticking {
+		at, c := clocks[i], &f.clock
+		if at.Clock.Before(c.last) && time.Since(c.sentAt) < tickAgainAfter {
+			continue
+		}
+		// A waiter that the last tick satisfied is gone by the second look.
+		c.due, c.wanted = at.Now.Sub(at.Clock) >= f.Tick || at.Wanted && c.wanted, at.Wanted
+		due = due || c.due
+	}
+	return due, nil
+}

@@ -1,0 +1,66 @@
+package summaries_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/fuzz"
+	"github.com/summaryctl/summaryctl/summaries"
+)
+
+var (
+	fuzzQueries = flag.Int("queries", 100, "how many random queries of each kind to try")
+	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
+)
+
+type engine struct{ *summaries.Client }
+
+func (e engine) Create(ctx context.Context, name, query string) error {
+	_, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Strategy: "incremental"})
+	return err
+}
+
+func (e engine) Wait(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return e.Client.Wait(ctx)
+}
+
+func (e engine) Rebuilds(ctx context.Context, name string) (int, error) {
+	status, err := e.Status(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, s := range status.Summaries {
+		if s.Name == "public."+name {
+			return int(s.Rebuilds), nil
+		}
+	}
+	return 0, fmt.Errorf("status does not list %s", name)
+}
+
+func (e engine) Drop(ctx context.Context, name string) error {
+	_, err := e.Client.Drop(ctx, summaries.DropOptions{}, name)
+	return err
+}
+
+func TestRandomQueriesStayEqual(t *testing.T) {
+	for name, constructs := range map[string]fuzz.Constructs{"relational": fuzz.Relational, "any": fuzz.Any} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, "")
+			f.run()
+			f.must(fuzz.Run(t.Context(), fuzz.Options{
+				URL: f.URL, Engine: engine{f.Client}, Seed: *fuzzSeed, Queries: *fuzzQueries, Constructs: constructs, ShrinkFor: 20 * time.Second,
+				Progress: func(passed int) {
+					if passed%500 == 0 {
+						t.Logf("%d queries passed", passed)
+					}
+				},
+			}))
+		})
+	}
+}

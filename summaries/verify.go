@@ -1,0 +1,151 @@
+package summaries
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/rebuild"
+)
+
+// Verification is the result of comparing one summary with its query.
+type Verification struct {
+	Name string `json:"name"`
+	// Extra counts the rows that only the summary has, and Missing those that only the query gives.
+	Extra   int64 `json:"extra"`
+	Missing int64 `json:"missing"`
+	// ExtraRows and MissingRows show the first of them.
+	ExtraRows   []string `json:"extra_rows"`
+	MissingRows []string `json:"missing_rows"`
+	// RebuiltFirst says why the summary had to be rebuilt before it could be compared, if it had.
+	RebuiltFirst string `json:"rebuilt_first"`
+	Repaired     bool   `json:"repaired"`
+}
+
+// Equal reports whether the summary was found equal to its query.
+func (v Verification) Equal() bool { return v.Extra == 0 && v.Missing == 0 }
+
+// VerifyOptions changes what Verify does.
+type VerifyOptions struct {
+	// Repair rebuilds a summary that differs.
+	Repair bool
+}
+
+const shownRows = 40
+
+// Verify compares the named summaries, or all, with their queries. Each is brought to one snapshot and clock in
+// a transaction that is rolled back, and its query is run in that snapshot, so writes may go on meanwhile.
+func (c *Client) Verify(ctx context.Context, options VerifyOptions, names ...string) ([]Verification, error) {
+	results := []Verification{}
+	err := c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
+		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
+			result, err := verify(ctx, job)
+			if err == nil && options.Repair && !result.Equal() {
+				err, result.Repaired = rebuildNow(ctx, job), true
+			}
+			if err == nil {
+				results = append(results, result)
+			}
+			return err
+		})
+	})
+	return results, err
+}
+
+func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
+	rebuiltFirst := ""
+	for tries := 1; ; tries++ {
+		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, RebuiltFirst: rebuiltFirst}
+		err := apply.Repair(ctx, job.Source, job.Summary)
+		if err == nil {
+			view := catalog.Definition{ID: job.Summary.Definition}.View()
+			err = rebuild.Pinned(ctx, job.Sessions, view, func(ctx context.Context, _ rebuild.Moment) error { return compare(ctx, job, view, &result) })
+		}
+		if err == nil || database.Passing(err) || tries == 3 {
+			return result, err
+		}
+		if job.Summary.Paused {
+			return result, fmt.Errorf("it is paused, and needs a rebuild before it can be compared: %w", err)
+		}
+		rebuiltFirst = database.Explain(err)
+		if err := rebuildNow(ctx, job); err != nil {
+			return result, err
+		}
+		if job.Summary, err = catalog.Load(ctx, job.Source, job.Summary.ID); err != nil {
+			return result, err
+		}
+	}
+}
+
+// stageBacklog stages all that the source's open transaction sees past the summary's position.
+func stageBacklog(ctx context.Context, job rebuild.Job) (*apply.Run, error) {
+	position, err := catalog.LoadPosition(ctx, job.Target, job.Summary.UID)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := apply.Read(ctx, job.Source, job.Summary, position)
+	defer batch.Close()
+	if err != nil {
+		return nil, err
+	}
+	applier := apply.Applier{Summary: job.Summary, Apart: true}
+	run, err := applier.Start(ctx, job.Target, position)
+	if err != nil {
+		return nil, err
+	}
+	return run, run.Stage(ctx, batch.Chunks, batch.Clock)
+}
+
+func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verification) error {
+	run, err := stageBacklog(ctx, job)
+	if err != nil {
+		return err
+	}
+	if err := run.Steps(ctx); err != nil && !errors.Is(err, apply.ErrRowsMissing) {
+		return err
+	}
+	if err := run.ResetPlanner(ctx); err != nil {
+		return err
+	}
+	for _, conn := range job.All() {
+		if err := conn.Do(ctx, catalog.UseSettings, run.Build.Settings); err != nil {
+			return err
+		}
+	}
+	p := run.Build.Plan
+	if job.Summary.Strategy == catalog.Recompute {
+		// The snapshot of its last run is gone, but what that run wrote is known.
+		intact, err := database.Value[bool](ctx, job.Target,
+			"SELECT checksum = ("+rebuild.Checksum(p)+") FROM summaryctl_private.positions WHERE uid = $1::text::uuid", job.Summary.UID)
+		if err != nil || intact {
+			return err
+		}
+	}
+	if job.Remote() {
+		const copied = "pg_temp.summaryctl_oracle"
+		if err := job.Target.Do(ctx, "CREATE TEMP TABLE "+copied+" AS "+p.Rows(p.Result)+" LIMIT 0"); err != nil {
+			return err
+		}
+		if err := rebuild.Transfer(ctx, job.Sessions, "TABLE "+oracle, copied); err != nil {
+			return err
+		}
+		oracle = copied
+	}
+	var sign int
+	var row string
+	rows, _ := job.Target.Query(ctx, p.Mismatches(oracle, shownRows), pgx.QueryExecModeExec) // the error comes with the rows
+	_, err = pgx.ForEachRow(rows, []any{&sign, &row, &result.Extra, &result.Missing}, func() error {
+		if sign > 0 {
+			result.ExtraRows = append(result.ExtraRows, row)
+		} else {
+			result.MissingRows = append(result.MissingRows, row)
+		}
+		return nil
+	})
+	return err
+}
