@@ -188,8 +188,8 @@ func (f *File) addExtra(s query.Statement) error {
 		return fmt.Errorf("only CREATE INDEX, GRANT, REVOKE and COMMENT on %s may follow its definition; move this statement to a migration", f.table)
 	}
 	var err error
-	if extra.SQL, err = deparse(s.Syntax); err == nil && undo != nil {
-		extra.Undo, err = deparse(undo)
+	if extra.SQL, err = query.Print(s.Syntax); err == nil && undo != nil {
+		extra.Undo, err = query.Print(undo)
 	}
 	f.Extras = append(f.Extras, extra)
 	return err
@@ -209,10 +209,6 @@ func (f *File) commentSubject(comment *pg.CommentStmt) string {
 	default:
 		return ""
 	}
-}
-
-func deparse(statement *pg.Node) (string, error) {
-	return pg.Deparse(&pg.ParseResult{Stmts: []*pg.RawStmt{{Stmt: statement}}})
 }
 
 // Reads reports whether the file's query names the summary that another file defines.

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -111,8 +112,19 @@ func selectAll(from *pg.Node) *pg.SelectStmt {
 	return plainSelect([]*pg.Node{pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, 0)}, from)
 }
 
+// treeVersion is what the printer wants to see on a tree.
+var treeVersion = sync.OnceValue(func() int32 {
+	empty, _ := pg.Parse("") // no text has no mistake
+	return empty.GetVersion()
+})
+
+// Print turns a statement back into SQL.
+func Print(statement *pg.Node) (string, error) {
+	return pg.Deparse(&pg.ParseResult{Version: treeVersion(), Stmts: []*pg.RawStmt{{Stmt: statement}}})
+}
+
 func deparse(statement *pg.Node) string {
-	sql, err := pg.Deparse(&pg.ParseResult{Stmts: []*pg.RawStmt{{Stmt: statement}}})
+	sql, err := Print(statement)
 	if err != nil {
 		refuse("the query cannot be analysed: %v", err)
 	}
