@@ -7,6 +7,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/summaryctl/summaryctl/internal/web"
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 // memoryLimit makes the collector work harder before the process grows; the embedded server caches eagerly.
@@ -41,6 +45,9 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 				defer cancel()
 				return a.client.RunOnce(ctx, options)
 			}
+			if a.settings.Listen != "" {
+				return a.runAndServe(ctx, options)
+			}
 			return a.client.Run(ctx, options)
 		}),
 	}
@@ -56,11 +63,23 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
 	flags.String("log-format", "", "text or json (default text)")
 	flags.String("log-level", "", "debug, info, warn or error (default info)")
-	flags.BoolVar(&once, "once", false, "catch up, then exit")
+	flags.BoolVar(&once, "once", false, "catch up, then exit; it opens no port")
 	flags.DurationVar(&timeout, "timeout", 0, "with --once, how long to try; 0 is for ever")
 	addNATSFlags(cmd)
 	addStreamFlags(cmd)
 	return cmd
+}
+
+func (a *app) runAndServe(ctx context.Context, options summaries.RunOptions) error {
+	server, err := web.Listen(a.settings.Listen, a.client, a.log)
+	if err != nil {
+		return err
+	}
+	options.Ready = server.SetReady
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return server.Serve(ctx) })
+	group.Go(func() error { return a.client.Run(ctx, options) })
+	return group.Wait()
 }
 
 // addNATSFlags has no flag for the token, since other users can read a command line.

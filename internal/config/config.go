@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net"
 	"os"
 	"regexp"
 	"slices"
@@ -65,7 +66,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 		}
 	}
 	s := Settings{
-		DatabaseURL: cmp.Or(r.GetString("database_url"), os.Getenv("DATABASE_URL")), Targets: r.targets(), Listen: r.GetString("listen"),
+		DatabaseURL: cmp.Or(r.GetString("database_url"), os.Getenv("DATABASE_URL")), Targets: r.targets(), Listen: r.address("listen"),
 		JSONLogs: r.oneOf("log.format", "text", "json") == "json", Unknown: unknownVariables(),
 		Run: summaries.RunOptions{
 			DataDir: r.GetString("data_dir"), Only: r.oneOf("only", "producer", "consumer"), Summaries: r.GetStringSlice("summary"),
@@ -178,6 +179,25 @@ func (r *reader) bytes(key string) int64 {
 		size, err := humanize.ParseBytes(text)
 		return int64(size), err
 	})
+}
+
+// address returns a host and a port. A bare port means loopback.
+func (r *reader) address(key string) string {
+	address := r.GetString(key)
+	if address == "" {
+		return ""
+	}
+	if !strings.Contains(address, ":") {
+		address = "127.0.0.1:" + address
+	}
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		r.bad(key, "a port such as 9187, which means loopback, or a host and a port such as 0.0.0.0:9187")
+	}
+	return address
 }
 
 // targets is a list, because viper would fold the case of names used as keys. A URL may name variables, so
