@@ -239,9 +239,10 @@ END $$;
 
 -- Returns the lowest transaction id that upto can see and since cannot. One that stays open is never it.
 CREATE OR REPLACE FUNCTION summaryctl_private.first_unseen(since pg_snapshot, upto pg_snapshot) RETURNS xid8
-LANGUAGE sql IMMUTABLE STRICT
-RETURN LEAST(pg_catalog.pg_snapshot_xmax(since),
-  (SELECT pg_catalog.min(x) FROM pg_catalog.pg_snapshot_xip(since) x WHERE pg_catalog.pg_visible_in_snapshot(x, upto)));
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN LEAST(pg_snapshot_xmax(since), (SELECT min(x) FROM pg_snapshot_xip(since) x WHERE pg_visible_in_snapshot(x, upto)));
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.covers(later pg_snapshot, earlier pg_snapshot) RETURNS boolean
 LANGUAGE sql IMMUTABLE
@@ -342,7 +343,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE sql STABLE RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f);
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f); END $$;
 
 -- Capture -------------------------------------------------------------------------------------------------
 
@@ -861,7 +862,7 @@ END $$;
 
 -- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does.
 CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   s record;
   reason text;
@@ -874,13 +875,14 @@ BEGIN
     RETURN NULL;
   ELSIF s.building OR s.snapshot IS NULL OR s.wanted IS NOT NULL OR s.state = 'broken' THEN
     reason := 'it is being built';
-  ELSIF s.fingerprint IS DISTINCT FROM summaryctl_private.fingerprint(s.definition) THEN
-    reason := 'its tables, functions or capture changed, and it has yet to follow';
   ELSIF s.tick IS NOT NULL AND s.clock < clock THEN
     reason := 'its clock has yet to advance';
-  ELSIF EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.sources o ON o.id = r.source WHERE r.definition = s.definition
+  ELSIF EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.sources o ON o.id = r.source
+      WHERE r.definition = s.definition AND NOT summaryctl_private.covers(s.snapshot, upto)
       AND (NOT summaryctl_private.covers(s.snapshot, o.trimmed) OR (summaryctl_private.pending(o.id, s.snapshot, upto, 1)).weighted > 0)) THEN
     reason := 'changes are pending';
+  ELSIF s.fingerprint IS DISTINCT FROM summaryctl_private.fingerprint(s.definition) THEN
+    reason := 'its tables, functions or capture changed, and it has yet to follow';
   ELSE
     RETURN NULL;
   END IF;

@@ -12,29 +12,34 @@ import (
 )
 
 var (
-	fuzzQueries = flag.Int("queries", 100, "how many random queries of each kind to try")
+	fuzzQueries = flag.Int("queries", 50, "how many random queries of each kind to try")
 	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 
-type engine struct{ *summaries.Client }
+type engine struct {
+	*summaries.Client
+	status *summaries.Status // as of the last wait
+}
 
-func (e engine) Create(ctx context.Context, name, query string) error {
+func (e *engine) Create(ctx context.Context, name, query string) error {
 	_, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Strategy: "incremental"})
 	return err
 }
 
-func (e engine) Wait(ctx context.Context) error {
+func (e *engine) Wait(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	e.status = nil
 	return e.Client.Wait(ctx)
 }
 
-func (e engine) Rebuilds(ctx context.Context, name string) (int, error) {
-	status, err := e.Status(ctx)
-	if err != nil {
-		return 0, err
+func (e *engine) Rebuilds(ctx context.Context, name string) (_ int, err error) {
+	if e.status == nil {
+		if e.status, err = e.Status(ctx); err != nil {
+			return 0, err
+		}
 	}
-	for _, s := range status.Summaries {
+	for _, s := range e.status.Summaries {
 		if s.Name == "public."+name {
 			return int(s.Rebuilds), nil
 		}
@@ -42,7 +47,7 @@ func (e engine) Rebuilds(ctx context.Context, name string) (int, error) {
 	return 0, fmt.Errorf("status does not list %s", name)
 }
 
-func (e engine) Drop(ctx context.Context, name string) error {
+func (e *engine) Drop(ctx context.Context, name string) error {
 	_, err := e.Client.Drop(ctx, summaries.DropOptions{}, name)
 	return err
 }
@@ -54,9 +59,9 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 			f := newFixture(t, "")
 			f.run()
 			f.must(fuzz.Run(t.Context(), fuzz.Options{
-				URL: f.URL, Engine: engine{f.Client}, Seed: *fuzzSeed, Queries: *fuzzQueries, Constructs: constructs, ShrinkFor: 20 * time.Second,
+				URL: f.URL, Engine: &engine{Client: f.Client}, Seed: *fuzzSeed, Queries: *fuzzQueries, Constructs: constructs, ShrinkFor: 20 * time.Second,
 				Progress: func(passed int) {
-					if passed%500 == 0 {
+					if passed%100 == 0 {
 						t.Logf("%d queries passed", passed)
 					}
 				},

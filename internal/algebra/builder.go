@@ -121,7 +121,8 @@ type aborted struct{ err error }
 // Abort unwinds to the nearest Try. The compiler's recursion is deep, and nothing in it can mend an error.
 func Abort(err error) { panic(aborted{err}) }
 
-// Try runs step and returns the error that it passed to Abort, if any.
+// Try runs step and returns the error that it passed to Abort, if any. A fault in the compiler becomes an
+// error too, so that one query cannot end the process that maintains the others.
 func Try(step func()) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
@@ -129,7 +130,7 @@ func Try(step func()) (err error) {
 		case aborted:
 			err = cause.err
 		default:
-			panic(cause)
+			err = fmt.Errorf("summaryctl's compiler failed on this query (%v); --strategy recompute avoids the compiler", cause)
 		}
 	}()
 	step()

@@ -129,10 +129,12 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 			root, err = optimizer.Optimize(bound.Root, bound.Out, bound.Builder)
 		}
 	}
+	if err == nil {
+		err = algebra.Try(func() { c.Plan = plan.Compile(root, bound.Out, build) })
+	}
 	if err != nil {
 		return err
 	}
-	c.Plan = plan.Compile(root, bound.Out, build)
 	switch {
 	case c.Plan.WholeTick:
 		c.Tick = cmp.Or(c.Every, time.Minute)

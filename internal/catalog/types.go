@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
@@ -55,32 +56,57 @@ type typeKey struct {
 	collation uint32
 }
 
+// facts is the result of typeFacts.
+type facts struct {
+	algebra.Type
+	length         int16
+	enum, sendable bool
+	collation      uint32
+	custom         []uint32
+}
+
+// builtinFacts remembers those of the built-in types, which are the same in every database.
+var builtinFacts sync.Map
+
+func (in *inspector) factsOf(id uint32, typmod int32) (facts, error) {
+	key := [2]any{typeKey{id: id, typmod: typmod}, in.conn.PgConn().ParameterStatus("server_version")}
+	if known, ok := builtinFacts.Load(key); ok {
+		return known.(facts), nil
+	}
+	var f facts
+	err := in.conn.QueryRow(in.ctx, typeFacts, id, typmod).
+		Scan(&f.Name, &f.Declared, &f.length, &f.enum, &f.collation, &f.Equality, &f.Hashable, &f.Pseudo, &f.sendable, &f.custom)
+	if err != nil {
+		return f, fmt.Errorf("look up type %d: %w", id, err)
+	}
+	// An extension can give a type the equality that it lacks.
+	if id < firstUserOID && f.Hashable {
+		builtinFacts.Store(key, f)
+	}
+	return f, nil
+}
+
 // typeOf describes a type. The collation is zero for the type's own.
 func (in *inspector) typeOf(key typeKey) (algebra.Type, error) {
 	if t, ok := in.types[key]; ok {
 		return t, nil
 	}
-	var t algebra.Type
-	var length int16
-	var enum, sendable bool
-	var ownCollation uint32
-	var custom []uint32
-	err := in.conn.QueryRow(in.ctx, typeFacts, key.id, key.typmod).
-		Scan(&t.Name, &t.Declared, &length, &enum, &ownCollation, &t.Equality, &t.Hashable, &t.Pseudo, &sendable, &custom)
+	f, err := in.factsOf(key.id, key.typmod)
+	t := f.Type
 	if err != nil {
-		return t, fmt.Errorf("look up type %d: %w", key.id, err)
+		return t, err
 	}
-	if ownCollation != 0 && key.collation != 0 && key.collation != ownCollation {
+	if f.collation != 0 && key.collation != 0 && key.collation != f.collation {
 		err = in.conn.QueryRow(in.ctx, "SELECT oid::regcollation::text, NOT collisdeterministic FROM pg_collation WHERE oid = $1", key.collation).
 			Scan(&t.Collation, &t.Nondeterministic)
 	}
 	fixed := t.Declared != t.Name && (t.Name == "numeric" || t.Name == "bpchar")
-	t.Exact = (enum || fixed || slices.Contains(exactTypes, t.Name)) && !t.Nondeterministic
-	t.Bounded, t.Width = length > 0 || fixed && t.Name == "numeric", int(length)
-	if length < 0 {
+	t.Exact = (f.enum || fixed || slices.Contains(exactTypes, t.Name)) && !t.Nondeterministic
+	t.Bounded, t.Width = f.length > 0 || fixed && t.Name == "numeric", int(f.length)
+	if f.length < 0 {
 		t.Width = 16
 	}
-	in.types[key], in.customParts[t.Name], in.unsendable[t.Name], in.collatable[key.id] = t, custom, !sendable, ownCollation != 0
+	in.types[key], in.customParts[t.Name], in.unsendable[t.Name], in.collatable[key.id] = t, f.custom, !f.sendable, f.collation != 0
 	return t, err
 }
 

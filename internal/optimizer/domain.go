@@ -76,7 +76,7 @@ func (d *domain) naming(carried algebra.Cols) algebra.Substitution {
 
 // push returns n evaluated for each row of the domain, and the columns that carry that row.
 func (d *domain) push(n algebra.Node) (algebra.Node, algebra.Cols) {
-	if ref, ok := n.(*algebra.Ref); ok && (d.pushed[ref.Shared] != nil || dependsOn(n, d.outer)) {
+	if ref, ok := n.(*algebra.Ref); ok && d.needed(n) {
 		return d.pushRef(ref)
 	}
 	if !d.reads(n) {

@@ -90,18 +90,24 @@ func (b *binder) attach(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr
 	return b.joinSubquery(n, &changed, guards)
 }
 
-func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
-	sub := e.Detail.(*subquery)
+// instance returns operators that nothing else uses, with the given values for the outer columns.
+func (sub *subquery) instance(outer []*algebra.Expr) relation {
 	if sub.used {
 		sub = sub.bindAgain().Detail.(*subquery)
 	}
 	sub.used = true
-	tests, outer := e.Args[:len(e.Args)-len(sub.outer)], e.Args[len(e.Args)-len(sub.outer):]
 	current := algebra.Substitution{}
 	for i, col := range sub.outer {
 		current[col] = outer[i]
 	}
 	current.Tree(sub.result.node)
+	return sub.result
+}
+
+func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
+	sub := e.Detail.(*subquery)
+	tests, outer := e.Args[:len(e.Args)-len(sub.outer)], e.Args[len(e.Args)-len(sub.outer):]
+	result := sub.instance(outer)
 
 	join := func(kind algebra.JoinKind, right algebra.Node, cond *algebra.Expr) *algebra.Expr {
 		j := &algebra.Join{Kind: kind, L: *n, R: right, Conds: cond.Conjuncts()}
@@ -117,17 +123,17 @@ func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebr
 	}
 	switch sub.kind {
 	case pg.SubLinkType_EXISTS_SUBLINK:
-		return join(algebra.Mark, sub.result.node, algebra.And(nil))
+		return join(algebra.Mark, result.node, algebra.And(nil))
 	case pg.SubLinkType_ANY_SUBLINK, pg.SubLinkType_ALL_SUBLINK:
-		return b.quantified(sub, tests, func(right algebra.Node, cond *algebra.Expr) *algebra.Expr {
+		return b.quantified(sub, result, tests, outer, func(right algebra.Node, cond *algebra.Expr) *algebra.Expr {
 			return join(algebra.Mark, right, cond)
 		})
 	case pg.SubLinkType_ARRAY_SUBLINK:
-		right, value := b.arrayOf(sub.result)
+		right, value := b.arrayOf(result)
 		join(algebra.Left, right, algebra.And(nil))
 		return value
 	default:
-		right, value := b.scalarOf(sub.result)
+		right, value := b.scalarOf(result)
 		join(algebra.Left, right, algebra.And(nil))
 		return value
 	}
@@ -150,13 +156,18 @@ func guarded(guards []*algebra.Expr) *algebra.Expr {
 
 // quantified binds IN, ANY and ALL. ANY is true if a comparison is true, else NULL if one is NULL, else
 // false; ALL is the negation of ANY over the negated comparison.
-func (b *binder) quantified(sub *subquery, tests []*algebra.Expr, mark func(algebra.Node, *algebra.Expr) *algebra.Expr) *algebra.Expr {
-	right := sub.result
+func (b *binder) quantified(sub *subquery, right relation, tests, outer []*algebra.Expr, mark func(algebra.Node, *algebra.Expr) *algebra.Expr) *algebra.Expr {
 	if sub.nullIsFalse {
 		return mark(right.node, compare(sub.operator, tests, right.cols()))
 	}
-	item := &cte{shared: &algebra.Shared{Root: right.node}, fields: right.fields}
-	decisive, unknown := b.readCTE(item), b.readCTE(item)
+	// Each join decorrelates its right side in its own way, so only an uncorrelated one can be shared.
+	var decisive, unknown relation
+	if len(outer) > 0 {
+		decisive, unknown = right, sub.instance(outer)
+	} else {
+		item := &cte{shared: &algebra.Shared{Root: right.node}, fields: right.fields}
+		decisive, unknown = b.readCTE(item), b.readCTE(item)
+	}
 	all, operator := sub.kind == pg.SubLinkType_ALL_SUBLINK, sub.operator
 	if all && slices.Equal(operator, []string{"<>"}) {
 		operator = []string{"="}
