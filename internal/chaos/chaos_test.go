@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+)
+
+func testOptions(t *testing.T) options {
+	return options{seed: 1, patience: 90 * time.Second, dir: t.TempDir(), logf: t.Logf}
+}
+
+func survive(t *testing.T, o options) {
+	result, err := play(t.Context(), o)
+	t.Log("\n", result)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.equal != len(summaries) {
+		t.Error("the run did less than it was asked to")
+	}
+}
+
+func TestShortRun(t *testing.T) {
+	t.Parallel()
+	o := testOptions(t)
+	o.faults = 12
+	survive(t, o)
+}
+
+// The names select the loss of the stream's leader, of a consumer, of the target and of a lease.
+func TestClusterSurvivesEachLoss(t *testing.T) {
+	t.Parallel()
+	o := testOptions(t)
+	o.cluster, o.only, o.faults = true, " lost", 4
+	survive(t, o)
+}
+
+// A run that could not fail would prove nothing.
+func TestReaderNoticesMoneyThatAppears(t *testing.T) {
+	t.Parallel()
+	w := &world{options: testOptions(t), random: rand.New(rand.NewPCG(1, 0)), tally: tally{seen: map[string]int64{}}}
+	defer func() {
+		if err := w.close(); err != nil {
+			t.Error(err)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	if err := w.open(ctx); err != nil {
+		t.Fatal(err)
+	}
+	if err := execute(ctx, w.source.url(), "UPDATE accounts SET balance = balance + 1 WHERE id = 0"); err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range summaries {
+		if err := w.read(ctx, s); err == nil || !strings.Contains(err.Error(), "broke its invariant") {
+			t.Errorf("the reader of %s ended with %v", s.name, err)
+		}
+	}
+}
