@@ -1,0 +1,48 @@
+package main
+
+const (
+	transactionRate = "Transactions a second"
+	walPerChange    = "WAL per change, bytes"
+	statementTime   = "Time of the statement, ms"
+
+	tenSummaries = "capture alone, ten summaries"
+	keepingUp    = "run keeping up"
+	backlogTime  = "Time of summaryctl wait after the last write, ms"
+)
+
+var writers = workload{
+	name: "writers", title: "16 writers, one-row inserts, 10 hot groups", run: runWriters, plot: transactionRate,
+	goals: []goal{
+		{"16 writers, capture alone: tps over no capture", ratio(transactionRate, captureAlone, noCapture), atLeast(0.8)},
+		{"16 writers, `run` keeping up: tps over the direct trigger", ratio(transactionRate, keepingUp, directTrigger), atLeast(1.3)},
+		{"16 writers, `run` keeping up: tps over pg_ivm", ratio(transactionRate, keepingUp, pgIvm), atLeast(7)},
+		{"16 writers, capture alone: tps with ten summaries over one", ratio(transactionRate, tenSummaries, captureAlone), atLeast(0.95)},
+	},
+}
+
+func runWriters(t *trial) {
+	contenders := append([]contender{
+		t.withoutCapture(createOrders),
+		t.withCapture(captureAlone, 1, createOrders),
+		t.withCapture(tenSummaries, 10, createOrders),
+		t.withCapture(keepingUp, 1, createOrders),
+		t.withTrigger(createOrders),
+	}, t.withPgIvm(createOrders)...)
+	t.compete(contenders, func(c contender) {
+		if c.label == keepingUp {
+			c.startRun(insertOrder)
+		}
+		t.settle()
+		wal := t.walBytes()
+		done := c.drive(load{script: orderScript(t.customers(), 10), clients: 16, duration: t.sampleTime()})
+		t.record(transactionRate, c.label, done.perSecond)
+		if c.label == keepingUp {
+			t.record(backlogTime, c.label, timed(c.wait))
+		}
+		t.record(walPerChange, c.label, (t.walBytes()-wal)/done.transactions)
+		c.stopRun()
+	})
+	for _, c := range contenders {
+		c.verify()
+	}
+}
