@@ -116,7 +116,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 		}
 		job.Routine = errors.Is(cause, errDue)
 		if !job.Routine && w.trouble.tries == 0 {
-			w.log.Info("rebuilding", "reason", database.Explain(cause))
+			w.log.Info("rebuilding", "reason", forLog(cause))
 		}
 		started := time.Now()
 		_, err := job.Run(ctx)
@@ -158,7 +158,7 @@ func (w *worker) replace(ctx context.Context) error {
 		if cause == nil || passing(cause) {
 			return cause
 		}
-		w.log.Error("the new query was not built, and the old one stays", "error", database.Explain(cause))
+		w.log.Error("the new query was not built, and the old one stays", "error", forLog(cause))
 		return job.Source.Do(ctx, `UPDATE summaryctl_private.summaries SET error = $3, errors = errors + 1
 			FROM summaryctl_private.remove_definition($2) WHERE id = $1`, job.Summary.ID, job.Definition, replaceFailed+database.Explain(cause))
 	})

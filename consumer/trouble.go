@@ -44,9 +44,20 @@ func cannotRun(err error) bool {
 	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.HasCode(err, "42", "0A", "3F", "2B")
 }
 
+// forLog describes an error without any row's value, which belongs in the database and not in a log.
+func forLog(err error) string {
+	if code := database.Code(err); code != "" && !cannotRun(err) {
+		return "SQLSTATE " + code
+	}
+	return database.Explain(err)
+}
+
 // fail records a failed try. After the last one, the summary goes to the exception queue.
 func (w *worker) fail(ctx context.Context, cause error) error {
 	t := &w.trouble
+	if t.tries == 0 {
+		t.retries = w.summary.Retries // earlier requests were about other failures
+	}
 	t.tries, t.triedAt = t.tries+1, time.Now()
 	state := catalog.Live
 	if cannotRun(cause) {
@@ -55,13 +66,12 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 		state = catalog.Failing
 	}
 	if state != w.summary.State || t.tries == 1 {
-		// The message may quote a row's value, which belongs in the database and not in a log.
-		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "sqlstate", database.Code(cause))
+		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "error", forLog(cause))
 	}
 	return w.locked(ctx, func(s catalog.Sessions) error {
 		if state == catalog.Broken && w.summary.State != catalog.Broken {
 			if err := (rebuild.Job{Sessions: s, Summary: w.summary}).Orphaned(ctx); err != nil {
-				w.log.Warn("could not empty the summary of a dropped source's rows", "error", database.Explain(err))
+				w.log.Warn("could not empty the summary of a dropped source's rows", "error", forLog(err))
 			}
 		}
 		return catalog.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)

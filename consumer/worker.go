@@ -40,7 +40,9 @@ func (s *supervisor) start(ctx context.Context, summary catalog.Summary) *worker
 	w := &worker{
 		Env: s.Env, log: s.Log.With("summary", summary.Name), source: s.pools[""], target: s.pools[summary.Target], rebuilds: s.rebuilds,
 		changed: make(chan struct{}, 1), stop: func() { cancel(); <-done }, told: summary,
-		summary: summary, applier: apply.Applier{Holder: s.Lease.Holder}, behind: summary.Target != "",
+		summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
+		// Only catching up checks a remote position, or clears the error that a predecessor left.
+		behind: summary.Target != "" || summary.Error != "",
 	}
 	s.running.Go(func() {
 		defer close(done)

@@ -3,6 +3,7 @@ package producer
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/catalog"
@@ -54,7 +55,9 @@ func tidy(ctx context.Context, env service.Env) error {
 	for {
 		now, err := database.Value[changes.Snapshot](ctx, conn, "SELECT pg_current_snapshot()::text")
 		if err == nil && !trimmed.Covers(now) {
-			trimmed, err = now, j.trim(ctx)
+			if err = j.trim(ctx); err == nil {
+				trimmed = now
+			}
 		}
 		if err == nil && !tidied.Covers(now) && time.Since(tidiedAt) > choresEvery {
 			tidiedAt = time.Now()
@@ -62,13 +65,19 @@ func tidy(ctx context.Context, env service.Env) error {
 				tidied = now
 			}
 		}
-		if err != nil && !database.Contended(err) {
+		if err != nil && !overtaken(err) {
 			return err
 		}
 		if err := database.Sleep(ctx, trimEvery); err != nil {
 			return err
 		}
 	}
+}
+
+// overtaken reports whether a chore met a lock, or a table that was dropped under it. The next round mends that.
+func overtaken(err error) bool {
+	return database.Contended(err) || database.HasCode(err, "42P01") ||
+		database.HasCode(err, "XX000") && strings.Contains(err.Error(), "could not open relation with OID")
 }
 
 // unattended selects summaries that nobody is building, and keeps it so until the transaction ends.

@@ -33,13 +33,16 @@ func (j *janitor) trim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var skipped error
 	for _, o := range outboxes {
 		// An outbox that was dropped or locked meanwhile must not keep the others from being trimmed.
-		if err := j.trimOutbox(ctx, o); err != nil && !database.HasCode(err, "42P01") && !database.Contended(err) {
+		if err := j.trimOutbox(ctx, o); overtaken(err) {
+			skipped = err
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return skipped
 }
 
 // stops lists, in order, the snapshots up to which the outbox could be trimmed. The first one loses nothing.
@@ -94,5 +97,8 @@ func (j *janitor) trimOutbox(ctx context.Context, o outbox) error {
 
 // Trim deletes, once, the changes that every summary has applied. Run does so every second.
 func Trim(ctx context.Context, conn *database.Conn, env service.Env) error {
-	return (&janitor{Env: env, conn: conn}).trim(ctx)
+	if err := (&janitor{Env: env, conn: conn}).trim(ctx); !overtaken(err) {
+		return err
+	}
+	return nil
 }

@@ -116,7 +116,7 @@ func (c *Client) Retry(ctx context.Context, idsOrSummaries ...string) error {
 		names = append(names, exception.Summary)
 	}
 	return c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
-		if summary.State == catalog.Live {
+		if summary.State == catalog.Live && summary.Error == "" {
 			return nil
 		}
 		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summary = $1", summary.ID)

@@ -106,7 +106,9 @@ func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verifi
 	if err != nil {
 		return err
 	}
-	if err := run.Steps(ctx); err != nil && !errors.Is(err, apply.ErrRowsMissing) {
+	err = run.Steps(ctx)
+	lacking := errors.Is(err, apply.ErrRowsMissing)
+	if err != nil && !lacking {
 		return err
 	}
 	if err := run.ResetPlanner(ctx); err != nil {
@@ -147,5 +149,9 @@ func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verifi
 		}
 		return nil
 	})
+	if lacking && result.Equal() {
+		// The backlog wrote over the damage, but only in this transaction.
+		result.Missing, result.MissingRows = 1, []string{"at least one row that pending changes replace"}
+	}
 	return err
 }

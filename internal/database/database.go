@@ -192,10 +192,15 @@ func (c *Conn) Politely(ctx context.Context, waiting func(), work func() error) 
 	}
 }
 
-// Within runs a transaction that fails if it has to wait longer than patience for a lock.
+// frozenAfter is how long PostgreSQL lets a silent process keep the locks that it took in Within.
+const frozenAfter = 5 * time.Second
+
+// Within runs a transaction that fails if it has to wait longer than patience for a lock. The application may be
+// queued behind the locks that it gets, so its session ends if this process freezes.
 func (c *Conn) Within(ctx context.Context, patience time.Duration, work func() error) error {
 	return c.Transact(ctx, func() error {
-		if err := c.Do(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d", patience.Milliseconds())); err != nil {
+		if err := c.Do(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
+			patience.Milliseconds(), frozenAfter.Milliseconds())); err != nil {
 			return err
 		}
 		return work()

@@ -78,6 +78,20 @@ func TestExceptionsFollowTheTriesAndTheDelayAndRetryOnRequest(t *testing.T) {
 	l.writeAndSettle()
 }
 
+func TestErrorIsClearedByTheNextRun(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.summarize("shares", sharesQuery)
+	run := l.startRun("--exceptions-delay", "1h")
+	l.Exec("UPDATE accounts SET balance = 0 WHERE id = 1")
+	l.until("EXISTS (SELECT FROM summaryctl.status WHERE error IS NOT NULL)")
+	run.Kill()
+	l.Exec("UPDATE accounts SET balance = 1 WHERE id = 1")
+	l.startRun()
+	l.settle()
+	l.until("NOT EXISTS (SELECT FROM summaryctl.status WHERE error IS NOT NULL)")
+}
+
 func TestExceptionQuotesNoValueInTheLog(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)

@@ -24,9 +24,14 @@ func withstand(t *testing.T, setup, query string, upheavals ...upheaval) *ledger
 	l.Exec(setup)
 	l.summarize("result", query)
 	l.startRun("--exceptions-delay", "100ms")
-	writer := l.session()
+	writer, last := l.session(), ""
+	defer func() {
+		if t.Failed() {
+			t.Logf("the last upheaval was: %s", last)
+		}
+	}()
 	for _, u := range upheavals {
-		t.Log(u.sql)
+		last = u.sql
 		before := l.rebuilds()
 		writer.must(u.sql)
 		if u.equals != "" {
