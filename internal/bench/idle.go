@@ -41,9 +41,13 @@ func runIdle(t *trial) {
 	t.settle()
 
 	used := func() time.Duration { return serverCPU(t.primary) + cpuTime(s.run.PID()) }
+	window := t.sampleTime()
+	if t.size != tenth {
+		window = t.duration(5 * time.Second) // 2% of it is only ten clock ticks
+	}
 	t.interleave(func() {
 		wal, cpu, start := t.walBytes(), used(), time.Now()
-		t.sleep(t.sampleTime())
+		t.sleep(window)
 		t.record(idleCPU, ours, 100*float64(used()-cpu)/float64(time.Since(start)))
 		t.record(idleWAL, ours, t.walBytes()-wal)
 		t.figures.keepHighest(key{idleConnections, ours}, s.number(`SELECT count(*) FROM pg_stat_activity

@@ -42,6 +42,8 @@ const (
 	probeInsert = "INSERT INTO orders (customer_id, product_id, cents) VALUES (0, 1, 1)"
 	probeCount  = "SELECT orders FROM totals WHERE region = 0"
 	probePause  = 10 * time.Millisecond
+	// warmUp is left out of a sample. Without it, waking from idle would be the p99 of every short one.
+	warmUp = time.Second
 )
 
 // lagsUnder returns the latency of each probe, in milliseconds. Probes do not wait for one another, so a stall
@@ -56,6 +58,7 @@ func (p probe) lagsUnder(l load) (lags []float64, achieved throughput) {
 		background      sync.WaitGroup
 	)
 	before := p.number(probeCount)
+	l.duration += warmUp
 	background.Go(func() {
 		defer loadEnded.Store(true)
 		loadErr = catch(func() { achieved = p.drive(l) })
@@ -83,7 +86,12 @@ func (p probe) lagsUnder(l load) (lags []float64, achieved throughput) {
 	background.Wait()
 	must(errors.Join(loadErr, probeErr, pollErr))
 	for i, at := range committed {
-		lags = append(lags, max(0, milliseconds(seen[i].Sub(at))))
+		if at.Sub(committed[0]) >= warmUp {
+			lags = append(lags, max(0, milliseconds(seen[i].Sub(at))))
+		}
+	}
+	if len(lags) == 0 {
+		failf("no probe committed after the warm-up")
 	}
 	return lags, achieved
 }
