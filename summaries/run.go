@@ -51,7 +51,7 @@ type RunOptions struct {
 type NATSOptions struct {
 	// URL lists outside servers, separated by commas. Empty embeds a server.
 	URL string
-	// Stream is the stream's name. Empty selects "summaryctl" if that exists, and else one for the database.
+	// Stream is the stream's name. Empty selects one for the database, unless that is missing and "summaryctl" exists.
 	Stream string
 	// Credentials is the path of a .creds file, and Token a token; both may be empty.
 	Credentials, Token string

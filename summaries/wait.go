@@ -121,15 +121,20 @@ func (w *waiter) behind(ctx context.Context, conn *database.Conn, ids []int32) (
 	}
 	var behind []int32
 	var reasons []string
+	slow := time.Since(w.started) > 200*time.Millisecond
 	for _, s := range found {
-		if s.Why == "" && w.targets[s.Target] != nil {
-			s.Why = w.checkTarget(ctx, conn, s.UID, s.Target)
+		// A target that is away may be why changes are pending.
+		if w.targets[s.Target] != nil && (s.Why == "" || slow) {
+			w.holdups = cmp.Or(w.holdups, s.Name+": its target did not answer")
+			if trouble := w.checkTarget(ctx, conn, s.UID, s.Target); trouble != "" {
+				s.Why = strings.TrimPrefix(s.Why+"; ", "; ") + "in the target " + s.Target + ": " + trouble
+			}
 		}
 		if s.Why != "" {
 			behind, reasons = append(behind, s.ID), append(reasons, s.Name+": "+s.Why)
 		}
 	}
-	if len(behind) > 0 && (w.holdups == "" || time.Since(w.started) > 200*time.Millisecond) {
+	if len(behind) > 0 && (w.holdups == "" || slow) {
 		if up, err := running(ctx, conn); err != nil {
 			return nil, err
 		} else if !up {
@@ -153,7 +158,7 @@ func (c *Client) checkTarget(ctx context.Context, source *database.Conn, uid, ta
 		}
 		known, err := database.Value[bool](ctx, s.Source, catalog.HasBatch, actual.Batch)
 		if err == nil && (!known || !actual.Snapshot.Covers(believed.Snapshot)) {
-			err = errors.New("its target has yet to catch up after a restore")
+			err = errors.New("it has yet to catch up after a restore")
 		}
 		return err
 	})

@@ -74,7 +74,8 @@ func (c *Conn) Find(ctx context.Context, db Database) (jetstream.Stream, string,
 	}
 	names := []string{c.options.Name}
 	if c.options.Name == "" {
-		names = []string{SharedName, db.OwnStream}
+		// Its own comes first, or a shared one that appears later would part the consumers from the producer.
+		names = []string{db.OwnStream, SharedName}
 	}
 	for _, name := range names {
 		found, err := c.js.Stream(ctx, name)
@@ -87,7 +88,7 @@ func (c *Conn) Find(ctx context.Context, db Database) (jetstream.Stream, string,
 			return nil, "", fmt.Errorf("look up the stream %s: %w", name, err)
 		}
 	}
-	return nil, names[len(names)-1], nil
+	return nil, names[0], nil
 }
 
 // Channel finds or creates the stream.

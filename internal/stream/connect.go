@@ -20,7 +20,7 @@ type Options struct {
 	// URL lists outside servers, separated by commas. If it is empty, a server is embedded under DataDir.
 	URL     string
 	DataDir string
-	// Name is the stream's name; empty selects SharedName if that stream exists, and else one for the database.
+	// Name is the stream's name. Empty selects the database's own, unless only SharedName exists.
 	Name                  string
 	Credentials, Token    string
 	CAFile, Cert, KeyFile string
