@@ -176,6 +176,36 @@ func TestStandbyTakesOver(t *testing.T) {
 	})
 }
 
+func TestRunThatFreezesInARebuildIsReplaced(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	frozen := l.startRun()
+	release := l.holdSummary()
+	l.Exec("TRUNCATE accounts; INSERT INTO accounts VALUES (1, 1, 1)")
+	l.untilHeld()
+	l.succeed(frozen.Signal(syscall.SIGSTOP))
+	t.Cleanup(func() { _ = frozen.Signal(syscall.SIGCONT) })
+	release()
+	l.startRun("--data-dir", t.TempDir())
+	l.writeAndSettle()
+	l.Exec("SET lock_timeout = '30s'; ALTER TABLE accounts DROP note")
+	l.succeed(frozen.Signal(syscall.SIGCONT))
+	l.untilLogged(frozen, "standing by")
+	l.writeAndSettle()
+}
+
+func TestSpoolFolderIsUnusableForAWhile(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	spool := filepath.Join(l.Dir, "spool")
+	l.Env = append(l.Env, "TMPDIR="+spool)
+	run := l.startRun()
+	l.openAccounts(10000)
+	l.untilLogged(run, "TMPDIR")
+	l.succeed(os.Mkdir(spool, 0o700))
+	l.writeAndSettle()
+}
+
 func TestFrozenRunIsReplacedAndCannotCommit(t *testing.T) {
 	onEitherJetStream(t, func(t *testing.T, args []string) {
 		l := newLedger(t)

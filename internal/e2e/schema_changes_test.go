@@ -3,6 +3,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/summaryctl/summaryctl/internal/testenv"
 )
@@ -186,6 +187,59 @@ func TestAlterArrivesDuringARebuild(t *testing.T) {
 	release()
 	l.settle()
 	l.writeAndSettle()
+}
+
+func TestAlterArrivesDuringVerify(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.openAccounts(3)
+	release := l.holdSummary()
+	verify, err := l.Start("verify")
+	l.succeed(err)
+	t.Cleanup(verify.Kill)
+	l.untilHeld()
+	l.Exec("SET lock_timeout = '30s'; ALTER TABLE accounts ADD luck float8 DEFAULT random()")
+	release()
+	if code, err := verify.Wait(time.Minute); code != 0 {
+		t.Fatalf("verify exited %d (%v):\n%s", code, err, verify.Log())
+	}
+}
+
+func TestColumnIsRetypedUnderLoadAndUnderAChain(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.summarize("branches", "SELECT max(branch) AS last, sum(total) AS total FROM by_branch")
+	l.startRun("--exceptions-delay", "100ms")
+	load := l.startTransfers()
+	for _, change := range []string{"branch TYPE bigint", "balance TYPE numeric", "branch TYPE smallint"} {
+		load.flow()
+		l.Exec("SELECT summaryctl.release('accounts'); ALTER TABLE accounts ALTER " + change)
+	}
+	load.finish()
+}
+
+func TestDDLUnderLoadFailsNobody(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.startRun()
+	load := l.startTransfers()
+	for _, statement := range []string{
+		"ALTER TABLE accounts ADD luck float8 DEFAULT random()",
+		"ALTER TABLE accounts DISABLE TRIGGER USER",
+		"VACUUM FULL",
+		"CREATE INDEX CONCURRENTLY ON accounts (branch)",
+		"CREATE INDEX CONCURRENTLY ON by_branch (total)",
+		"SELECT summaryctl.suspend_capture(), summaryctl.resume_capture()",
+	} {
+		load.flow()
+		l.Exec(statement)
+	}
+	load.flow()
+	l.summarize("by_luck", "SELECT luck > 0.5 AS lucky, max(id) FROM accounts GROUP BY 1")
+	load.flow()
+	l.call("drop", "by_luck")
+	delete(l.queries, "by_luck")
+	load.finish()
 }
 
 func TestHandEditIsRefused(t *testing.T) {
