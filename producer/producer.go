@@ -133,7 +133,11 @@ func (p *producer) step(ctx context.Context) (bool, error) {
 	busy := false
 	if !p.from.Covers(now) || ticking {
 		p.audit.stale = true
-		if busy, err = p.cut(ctx); err != nil {
+		busy, err = p.cut(ctx)
+		// An outbox, or a column of one, was dropped after the snapshot. The next cut does not have it.
+		if database.HasCode(err, "42P01", "42703") {
+			return true, nil
+		} else if err != nil {
 			return false, err
 		}
 	}

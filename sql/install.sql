@@ -260,6 +260,15 @@ BEGIN
   INTO changes, weighted, oldest USING summaryctl_private.first_unseen(since, upto), since, upto, most;
 END $$;
 
+-- Counts all changes past a position, and none in an outbox that is being dropped.
+CREATE OR REPLACE FUNCTION summaryctl_private.backlog(source integer, since pg_snapshot, OUT changes bigint, OUT oldest timestamptz)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  SELECT p.changes, p.oldest INTO changes, oldest FROM summaryctl_private.pending(source, since, pg_current_snapshot(), NULL) p;
+EXCEPTION WHEN undefined_table THEN
+  changes := 0;
+END $$;
+
 -- Fingerprints --------------------------------------------------------------------------------------------
 
 -- Differs after a restore, an upgrade or a promotion.
@@ -681,7 +690,7 @@ LANGUAGE sql STABLE
 RETURN (SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest(ARRAY[
     'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'lc_monetary', 'lc_numeric', 'lc_time',
     'default_text_search_config', 'xmlbinary', 'xmloption']) name)
-  || pg_catalog.jsonb_build_object('search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
+  || pg_catalog.jsonb_build_object('row_security', 'on', 'search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
     FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s !~ '^pg_temp'));
 
 -- Returns a view's text in a form that means the same under any settings.
@@ -696,7 +705,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.resolve(definition bigint) RETURNS
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   d summaryctl_private.definitions;
-  previous jsonb := summaryctl_private.session_settings();
+  previous jsonb := summaryctl_private.session_settings() || jsonb_build_object('row_security', current_setting('row_security'));
   statement text;
   probe refcursor;
 BEGIN
@@ -749,6 +758,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   INSERT INTO summaryctl_private.controls (summary) SELECT id FROM added RETURNING summary
 $$;
 
+-- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
+CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  RETURN QUERY SELECT c.* FROM unnest(ARRAY['state_' || build, 'output_' || build]) prefix, LATERAL (SELECT * FROM pg_class
+    WHERE relname > (prefix || '_')::name AND relname < (prefix || '`')::name OFFSET 0) c
+  WHERE c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind IN ('r', 'v');
+END $$;
+
 -- Drops the state of a summary's builds, except the one to keep.
 CREATE OR REPLACE FUNCTION summaryctl_private.remove_builds(summary uuid, keep bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -757,8 +775,7 @@ DECLARE
   relation record;
 BEGIN
   FOR build IN DELETE FROM summaryctl_private.builds WHERE uid = summary AND id IS DISTINCT FROM keep RETURNING id LOOP
-    FOR relation IN SELECT oid::regclass AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace
-        AND relkind IN ('r', 'v') AND relname ~ ('^(state|output)_' || build || '_') LOOP
+    FOR relation IN SELECT oid::regclass AS name, relkind FROM summaryctl_private.relations_of(build) LOOP
       EXECUTE format('DROP %s %s', CASE relation.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, relation.name);
     END LOOP;
   END LOOP;
@@ -937,8 +954,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.state_bytes(build bigint) RETURNS bigint
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class
-  WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind = 'r' AND relname ^@ ('state_' || build || '_')
+  SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM summaryctl_private.relations_of(build)
 $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
@@ -972,7 +988,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
   LATERAL (SELECT sum(x.changes) AS changes, min(x.oldest) AS oldest,
       bool_or(p.snapshot IS NOT NULL AND NOT summaryctl_private.covers(p.snapshot, t.trimmed)) AS lost
     FROM summaryctl_private.reads r JOIN summaryctl_private.sources t ON t.id = r.source,
-      summaryctl_private.pending(t.id, p.snapshot, pg_current_snapshot(), NULL) x
+      summaryctl_private.backlog(t.id, p.snapshot) x
     WHERE r.definition = d.id) o,
   LATERAL (SELECT CASE
     WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'

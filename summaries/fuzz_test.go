@@ -16,6 +16,9 @@ var (
 	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 
+// queriesPerDatabase keeps the system catalog from bloating, and lets a long run use every core.
+const queriesPerDatabase = 100
+
 type engine struct {
 	*summaries.Client
 	status *summaries.Status // as of the last wait
@@ -55,17 +58,18 @@ func (e *engine) Drop(ctx context.Context, name string) error {
 func TestRandomQueriesStayEqual(t *testing.T) {
 	for name, constructs := range map[string]fuzz.Constructs{"relational": fuzz.Relational, "any": fuzz.Any} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, "")
-			f.run()
-			f.must(fuzz.Run(t.Context(), fuzz.Options{
-				URL: f.URL, Engine: &engine{Client: f.Client}, Seed: *fuzzSeed, Queries: *fuzzQueries, Constructs: constructs, ShrinkFor: 20 * time.Second,
-				Progress: func(passed int) {
-					if passed%100 == 0 {
-						t.Logf("%d queries passed", passed)
-					}
-				},
-			}))
+			for done := 0; done < *fuzzQueries; done += queriesPerDatabase {
+				seed := *fuzzSeed + uint64(done/10)
+				t.Run(fmt.Sprint(seed), func(t *testing.T) {
+					t.Parallel()
+					f := newFixture(t, "")
+					f.run()
+					f.must(fuzz.Run(t.Context(), fuzz.Options{
+						URL: f.URL, Engine: &engine{Client: f.Client}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
+						Constructs: constructs, ShrinkFor: 20 * time.Second,
+					}))
+				})
+			}
 		})
 	}
 }

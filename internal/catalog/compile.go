@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/algebra"
@@ -68,6 +69,9 @@ func Columns(ctx context.Context, conn *database.Conn, relation string) ([]Colum
 func Compile(ctx context.Context, conn *database.Conn, d Definition, build int64) (*Compiled, error) {
 	c := &Compiled{Definition: d, RunsWith: maps.Clone(d.Settings)}
 	c.RunsWith["search_path"] = "pg_catalog, pg_temp"
+	if d.Strategy != Recompute {
+		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
+	}
 	if err := conn.Do(ctx, UseSettings, c.RunsWith); err != nil {
 		return nil, err
 	}
@@ -78,6 +82,9 @@ func Compile(ctx context.Context, conn *database.Conn, d Definition, build int64
 	var err error
 	if c.Columns, err = Columns(ctx, conn, d.View()); err != nil {
 		return nil, err
+	}
+	if len(c.Columns) == 0 {
+		return nil, &Forbidden{"the query has no columns; select at least one"}
 	}
 	if d.Strategy == Recompute {
 		err = in.recompute(c, build)
@@ -147,7 +154,7 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 	// This raises if row security would hide rows from the query that triggers would still see.
 	if err := in.conn.Do(in.ctx, "EXPLAIN SELECT FROM "+c.View()); err != nil {
 		if database.HasCode(err, "42501") {
-			err = &Forbidden{database.Explain(err) + "\nThe role needs SELECT on what the query reads, and no row security policy may apply to it"}
+			err = &query.Unsupported{Reason: strings.SplitN(database.Explain(err), "\n", 2)[0] + " (the role has to see every row that triggers see)"}
 		}
 		return err
 	}

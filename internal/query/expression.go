@@ -64,6 +64,9 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 	}
 	e := b.shallow(n, s)
 	classify(e, n)
+	if n.GetAIndirection() != nil && e.Args[0].Op == opSet {
+		e.Op = opSet // a field of the function's record, which no column could hold whole
+	}
 	return e
 }
 
@@ -118,6 +121,7 @@ func (b *binder) clock(n *pg.Node) *algebra.Expr {
 }
 
 var (
+	toJSON         = []string{"array_to_json", "to_json", "to_jsonb"}
 	clockFunctions = []string{"now", "transaction_timestamp", "statement_timestamp"}
 	clockValues    = map[string]string{
 		"CURRENT_DATE": "date", "CURRENT_TIME": "timetz", "CURRENT_TIMESTAMP": "timestamptz",
@@ -142,11 +146,11 @@ func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
 		arg := b.expr(original.Args[0], s)
 		return algebra.SQL("pg_catalog.age(%s, %s)", algebra.Cast(algebra.SQL("%s::date", b.Now.Expr()), b.Types(arg)[0]), arg)
 	}
-	// Special syntax such as AT TIME ZONE is an ordinary call underneath, and prints more surely as one.
+	// It is a copy, because windows and ordered aggregates are rewritten.
 	call := &pg.FuncCall{
 		Funcname: original.Funcname, Args: original.Args, AggOrder: original.AggOrder, AggFilter: original.AggFilter,
 		AggWithinGroup: original.AggWithinGroup, AggStar: original.AggStar, AggDistinct: original.AggDistinct,
-		FuncVariadic: original.FuncVariadic, Funcformat: pg.CoercionForm_COERCE_EXPLICIT_CALL,
+		FuncVariadic: original.FuncVariadic,
 	}
 	n := &pg.Node{Node: &pg.Node_FuncCall{FuncCall: call}}
 	switch {
@@ -158,6 +162,11 @@ func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
 	}
 	e := b.shallow(n, s)
 	classify(e, n)
+	if slices.Contains(toJSON, builtin(call.Funcname)) && len(e.Args) == 1 && e.Args[0].Op == opAggregate && e.Args[0].Detail == nil {
+		// The aggregate may be an array of records, which no column could hold.
+		e.Args[0] = callText(e.Args[0])
+		return wrapAggregate(e)
+	}
 	if slices.Contains(b.definition.SetFunctions, qualified(call.Funcname)) {
 		e.Op = opSet
 	}

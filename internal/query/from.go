@@ -37,7 +37,7 @@ func (b *binder) fromItem(n *pg.Node, s *scope) relation {
 	case *pg.Node_RangeTableSample:
 		refuse("TABLESAMPLE picks rows by where they are stored, which changes without any write")
 	}
-	r := b.opaque(selectAll(n), s, "a function in FROM whose argument is a subquery")
+	r := b.function(n, s)
 	for _, alias := range []*pg.Alias{n.GetRangeFunction().GetAlias(), n.GetRangeTableFunc().GetAlias(), n.GetJsonTable().GetAlias()} {
 		if alias != nil {
 			return b.alias(r, alias.Aliasname, nil, nil)
@@ -47,6 +47,30 @@ func (b *binder) fromItem(n *pg.Node, s *scope) relation {
 		return b.alias(r, "json_table", nil, nil)
 	}
 	return b.alias(r, "xmltable", nil, nil)
+}
+
+// function binds a function in FROM. Subqueries among its arguments are computed first, in a row of their own.
+func (b *binder) function(n *pg.Node, outer *scope) relation {
+	st := &stencil{b: b}
+	defer st.restore()
+	s := &scope{outer: outer}
+	arguments := b.fromClause(nil, nil).node
+	visit(n, func(link *pg.Node) bool {
+		if link.GetSubLink() == nil || !readsTables(link) {
+			return true
+		}
+		value := b.attach(&arguments, b.expr(link, outer), nil)
+		var cols algebra.Cols
+		arguments, cols = b.compute(arguments, []*algebra.Expr{value})
+		s.from.fields = append(s.from.fields, field{cols[0].Name, cols[0]})
+		st.swap(link, pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(cols[0].Name)}, 0))
+		return false
+	})
+	r := b.opaque(selectAll(n), s, "")
+	if len(s.from.fields) > 0 {
+		r.node = &algebra.Join{L: arguments, R: r.node}
+	}
+	return r
 }
 
 // alias gives r the name, and the column names, by which the query knows it.

@@ -93,6 +93,9 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 func (b *binder) cutOuterNames(st *stencil, syntax proto.Message, s *scope) {
 	inner := aliasesIn(syntax)
 	visit(syntax, func(n *pg.Node) bool {
+		if target := n.GetResTarget(); target != nil && target.Val.GetColumnRef() != nil {
+			target.Name = targetName(target) // or it would be named after what replaces it
+		}
 		if now := b.clock(n); now != nil {
 			st.cut(n, now)
 			return false

@@ -111,7 +111,7 @@ func Bind(definition Definition, catalog Catalog) (*Query, error) {
 }
 
 func unusedPrefix(prefix string, texts []string) string {
-	for slices.ContainsFunc(texts, regexp.MustCompile(prefix+`\d`).MatchString) {
+	for slices.ContainsFunc(texts, regexp.MustCompile(prefix+`(\d|paren|row)`).MatchString) {
 		prefix += "_"
 	}
 	return prefix

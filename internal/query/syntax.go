@@ -158,8 +158,34 @@ func (s *stencil) restore() {
 	s.undo = nil
 }
 
+// parenthesise wraps every operator in a call of marker, whose name is then removed from the text. The printer
+// leaves out some parentheses that it needs, which could change a meaning without any error.
+func (s *stencil) parenthesise(query *pg.SelectStmt, marker string) {
+	var wrapped []*pg.Node
+	visit(query, func(n *pg.Node) bool {
+		switch node := n.Node.(type) {
+		case *pg.Node_AExpr, *pg.Node_BoolExpr, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_CollateClause,
+			*pg.Node_JsonIsPredicate, *pg.Node_SubLink:
+			wrapped = append(wrapped, n)
+		case *pg.Node_AIndirection:
+			wrapped = append(wrapped, node.AIndirection.Arg)
+		case *pg.Node_FuncCall:
+			// Special syntax such as AT TIME ZONE is an ordinary call underneath.
+			node.FuncCall.Funcformat = pg.CoercionForm_COERCE_EXPLICIT_CALL
+		}
+		return true
+	})
+	for _, n := range wrapped {
+		if len(query.FromClause) > 0 || len(query.TargetList) != 1 || query.TargetList[0].GetResTarget().Val != n {
+			s.swap(n, pg.MakeFuncCallNode([]*pg.Node{pg.MakeStrNode(marker)}, []*pg.Node{{Node: n.Node}}, 0))
+		}
+	}
+}
+
 func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
-	sql := deparse(selectNode(query))
+	marker := s.b.hole + "paren"
+	s.parenthesise(query, marker)
+	sql := strings.ReplaceAll(deparse(selectNode(query)), marker+"(", "(")
 	s.restore()
 	e := &algebra.Expr{}
 	end := 0

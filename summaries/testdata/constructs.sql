@@ -1,7 +1,7 @@
 -- One query a line, after the worst maintenance that it may get. The fuzzer draws none of these.
 delta SELECT c1, sum(w) AS w, max(h) AS h, count(n) AS n, min(tid) AS tid, max(hole1 || 'hole1 %s $1') AS o1, sum("select") FROM odd GROUP BY c1
 delta SELECT o.c1, (SELECT sum(c1) FROM unnest(ARRAY[o.w, o.h]) c1) AS total FROM odd o
-delta SELECT FROM shop
+delta SELECT s.id, x.* FROM sale s, LATERAL (SELECT s.note, (least(s.tags, ARRAY['t1']))[1], (s.qty IS NULL) IS NULL AS never, (s.at AT TIME ZONE 'UTC')::date) x
 delta SELECT prefs FROM shop
 delta SELECT 1 AS one, 'a' AS letter
 delta VALUES (1, 'a'), (2, 'b')
@@ -97,7 +97,7 @@ full SELECT h.id, x.id AS sale FROM shop h, LATERAL (SELECT id FROM sale ORDER B
 full SELECT id FROM sale WHERE (shop_id, qty) = (SELECT min(id), min(id) FROM shop)
 full SELECT count(*) FROM (SELECT DISTINCT (shop_id, qty) FROM sale) pairs
 full SELECT id, (WITH RECURSIVE up(n) AS (SELECT h.id UNION SELECT s.qty FROM up JOIN sale s ON s.id = up.n) SELECT count(*) FROM up) FROM shop h
-full WITH RECURSIVE e AS (SELECT id, qty FROM big_sale), up(n) AS (SELECT 3::bigint UNION ALL SELECT e.qty FROM up JOIN e ON e.id = up.n + 1) CYCLE n SET looped USING path SELECT n, looped FROM up
+full WITH RECURSIVE e AS (SELECT id, qty FROM big_sale), up(n) AS (SELECT 3::bigint UNION ALL SELECT e.qty::bigint FROM up JOIN e ON e.id = up.n + 1) CYCLE n SET looped USING path SELECT n, looped FROM up
 full WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < (SELECT count(*) FROM sale WHERE at > now() - interval '10 days')) SELECT n FROM up
 full SELECT id, (WITH own AS (SELECT qty FROM sale WHERE shop_id = h.id) SELECT count(*) FROM (SELECT qty FROM own LIMIT h.id) x) FROM shop h
 delta WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4) SELECT i, count(s.id) FROM n LEFT JOIN sale s ON s.qty = i GROUP BY 1
