@@ -50,12 +50,13 @@ BEGIN
     UNIQUE (relid, alone)
   );
 
-  -- The captured columns. Slot n is the outbox's column s<n>.
+  -- The captured columns. Slot n is the outbox's column s<n>, and p<n> is an array of it in a packed row.
   CREATE TABLE summaryctl_private.slots (
     slot integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source integer NOT NULL REFERENCES summaryctl_private.sources ON DELETE CASCADE,
     attnum smallint NOT NULL,
-    type oid NOT NULL
+    type oid NOT NULL,
+    packable boolean NOT NULL
   );
 
   -- Written only under the summary's apply lock.
@@ -389,6 +390,25 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM unnest(shape, slots, types) c(col, slot, type) WHERE starts_with(col, type || ':')
 $$;
 
+-- Returns the PL/pgSQL that enqueues a statement's rows. Past the first hundred it packs them into arrays, a
+-- thousand to an outbox row, which spares a row header, an index entry and a WAL record for each. A row with a
+-- long value is packed alone, so that no array can outgrow PostgreSQL's limit and fail the write.
+CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_statement_sql(s summaryctl_private.sources, shape text[], slots integer[],
+  types oid[], op text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.enqueue_sql(s.id, shape, slots, types, op, 'c', 'NULL') || ' FROM changed c' ||
+    CASE WHEN bool_and(l.packable AND COALESCE(starts_with(c.col, c.type || ':'), false)) IS FALSE THEN '' ELSE format($text$ LIMIT 100;
+      GET DIAGNOSTICS enqueued = ROW_COUNT;
+      IF enqueued = 100 THEN
+        INSERT INTO summaryctl_private.outbox_%s (op, n%s) SELECT %L, count(*)%s
+        FROM (SELECT row_number() OVER () AS place%s FROM changed c) c WHERE c.place > 100
+        GROUP BY CASE WHEN false%s THEN -c.place ELSE c.place / 1000 END;
+      END IF$text$, s.id, string_agg(', p' || c.slot, '' ORDER BY c.slot), lower(op), string_agg(format(', array_agg(c.s%s)', c.slot), '' ORDER BY c.slot),
+      string_agg(format(', c.%I AS s%s', substr(c.col, strpos(c.col, ':') + 1), c.slot), '' ORDER BY c.slot),
+      string_agg(format(' OR pg_column_size(c.s%s) > 512', c.slot), '') FILTER (WHERE t.typlen < 0)) END
+  FROM unnest(shape, slots, types) c(col, slot, type) JOIN summaryctl_private.slots l ON l.slot = c.slot LEFT JOIN pg_type t ON t.oid = c.type
+$$;
+
 -- Returns the statement that creates a source's trigger function.
 CREATE OR REPLACE FUNCTION summaryctl_private.capture_sql(s summaryctl_private.sources) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -411,6 +431,8 @@ BEGIN
   FROM unnest(shape) col, quote_ident(substr(col, strpos(col, ':') + 1)) name;
   IF NOT (SELECT suspended FROM summaryctl_private.meta) THEN
     body := format($body$
+DECLARE
+  enqueued bigint;
 BEGIN
   IF TG_OP = 'TRUNCATE' THEN
     INSERT INTO summaryctl_private.outbox_%1$s (op) VALUES ('T');
@@ -425,9 +447,9 @@ BEGIN
     ELSIF TG_LEVEL = 'ROW' THEN
       %9$s;
     ELSIF TG_OP = 'INSERT' THEN
-      %10$s FROM changed c;
+      %10$s;
     ELSE
-      %11$s FROM changed c;
+      %11$s;
     END IF;
   ELSE
     -- A column was renamed, retyped or dropped, or the database was restored.
@@ -454,8 +476,8 @@ END$body$, s.id, present, shape, CASE WHEN s.by_row THEN 'true' ELSE 'TG_RELID =
       summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'U', 'NEW', part),
       summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'I', 'NEW', part),
       summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'D', 'OLD', part),
-      summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'I', 'c', part),
-      summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'D', 'c', part),
+      summaryctl_private.enqueue_statement_sql(s, shape, slots, types, 'I'),
+      summaryctl_private.enqueue_statement_sql(s, shape, slots, types, 'D'),
       s.relid, slots, types, part);
   END IF;
   RETURN format('CREATE OR REPLACE FUNCTION summaryctl_private.capture_%s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
@@ -611,12 +633,15 @@ BEGIN
     END IF;
     FOR col IN DELETE FROM summaryctl_private.slots l WHERE l.source = s.id
         AND (l.attnum, l.type) NOT IN (SELECT w.attnum, w.type FROM summaryctl_private.wanted_columns(s) w) RETURNING l.slot LOOP
-      steps := steps || format('ALTER TABLE %s DROP COLUMN IF EXISTS s%s', outbox, col.slot);
+      steps := steps || format('ALTER TABLE %s DROP COLUMN IF EXISTS s%s, DROP COLUMN IF EXISTS p%2$s', outbox, col.slot);
     END LOOP;
     FOR col IN SELECT * FROM summaryctl_private.wanted_columns(s) w
         WHERE w.attnum NOT IN (SELECT l.attnum FROM summaryctl_private.slots l WHERE l.source = s.id) LOOP
-      INSERT INTO summaryctl_private.slots (source, attnum, type) VALUES (s.id, col.attnum, col.type)
-      RETURNING steps || format('ALTER TABLE %s ADD COLUMN s%s %s', outbox, slot, format_type(col.base, -1)) INTO steps;
+      INSERT INTO summaryctl_private.slots (source, attnum, type, packable)
+      SELECT s.id, col.attnum, col.type, typarray <> 0 AND typcategory <> 'A' FROM pg_type WHERE oid = col.base
+      RETURNING steps || format('ALTER TABLE %s ADD COLUMN s%s %s' ||
+        CASE WHEN packable THEN ', ADD COLUMN p%2$s %3$s[], ALTER COLUMN p%2$s SET STORAGE EXTERNAL' ELSE '' END,
+        outbox, slot, format_type(col.base, -1)) INTO steps;
     END LOOP;
 
     s.members := ARRAY(SELECT key::oid FROM jsonb_object_keys(summaryctl_private.signature(s) - 'canary') key ORDER BY key <> s.relid::text);
@@ -1027,7 +1052,10 @@ BEGIN
   SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.name = qualified;
   IF FOUND THEN
     added := summaryctl_private.add_definition(summary_id, query, summaryctl_private.session_settings(), strategy, every);
-    IF EXISTS (SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    IF summary_id IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(SELECT n.id FROM summaryctl_private.named n
+        WHERE n.relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(added)))))) THEN
+      RAISE EXCEPTION '% would read itself', qualified USING ERRCODE = 'invalid_recursion', HINT = 'Read the tables under it instead.';
+    ELSIF EXISTS (SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
         JOIN summaryctl_private.definitions d ON d.id = COALESCE(c.wanted, s.definition)
         WHERE s.id = summary_id AND d.strategy = define.strategy AND d.every IS NOT DISTINCT FROM define.every
         AND summaryctl_private.view_text(summaryctl_private.view_of(d.id)) = summaryctl_private.view_text(summaryctl_private.view_of(added))) THEN

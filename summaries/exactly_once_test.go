@@ -135,10 +135,11 @@ func TestStatementsOfEverySizeAreCaptured(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int, amount numeric, note text, tags int[])")
 	f.create("narrow", "SELECT id % 7 AS k, count(*), sum(amount), sum(length(note)) AS chars FROM t GROUP BY 1")
 	f.run()
-	for _, rows := range []int{1, 99, 100, 101, 30000} {
+	for _, rows := range []int{1, 99, 100, 101, 2500} {
 		f.Exec("INSERT INTO t SELECT g, NULLIF(g % 5, 0) / 4.0, CASE WHEN g % 9 > 0 THEN repeat('x', g % 50) END, ARRAY[g] FROM generate_series(1, $1::int) g", rows)
 		f.check()
 	}
+	f.Exec("INSERT INTO t SELECT g, 1, repeat(md5(g::text), g) FROM generate_series(1, 300) g; DELETE FROM t WHERE id % 5 = 0")
 	f.create("with_arrays", "SELECT count(DISTINCT tags) FROM t")
 	f.Exec("DELETE FROM t WHERE id % 3 = 0")
 	f.checkWithoutRebuilds()
