@@ -1,6 +1,10 @@
 package main
 
-import "math"
+import (
+	"errors"
+	"math"
+	"sync"
+)
 
 const (
 	catchUpTime    = "Time to catch up, ms"
@@ -13,7 +17,7 @@ const (
 )
 
 var strategy = workload{
-	name: "strategy", title: "Catching up after an UPDATE of every row of 1 million", run: runStrategy, grows: true, plot: catchUpTime,
+	name: "strategy", title: "Catching up after an UPDATE of every row of 1 million", run: runStrategy, plot: catchUpTime,
 	goals: []goal{
 		{"UPDATE of 1 million rows: time of `auto` over the better of applying and rebuilding", func(f figures) float64 {
 			return math.Max(ratio(catchUpTime, auto, incremental)(f), ratio(catchUpTime, auto, byRebuild)(f))
@@ -23,7 +27,7 @@ var strategy = workload{
 }
 
 func runStrategy(t *trial) {
-	const updateAll, updateOne = "UPDATE orders SET cents = cents + 1", "UPDATE orders SET cents = cents + 1 WHERE id = 1"
+	const updateOne = "UPDATE orders SET cents = cents + 1 WHERE id = 1"
 	var contenders []contender
 	for _, label := range []string{auto, incremental, byRebuild} {
 		// Room on each page makes the UPDATE, which is not timed, quicker.
@@ -37,14 +41,19 @@ func runStrategy(t *trial) {
 		contenders = append(contenders, contender{site: s, label: label})
 	}
 	var needlessRebuilds float64
+	turns := 0
 	t.compete(contenders, func(c contender) {
+		if turns%len(contenders) == 0 {
+			updateAllUncommitted(contenders)
+		}
+		turns++
 		before := c.status().Rebuilds
 		t.settle()
 		if c.label == byRebuild {
-			c.exec(updateAll)
+			c.exec("COMMIT", "SELECT summaryctl.resume_capture()")
 			t.record(catchUpTime, c.label, timed(func() { c.call("rebuild", "totals") }))
 		} else {
-			_, catchingUp := c.timeChange(updateAll, totalCents)
+			_, catchingUp := c.timeChange("COMMIT", totalCents)
 			t.record(catchUpTime, c.label, catchingUp)
 		}
 		c.check("totals", totalsQuery)
@@ -57,7 +66,25 @@ func runStrategy(t *trial) {
 			needlessRebuilds += c.status().Rebuilds - after
 			c.check("totals", totalsQuery)
 		}
-		c.exec("VACUUM orders")
 	})
 	t.record(singleRebuilds, auto, needlessRebuilds)
+}
+
+// updateAllUncommitted runs a round's UPDATEs side by side, since they take longer than all that is timed.
+// Each contender commits its own in its turn.
+func updateAllUncommitted(contenders []contender) {
+	var updates sync.WaitGroup
+	errs := make([]error, len(contenders))
+	for i, c := range contenders {
+		updates.Go(func() {
+			errs[i] = catch(func() {
+				if c.label == byRebuild {
+					c.exec("SELECT summaryctl.suspend_capture()") // a rebuild reads no outbox
+				}
+				c.exec("VACUUM orders", "BEGIN", "UPDATE orders SET cents = cents + 1")
+			})
+		})
+	}
+	updates.Wait()
+	must(errors.Join(errs...))
 }
