@@ -227,8 +227,9 @@ func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableNa
 		return nil, err
 	}
 	id, installed, err := register(ctx, s.Source, name, cr.Target)
+	var compiled *catalog.Compiled
 	if err == nil {
-		_, err = define(ctx, s.Source, id, cr.Definition)
+		compiled, err = define(ctx, s.Source, id, cr.Definition)
 	}
 	if err != nil {
 		return nil, err
@@ -244,7 +245,7 @@ func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableNa
 			err = s.Target.Transact(ctx, func() error { _, err := catalog.Ensure(ctx, s.Target); return err })
 		}
 		if err == nil {
-			result, err = build(ctx, c.job(s, summary), cr)
+			result, err = build(ctx, c.job(s, summary), cr, compiled)
 		}
 		if err != nil {
 			s.Rollback()
@@ -255,11 +256,18 @@ func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableNa
 	return result, err
 }
 
-func build(ctx context.Context, job rebuild.Job, cr creation) (*Plan, error) {
+func build(ctx context.Context, job rebuild.Job, cr creation, compiled *catalog.Compiled) (*Plan, error) {
 	if job.Replaces = cr.replaces; cr.finish != nil {
 		job.Finish = func(ctx context.Context) error { return cr.finish(ctx, job.Target) }
 	}
-	compiled, err := job.Run(ctx)
+	// The job would compile once more only to find capture missing.
+	_, err := catalog.Recover(ctx, job.Source)
+	if err == nil {
+		_, err = rebuild.Capture(ctx, job.Source, compiled, func() { job.Progress("waiting for a lock on a source", 0, 1) })
+	}
+	if err == nil {
+		compiled, err = job.Run(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("build %s: %w", job.Summary.Name, err)
 	}
@@ -320,17 +328,18 @@ func uninstallIfUnused(ctx context.Context, conn *database.Conn) error {
 }
 
 func (c *Client) replace(ctx context.Context, job rebuild.Job, cr creation) (*Plan, error) {
-	err := job.Source.Transact(ctx, func() error {
-		compiled, err := define(ctx, job.Source, job.Summary.ID, cr.Definition)
-		if err == nil {
-			job.Definition = compiled.ID
+	var compiled *catalog.Compiled
+	err := job.Source.Transact(ctx, func() (err error) {
+		if compiled, err = define(ctx, job.Source, job.Summary.ID, cr.Definition); err != nil {
+			return err
 		}
-		return err
+		return refuseCycle(ctx, job, compiled)
 	})
 	if err != nil {
 		return nil, err
 	}
-	result, err := build(ctx, job, cr)
+	job.Definition = compiled.ID
+	result, err := build(ctx, job, cr, compiled)
 	return result, errors.Join(err, c.undo(ctx, job.Sessions, func(ctx context.Context, s catalog.Sessions) error {
 		err := s.Source.Do(ctx, "SELECT summaryctl_private.remove_definition($2) FROM summaryctl_private.summaries WHERE id = $1 AND definition <> $2",
 			job.Summary.ID, job.Definition)
@@ -340,4 +349,15 @@ func (c *Client) replace(ctx context.Context, job rebuild.Job, cr creation) (*Pl
 		_ = catalog.Tidy(brief, s.Source, nil)
 		return err
 	}))
+}
+
+// refuseCycle fails if a new definition reads its own summary, directly or through others.
+func refuseCycle(ctx context.Context, job rebuild.Job, compiled *catalog.Compiled) error {
+	cyclic, err := database.Value[bool](ctx, job.Source, `SELECT $2 IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(
+		SELECT id FROM summaryctl_private.named WHERE relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))))))`,
+		compiled.ID, job.Summary.ID)
+	if err == nil && cyclic {
+		err = fmt.Errorf("%s would read itself, directly or through another summary; give the new query another name", job.Summary.Name)
+	}
+	return err
 }

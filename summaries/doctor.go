@@ -42,15 +42,17 @@ var sqlChecks = []struct {
 	{"capture", "error", "every source has its triggers", true, `
 		SELECT 'capture is suspended; run SELECT summaryctl.resume_capture()' FROM summaryctl_private.meta WHERE suspended
 		UNION ALL SELECT format('the triggers or partitions of %s changed; summaryctl run or summaryctl rebuild repairs them', relid::regclass)
-		FROM summaryctl_private.sources s WHERE signature IS DISTINCT FROM summaryctl_private.signature(s)
+		FROM summaryctl_private.sources s WHERE signature IS DISTINCT FROM summaryctl_private.signature(s) AND NOT (SELECT suspended FROM summaryctl_private.meta)
 		UNION ALL SELECT format('role %I no longer owns %s; GRANT %s TO %1$I', current_user, relid::regclass, relowner::regrole)
 		FROM summaryctl_private.sources JOIN pg_class c ON c.oid = relid WHERE NOT pg_has_role(relowner, 'USAGE')`},
-	{"long transactions", "warning", "none has been open for more than 5 minutes", false, `
-		SELECT format('session %s has had a transaction open for %s, so dead rows pile up; end it', pid, date_trunc('second', now() - xact_start))
-		FROM pg_stat_activity WHERE xact_start < now() - interval '5 minutes' AND backend_type = 'client backend'
-		UNION ALL SELECT format('the transaction %L was prepared %s ago, so dead rows pile up; COMMIT PREPARED or ROLLBACK PREPARED it', gid, date_trunc('second', now() - prepared))
-		FROM pg_prepared_xacts WHERE prepared < now() - interval '5 minutes'`},
 }
+
+// longTransactions returns a row for each transaction that is older than $1.
+const longTransactions = `
+		SELECT format('session %s has had a transaction open for %s, so dead rows pile up; end it', pid, date_trunc('second', now() - xact_start))
+		FROM pg_stat_activity WHERE xact_start < now() - $1::interval AND pid <> pg_backend_pid() AND backend_type = 'client backend'
+		UNION ALL SELECT format('the transaction %L was prepared %s ago, so dead rows pile up; COMMIT PREPARED or ROLLBACK PREPARED it', gid, date_trunc('second', now() - prepared))
+		FROM pg_prepared_xacts WHERE prepared < now() - $1::interval`
 
 type findings []Finding
 
@@ -70,26 +72,35 @@ func problemsOf(err error) []string {
 	return []string{database.Explain(err)}
 }
 
-// Doctor checks the database, the targets and the link to NATS, and changes nothing.
-func (c *Client) Doctor(ctx context.Context, nats NATSOptions) []Finding {
+// Doctor checks the database, the targets and the link to NATS, and changes nothing. It warns of a transaction
+// that is older than longTransaction.
+func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction time.Duration) []Finding {
 	var found findings
 	var ownStream string
+	var unfit bool
 	err := c.session(ctx, func(conn *database.Conn) (err error) {
 		found.add("connection", "error", "reached "+conn.Address.String())
 		found.add("pooler", "error", "no transaction pooler is in the way")
 		usable := catalog.Check(ctx, conn)
-		if usable != nil && !errors.Is(usable, catalog.ErrNotInstalled) {
+		if unfit = usable != nil && !errors.Is(usable, catalog.ErrNotInstalled); unfit {
 			found.add("catalog", "error", "", problemsOf(usable)...)
 		}
 		for _, check := range sqlChecks {
 			var problems []string
-			if usable == nil || !check.needsCatalog {
+			if unfit && check.needsCatalog {
+				continue
+			} else if usable == nil || !check.needsCatalog {
 				if problems, err = database.Values[string](ctx, conn, check.sql); err != nil {
 					return err
 				}
 			}
 			found.add(check.check, check.level, check.fine, problems...)
 		}
+		long, err := database.Values[string](ctx, conn, longTransactions, longTransaction)
+		if err != nil {
+			return err
+		}
+		found.add("long transactions", "warning", "none has been open for more than "+longTransaction.String(), long...)
 		ownStream, err = catalog.OwnStream(ctx, conn)
 		return err
 	})
@@ -98,7 +109,7 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions) []Finding {
 		found.add("pooler", "error", "", database.ErrPooler.Error())
 	case err != nil:
 		found.add("connection", "error", "", problemsOf(err)...)
-	default:
+	case !unfit:
 		c.checkSummaries(ctx, &found)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.targets)) {

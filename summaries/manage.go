@@ -115,7 +115,11 @@ func (c *Client) drop(ctx context.Context, conn *database.Conn, summary catalog.
 		}
 		return conn.Politely(ctx, waiting, func() error { return conn.Do(ctx, "SELECT summaryctl_private.remove_summary($1)", summary.ID) })
 	}
-	err := c.locked(ctx, conn, summary, remove)
+	watches, err := database.Value[bool](ctx, conn, "SELECT EXISTS (SELECT FROM summaryctl_private.definitions WHERE summary = $1 AND watch <> '[]')", summary.ID)
+	if err != nil {
+		return err
+	}
+	err = c.locked(ctx, conn, summary, remove)
 	if unreachable := (*database.Unreachable)(nil); summary.Target != "" && (errors.As(err, &unreachable) || c.targets[summary.Target] == nil) {
 		if !force {
 			return fmt.Errorf("%w; if the target is gone for good, use --force", err)
@@ -123,7 +127,7 @@ func (c *Client) drop(ctx context.Context, conn *database.Conn, summary catalog.
 		summary.Target = ""
 		err = c.locked(ctx, conn, summary, remove)
 	}
-	if err != nil {
+	if err != nil || !watches {
 		return err
 	}
 	// Its consumer's temporary tables would keep the user from dropping a type next.

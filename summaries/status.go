@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -105,7 +106,8 @@ func (s *Status) warn(outboxLimit int64) {
 	for _, summary := range s.Summaries {
 		stuck := summary.State == "paused" || summary.State == catalog.Failing || summary.LagSeconds > staleAfter.Seconds()
 		if stuck && summary.PendingChanges > 0 {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the outbox is growing: %s has %s changes pending", summary.Name, humanize.Comma(summary.PendingChanges)))
+			changes := humanize.Comma(summary.PendingChanges) + " " + english.PluralWord(int(summary.PendingChanges), "change", "")
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the outbox is growing: %s has %s pending", summary.Name, changes))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,13 +12,14 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
+	var longTransaction time.Duration
 	cmd := &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check the database, capture and NATS, and say how to mend what is wrong",
 		Example: "  summaryctl doctor\n  summaryctl doctor --nats-url nats://localhost:4222",
 		Args:    cobra.NoArgs,
 		RunE: a.do(func(ctx context.Context, _ []string) (err error) {
-			findings := a.client.Doctor(ctx, a.settings.Run.NATS)
+			findings := a.client.Doctor(ctx, a.settings.Run.NATS, longTransaction)
 			if a.json {
 				err = a.printJSON(map[string]any{"findings": findings})
 			} else {
@@ -33,6 +35,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return err
 		}),
 	}
+	cmd.Flags().DurationVar(&longTransaction, "long-transaction", 5*time.Minute, "the age from which an open transaction is worth a warning")
 	addNATSFlags(cmd)
 	return a.withJSON(cmd)
 }

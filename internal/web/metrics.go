@@ -23,7 +23,8 @@ var (
 	stateMetric    = describe("summary_state", "1 for the state that the summary is in, and 0 for the others.", "summary", "state")
 	outboxMetric   = describe("source_outbox_bytes", "The size on disk of the source's outbox.", "source")
 
-	states = []string{"building", "live", "paused", "failing", "broken"}
+	// states goes from best to worst.
+	states = []string{"live", "building", "paused", "failing", "broken"}
 )
 
 var summaryMetrics = []struct {

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -95,6 +96,8 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 		}
 		p.Cards = append(p.Cards, c)
 	}
+	// Those in trouble come first.
+	slices.SortStableFunc(p.Cards, func(a, b card) int { return slices.Index(states, b.State) - slices.Index(states, a.State) })
 	for _, state := range states {
 		if counts[state] > 0 {
 			p.Tally = append(p.Tally, tally{state, counts[state]})
