@@ -3,14 +3,15 @@ package summaries
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/definitions"
 	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/internal/rebuild"
 )
 
 // ApplyOptions changes what Apply does.
@@ -52,18 +53,24 @@ func (c *Client) Apply(ctx context.Context, folder string, options ApplyOptions)
 	if err != nil {
 		return actions, err
 	}
-	for i, file := range pending {
-		if options.DryRun {
-			err = c.rehearseFile(ctx, &file, pending[:i])
-		} else {
-			err = c.applyFile(ctx, &file)
+	if !options.Prune {
+		unlisted = nil
+	}
+	// A mistake in the last file is better found before the first is built.
+	for i := range pending {
+		if err := c.rehearseFile(ctx, &pending[i], pending[:i]); err != nil {
+			return actions, fmt.Errorf("%s: %w", pending[i].Path, err)
 		}
-		if err != nil {
-			return actions, fmt.Errorf("%s: %w", file.Path, err)
+	}
+	for i, file := range pending {
+		if !options.DryRun {
+			if err := c.applyOvertaking(ctx, &file, append(replaced(pending[i+1:]), unlisted...)); err != nil {
+				return actions, fmt.Errorf("%s: %w", file.Path, err)
+			}
 		}
 		actions = append(actions, file.action)
 	}
-	if !options.Prune || len(unlisted) == 0 {
+	if len(unlisted) == 0 {
 		return actions, nil
 	}
 	if !options.DryRun {
@@ -96,13 +103,32 @@ func (c *Client) compareFiles(ctx context.Context, files []definitions.File, opt
 	if err != nil {
 		return nil, nil, err
 	}
-	err = c.each(ctx, nil, func(_ *database.Conn, s catalog.Summary) error {
-		if paths[tableName{s.Schema, s.Table}] == "" {
+	err = c.each(ctx, nil, func(conn *database.Conn, s catalog.Summary) error {
+		path := paths[tableName{s.Schema, s.Table}]
+		if path == "" {
 			unlisted = slices.Insert(unlisted, 0, s.Name)
 		}
-		return nil
+		if path == "" || !options.Prune || slices.Contains(replaced(pending), s.Name) {
+			return nil
+		}
+		needed, err := database.Values[string](ctx, conn, `SELECT n.name FROM summaryctl_private.dependencies d
+			JOIN summaryctl_private.named n ON n.id = d.upstream WHERE d.summary = $1 AND n.name = ANY ($2)`, s.ID, unlisted)
+		if len(needed) > 0 {
+			return fmt.Errorf("%s reads %s, which has no file; give it one, or remove both", path, needed[0])
+		}
+		return err
 	})
 	return pending, unlisted, err
+}
+
+// replaced names the summaries to which files give a new query.
+func replaced(files []pendingFile) (names []string) {
+	for _, file := range files {
+		if file.action.Do == "replace" {
+			names = append(names, file.action.Name)
+		}
+	}
+	return names
 }
 
 func compareFile(ctx context.Context, conn *database.Conn, file definitions.File, options ApplyOptions) (p pendingFile, err error) {
@@ -134,7 +160,7 @@ func compareFile(ctx context.Context, conn *database.Conn, file definitions.File
 	case query.Normal(stored.Query) != query.Normal(p.definition.Query), stored.Strategy != p.definition.Strategy,
 		stored.Every != file.Every, p.definition.Target != existing.Target:
 		p.action.Do = "replace"
-	case !slices.EqualFunc(p.applied, file.Extras, func(a, b definitions.Extra) bool { return a.SQL == b.SQL }):
+	case !slices.EqualFunc(p.applied, file.Extras, definitions.Extra.Same):
 		p.action.Do = "update"
 	}
 	return p, nil
@@ -142,6 +168,14 @@ func compareFile(ctx context.Context, conn *database.Conn, file definitions.File
 
 // rehearseFile checks a file's query, unless it reads a summary that an earlier file would have to change first.
 func (c *Client) rehearseFile(ctx context.Context, file *pendingFile, earlier []pendingFile) error {
+	if file.action.Do == "create" {
+		err := c.session(ctx, func(conn *database.Conn) error {
+			return c.withTarget(ctx, conn, file.definition.Target, func(s catalog.Sessions) error { return checkName(ctx, s.Target, file.name, 0) })
+		})
+		if err != nil {
+			return err
+		}
+	}
 	if file.action.Do == "update" || slices.ContainsFunc(earlier, func(other pendingFile) bool { return file.Reads(other.File) }) {
 		return nil
 	}
@@ -150,6 +184,35 @@ func (c *Client) rehearseFile(ctx context.Context, file *pendingFile, earlier []
 		file.action.Notes = plan.Notes
 	}
 	return err
+}
+
+// applyOvertaking applies a file even if that takes a column from one of the outgoing summaries, which are about to
+// be replaced or dropped. Such a one keeps its contents and is broken until then, or heals if the file fails.
+func (c *Client) applyOvertaking(ctx context.Context, file *pendingFile, outgoing []string) error {
+	return c.session(ctx, func(conn *database.Conn) error {
+		var apply func() error
+		apply = func() error {
+			failure := c.applyFile(ctx, file)
+			misfit, ok := errors.AsType[*rebuild.Misfit](failure)
+			if !ok || misfit.Summary == 0 || file.definition.Target != "" {
+				return failure
+			}
+			reader, err := catalog.Load(ctx, conn, misfit.Summary)
+			if err != nil || !slices.Contains(outgoing, reader.Name) {
+				return failure
+			}
+			outgoing = slices.DeleteFunc(outgoing, func(name string) bool { return name == reader.Name })
+			// The lock keeps run from making the view again.
+			return catalog.Sessions{Source: conn, Target: conn}.Locked(ctx, reader.UID, true, func() error {
+				release := fmt.Sprintf("SELECT summaryctl_private.note_renames(%d); DROP VIEW IF EXISTS %s", reader.Definition, catalog.Definition{ID: reader.Definition}.View())
+				if err := conn.Do(ctx, release); err != nil {
+					return err
+				}
+				return apply()
+			})
+		}
+		return apply()
+	})
 }
 
 func (c *Client) applyFile(ctx context.Context, file *pendingFile) error {
@@ -176,52 +239,4 @@ func (c *Client) applyFile(ctx context.Context, file *pendingFile) error {
 		}
 		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET applied = $2 WHERE summary = $1", summary.ID, applied)
 	})
-}
-
-// applyExtras takes back the indexes and grants that left the file and runs those that it has, inside the
-// caller's transaction. It returns them, each with what undoes it.
-func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([]definitions.Extra, error) {
-	if err := conn.Do(ctx, "SELECT set_config('search_path', $1, true)", strings.TrimSuffix(database.Quote(file.name.schema)+", "+userPath(conn), ", ")); err != nil {
-		return nil, err
-	}
-	for _, old := range file.applied {
-		if old.Undo == "" || slices.ContainsFunc(file.Extras, func(e definitions.Extra) bool { return e.SQL == old.SQL }) {
-			continue
-		}
-		// The role or the column that it names may be gone, and the grant with it.
-		if err := conn.Each(ctx, "SAVEPOINT undo", old.Undo); database.HasCode(err, "42704", "42703") {
-			err = conn.Do(ctx, "ROLLBACK TO undo")
-			if err != nil {
-				return nil, err
-			}
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	indexes := func() ([]string, error) {
-		return database.Values[string](ctx, conn, `SELECT pg_catalog.format('DROP INDEX IF EXISTS %I.%I', $1::text, c.relname) FROM pg_catalog.pg_index i
-			JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = pg_catalog.to_regclass($2)`, file.name.schema, file.name.String())
-	}
-	applied := slices.Clone(file.Extras)
-	for i, extra := range applied {
-		before, err := indexes()
-		if err != nil {
-			return nil, err
-		}
-		if at := slices.IndexFunc(file.applied, func(old definitions.Extra) bool { return old.SQL == extra.SQL }); at >= 0 && slices.Contains(before, file.applied[at].Undo) {
-			applied[i] = file.applied[at]
-			continue
-		}
-		if err := conn.Do(ctx, extra.SQL); err != nil {
-			return nil, fmt.Errorf("%s: %w", extra.SQL, err)
-		}
-		after, err := indexes()
-		if err != nil {
-			return nil, err
-		}
-		if made := slices.DeleteFunc(after, func(index string) bool { return slices.Contains(before, index) }); extra.Index && len(made) == 1 {
-			applied[i].Undo = made[0]
-		}
-	}
-	return applied, nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
@@ -70,6 +72,9 @@ func (c *Client) Drop(ctx context.Context, options DropOptions, names ...string)
 		}
 		for _, summary := range slices.Backward(summaries) {
 			if err := c.drop(ctx, conn, summary, options.Force); err != nil {
+				if cause := (*pgconn.PgError)(nil); errors.As(err, &cause) && cause.Code == "2BP01" {
+					cause.Hint = "Drop those first; --cascade drops only summaries."
+				}
 				return fmt.Errorf("drop %s: %w", summary.Name, err)
 			}
 			dropped = append(dropped, summary.Name)

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 
@@ -48,6 +49,7 @@ type app struct {
 	json           bool
 
 	started  bool // the command line was accepted
+	logsOnly bool // standard error is read by a program that expects JSON
 	settings config.Settings
 	log      *slog.Logger
 	client   *summaries.Client
@@ -85,10 +87,10 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case !a.started || errors.As(err, &usage):
 		a.say("summaryctl: %s\nRun '%s --help' for usage.", err, command.CommandPath())
 		return exitUsage
-	case ctx.Err() != nil:
-		a.say("summaryctl: interrupted (%s)", database.Explain(err))
+	case ctx.Err() != nil && !errors.Is(err, errInterrupted):
+		a.report(slog.LevelError, "interrupted ("+database.Explain(err)+")")
 	default:
-		a.say("summaryctl: %s", database.Explain(err))
+		a.report(slog.LevelError, database.Explain(err))
 	}
 	return exitFailure
 }
@@ -128,12 +130,13 @@ func (a *app) do(action func(ctx context.Context, args []string) error) func(*co
 		if a.settings, err = config.Load(cmd.Flags()); err != nil {
 			return err
 		}
-		for _, name := range a.settings.Unknown {
-			a.say("summaryctl: the variable %s is not a setting, and is ignored; check its spelling", name)
-		}
 		options := &slog.HandlerOptions{Level: a.settings.LogLevel}
 		if a.log = slog.New(slog.NewTextHandler(a.stderr, options)); a.settings.JSONLogs {
 			a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+		}
+		a.logsOnly = a.settings.JSONLogs && cmd.Name() == "run"
+		for _, name := range a.settings.Unknown {
+			a.report(slog.LevelWarn, "the variable "+name+" is not a setting, and is ignored; check its spelling")
 		}
 		a.client, err = summaries.Open(summaries.Config{DatabaseURL: a.settings.DatabaseURL, Targets: a.settings.Targets, Log: a.log, Progress: a.bar.show})
 		if err != nil {
@@ -158,10 +161,26 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, _ string) ([]stri
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
+// A message may quote an argument, and a URL may have been typed in the wrong place.
+var password = regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|(\bpassword=)[^\s&"]+`)
+
+func withoutPasswords(text string) string {
+	return password.ReplaceAllString(text, "${1}${3}xxxxx${2}")
+}
+
 // say writes a message to standard error.
 func (a *app) say(format string, args ...any) {
 	a.bar.clear()
-	_, _ = fmt.Fprintf(a.stderr, format+"\n", args...) // there is nowhere else to report to
+	_, _ = fmt.Fprintln(a.stderr, withoutPasswords(fmt.Sprintf(format, args...))) // there is nowhere else to report to
+}
+
+// report says what went wrong, as a line of the log where that is JSON.
+func (a *app) report(level slog.Level, message string) {
+	if a.logsOnly {
+		a.log.Log(context.Background(), level, withoutPasswords(message))
+	} else {
+		a.say("summaryctl: %s", message)
+	}
 }
 
 // print writes a line of the result.

@@ -20,9 +20,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Long:    "Return once the named summaries, or all, reflect everything committed before the call, and the clock at the call.",
 		Example: "  summaryctl wait\n  summaryctl wait dept_counts --timeout 5s",
 		RunE: a.do(func(ctx context.Context, names []string) error {
-			ctx, cancel := withTimeout(ctx, timeout)
-			defer cancel()
-			return a.client.Wait(ctx, names...)
+			return within(ctx, timeout, func(ctx context.Context) error { return a.client.Wait(ctx, names...) })
 		}),
 		ValidArgsFunction: a.completeNames,
 	}
@@ -30,11 +28,16 @@ func (a *app) waitCommand() *cobra.Command {
 	return cmd
 }
 
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout == 0 {
-		return context.WithCancel(ctx)
+// within runs work under a --timeout, of which zero means none.
+func within(ctx context.Context, timeout time.Duration, work func(context.Context) error) error {
+	if timeout < 0 {
+		return usagef("--timeout cannot be negative")
+	} else if timeout == 0 {
+		return work(ctx)
 	}
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+	defer cancel()
+	return work(ctx)
 }
 
 // namesCommand is a command that acts on named summaries, or on all when asked to.

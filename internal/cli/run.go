@@ -25,7 +25,7 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Keep the summaries current, until interrupted. It may start before any summary exists, and reconnects for
 ever. A second run stands by, and takes over when the first one is gone.`,
 		Example: `  summaryctl run
-  summaryctl run --listen 9187 --log-format json
+  summaryctl run --listen 9477 --log-format json
   summaryctl run --once
   summaryctl run --nats-url nats://localhost:4222 --only consumer --summary revenue`,
 		RunE: a.do(func(ctx context.Context, more []string) error {
@@ -41,9 +41,7 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 				debug.SetMemoryLimit(memoryLimit)
 			}
 			if once {
-				ctx, cancel := withTimeout(ctx, timeout)
-				defer cancel()
-				return a.client.RunOnce(ctx, options)
+				return within(ctx, timeout, func(ctx context.Context) error { return a.client.RunOnce(ctx, options) })
 			}
 			if a.settings.Listen != "" {
 				return a.runAndServe(ctx, options)

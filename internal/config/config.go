@@ -142,6 +142,9 @@ func (r *reader) readFile(path string) error {
 		if !slices.Contains(Keys, key) && !section {
 			return fmt.Errorf("%s: the setting %s is unknown; the settings are %s", path, key, strings.Join(Keys, ", "))
 		}
+		if _, list := r.Get(key).([]any); list && key != "targets" && key != "summary" {
+			return fmt.Errorf("%s: the setting %s is a list, and takes a single value", path, key)
+		}
 	}
 	return nil
 }
@@ -195,7 +198,7 @@ func (r *reader) address(key string) string {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		r.bad(key, "a port such as 9187, which means loopback, or a host and a port such as 0.0.0.0:9187")
+		r.bad(key, "a port such as 9477, which means loopback, or a host and a port such as 0.0.0.0:9477")
 	}
 	return address
 }

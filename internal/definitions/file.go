@@ -2,6 +2,7 @@
 package definitions
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -24,16 +25,24 @@ type File struct {
 	Every            time.Duration
 	Extras           []Extra
 
-	table string   // Name without its schema and quotes
-	reads []string // the same of each relation that the query names
+	relation
+	reads []relation // what the query names
 }
+
+// relation is a name without its quotes. Its schema is empty where the search path decides.
+type relation struct{ schema, table string }
 
 // Extra is an index, a grant or a comment that comes with a definition.
 type Extra struct {
 	SQL   string
 	Undo  string // what takes it back when it leaves the file
 	Index bool
+	// IndexName is empty if PostgreSQL is to choose one.
+	IndexName string `json:"-"`
 }
+
+// Same reports whether two statements mean the same.
+func (e Extra) Same(other Extra) bool { return e.SQL == other.SQL }
 
 var (
 	optionsLine = regexp.MustCompile(`(?mi)^\s*--\s*summaryctl:(.*)$`)
@@ -72,12 +81,15 @@ func Parse(text string, name []string) (File, error) {
 		default:
 			f.Query = blank(text[:s.Offset]) + s.Text
 		}
-		f.reads = query.Relations(s.Syntax)
+		f.reads = relationsRead(cmp.Or(view.GetQuery(), s.Syntax))
 	}
 	if f.Query == "" {
 		return f, errors.New("there is no SELECT or CREATE MATERIALIZED VIEW in it")
 	}
 	f.Name, f.table = quoted(name, "."), name[len(name)-1]
+	if len(name) > 1 {
+		f.schema = name[0]
+	}
 	for _, s := range others {
 		if err := f.addExtra(s); err != nil {
 			return f, statementError(text, s, err.Error())
@@ -164,8 +176,8 @@ func (f *File) addExtra(s query.Statement) error {
 	var undo *pg.Node
 	switch n := s.Syntax.Node.(type) {
 	case *pg.Node_IndexStmt:
-		about, extra.Index = n.IndexStmt.Relation.Relname, true
-		n.IndexStmt.Concurrent, n.IndexStmt.IfNotExists = false, n.IndexStmt.Idxname != ""
+		about, extra.Index, extra.IndexName = n.IndexStmt.Relation.Relname, true, n.IndexStmt.Idxname
+		n.IndexStmt.Concurrent, n.IndexStmt.IfNotExists = false, false
 	case *pg.Node_GrantStmt:
 		if grant := n.GrantStmt; len(grant.Objects) == 1 {
 			about = grant.Objects[0].GetRangeVar().GetRelname()
@@ -177,6 +189,7 @@ func (f *File) addExtra(s query.Statement) error {
 		}
 	case *pg.Node_CommentStmt:
 		about = f.commentSubject(n.CommentStmt)
+		undo = &pg.Node{Node: &pg.Node_CommentStmt{CommentStmt: &pg.CommentStmt{Objtype: n.CommentStmt.Objtype, Object: n.CommentStmt.Object}}}
 	case *pg.Node_RefreshMatViewStmt:
 		return nil
 	case *pg.Node_DropStmt:
@@ -209,9 +222,4 @@ func (f *File) commentSubject(comment *pg.CommentStmt) string {
 	default:
 		return ""
 	}
-}
-
-// Reads reports whether the file's query names the summary that another file defines.
-func (f File) Reads(other File) bool {
-	return other.table != f.table && slices.Contains(f.reads, other.table)
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -49,6 +48,9 @@ func ReadFolder(folder string) ([]File, error) {
 	var files []File
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(folder, entry.Name())
+		if strings.HasSuffix(strings.ToLower(name), ".sql.txt") {
+			return nil, fmt.Errorf("%s: an editor seems to have added .txt; rename it, or move it away", path)
+		}
 		if entry.IsDir() || strings.HasPrefix(name, ".") || !strings.EqualFold(filepath.Ext(name), ".sql") {
 			continue
 		}
@@ -66,23 +68,4 @@ func ReadFolder(folder string) ([]File, error) {
 		files = append(files, file)
 	}
 	return inDependencyOrder(files)
-}
-
-func inDependencyOrder(files []File) ([]File, error) {
-	var ordered []File
-	for len(files) > 0 {
-		ready := slices.IndexFunc(files, func(f File) bool {
-			return !slices.ContainsFunc(files, f.Reads)
-		})
-		if ready < 0 {
-			var paths []string
-			for _, f := range files {
-				paths = append(paths, f.Path)
-			}
-			return nil, fmt.Errorf("these definitions read each other in a cycle, or read one that does; break it: %s", strings.Join(paths, ", "))
-		}
-		ordered = append(ordered, files[ready])
-		files = slices.Delete(files, ready, ready+1)
-	}
-	return ordered, nil
 }

@@ -16,7 +16,24 @@ type attachments struct {
 	again []attachment
 }
 
-type attachment struct{ What, SQL string }
+type attachment struct {
+	What, SQL string
+	summary   int32
+}
+
+// Misfit says that something which hangs on a summary's table cannot be kept under its new columns.
+type Misfit struct {
+	What string
+	// Summary is set if it is another summary's query.
+	Summary int32
+	Err     error
+}
+
+func (e *Misfit) Error() string {
+	return fmt.Sprintf("%s does not fit the new query, so change or drop it first: %s", e.What, e.Err)
+}
+
+func (e *Misfit) Unwrap() error { return e.Err }
 
 // $1 is a relation, $2 the columns that go (NULL for the whole relation), $3 those that will be there after.
 const goingColumns = `going AS (SELECT attnum, attname FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
@@ -31,9 +48,12 @@ const dependentViews = `WITH RECURSIVE ` + goingColumns + `, reader(id, depth) A
 )
 SELECT c.oid, c.oid::regclass::text, kind, format('CREATE %s %s %s AS %s %s', kind, c.oid::regclass,
   (SELECT 'WITH (' || string_agg(o, ', ') || ')' FROM unnest(c.reloptions) o), rtrim(summaryctl_private.view_text(c.oid), ';'),
-  CASE WHEN NOT c.relispopulated THEN 'WITH NO DATA' END), c.relowner::regrole::text
-FROM reader JOIN pg_class c ON c.oid = reader.id, LATERAL (SELECT CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END) k(kind)
-GROUP BY c.oid, c.reloptions, c.relowner, c.relispopulated, kind ORDER BY max(depth), c.oid`
+  CASE WHEN NOT c.relispopulated THEN 'WITH NO DATA' END), c.relowner::regrole::text,
+  COALESCE('the summary ' || n.name, 'the view ' || c.oid::regclass), COALESCE(n.id, 0)
+FROM reader JOIN pg_class c ON c.oid = reader.id
+LEFT JOIN summaryctl_private.definitions f ON summaryctl_private.view_of(f.id) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary,
+LATERAL (SELECT CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END) k(kind)
+GROUP BY c.oid, c.reloptions, c.relowner, c.relispopulated, kind, n.id, n.name ORDER BY max(depth), c.oid`
 
 const ownAttachments = `WITH ` + goingColumns + `, hanging AS (
   SELECT classid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = $1 GROUP BY 1, 2
@@ -71,13 +91,18 @@ func saveAttachments(ctx context.Context, conn *database.Conn, relation uint32, 
 	for _, column := range after {
 		staying = append(staying, column.Name)
 	}
-	// Names are printed, and later read, in full.
-	if err := conn.Do(ctx, "SET LOCAL search_path = pg_catalog, pg_temp"); err != nil {
+	// Names are printed in full. The summary's own path comes back afterwards, since its functions may need it.
+	path, err := database.Value[string](ctx, conn, "SHOW search_path")
+	if err == nil {
+		err = conn.Do(ctx, "SET LOCAL search_path = pg_catalog, pg_temp")
+	}
+	if err != nil {
 		return kept, err
 	}
 	views, err := database.Structs[struct {
-		OID                       uint32
-		Name, Kind, Create, Owner string
+		OID                             uint32
+		Name, Kind, Create, Owner, What string
+		Summary                         int32
 	}](ctx, conn, dependentViews, relation, columns, staying)
 	if err != nil {
 		return kept, err
@@ -94,19 +119,23 @@ func saveAttachments(ctx context.Context, conn *database.Conn, relation uint32, 
 		if err != nil {
 			return kept, err
 		}
-		what := "the view " + view.Name
 		kept.drop = slices.Insert(kept.drop, 0, "DROP "+view.Kind+" "+view.Name)
-		kept.again = append(append(kept.again, attachment{what, view.Create},
-			attachment{what, fmt.Sprintf("SELECT summaryctl_private.make_private(%s::regclass)", database.Literal(view.Name))},
-			attachment{what, fmt.Sprintf("ALTER %s %s OWNER TO %s", view.Kind, view.Name, view.Owner)}), own...)
+		for _, statement := range []string{
+			view.Create,
+			fmt.Sprintf("SELECT summaryctl_private.make_private(%s::regclass)", database.Literal(view.Name)),
+			fmt.Sprintf("ALTER %s %s OWNER TO %s", view.Kind, view.Name, view.Owner),
+		} {
+			kept.again = append(kept.again, attachment{view.What, statement, view.Summary})
+		}
+		kept.again = append(kept.again, own...)
 	}
-	return kept, nil
+	return kept, conn.Do(ctx, "SELECT set_config('search_path', $1, true)", path)
 }
 
 func (a attachments) restore(ctx context.Context, conn *database.Conn) error {
 	for _, item := range a.again {
 		if err := conn.Do(ctx, item.SQL); err != nil {
-			return fmt.Errorf("%s does not fit the new query, so change or drop it first: %w", item.What, err)
+			return &Misfit{item.What, item.summary, err}
 		}
 	}
 	return nil

@@ -24,7 +24,7 @@ type summaryTable struct {
 }
 
 func (t *summaryTable) write(ctx context.Context) error {
-	names, err := database.Values[string](ctx, t.Target, "SELECT oid::regclass::text FROM pg_class WHERE oid = $1 AND relkind = 'r'", t.relation)
+	names, err := database.Values[string](ctx, t.Target, "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1 AND relkind = 'r'", t.relation)
 	if err != nil {
 		return err
 	}
