@@ -38,6 +38,7 @@ packages_for() {
     cc:*) echo gcc ;;
     postgresql:dnf) echo postgresql-server postgresql-contrib ;;
     postgresql:apk) echo postgresql postgresql-contrib ;;
+    dpkg-deb:*) echo dpkg ;;
     shellcheck:dnf) echo ShellCheck ;;
     *) echo "$1" ;;
   esac
