@@ -220,3 +220,9 @@ func Partition(exprs []*Expr, test func(*Expr) bool) (pass, rest []*Expr) {
 	}
 	return pass, rest
 }
+
+// IndexOf returns the place of the first expression that prints as e does, or -1.
+func IndexOf(exprs []*Expr, e *Expr) int {
+	text := e.String()
+	return slices.IndexFunc(exprs, func(other *Expr) bool { return other.String() == text })
+}

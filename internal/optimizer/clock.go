@@ -77,12 +77,16 @@ func (o *optimizer) clockValues(n algebra.Node) algebra.Node {
 			if !o.onlyClock(e) || e == whole && (isRows || isOpaque || isKeyed) {
 				return nil
 			}
+			value := algebra.Substitution{o.Now: clock.Out.Expr()}.One(e)
+			if at := algebra.IndexOf(values.Exprs, value); at >= 0 {
+				return values.Out[at].Expr()
+			}
 			col := o.ColsFor(e)[0]
 			if col.Type.Pseudo {
 				return nil
 			}
 			values.Out = append(values.Out, col)
-			values.Exprs = append(values.Exprs, algebra.Substitution{o.Now: clock.Out.Expr()}.One(e))
+			values.Exprs = append(values.Exprs, value)
 			return col.Expr()
 		})
 	}
@@ -101,7 +105,7 @@ func (o *optimizer) extractTests(n algebra.Node, in *algebra.Node) {
 			return e
 		}
 		if value, edge := o.comparison(e, cols); value != nil && !(guarded && algebra.CanFail(value)) {
-			at := slices.IndexFunc(values, func(v *algebra.Expr) bool { return v.String() == value.String() })
+			at := algebra.IndexOf(values, value)
 			if at < 0 {
 				at, values, valueCols = len(values), append(values, value), append(valueCols, o.ColsFor(value)...)
 			}
@@ -112,6 +116,10 @@ func (o *optimizer) extractTests(n algebra.Node, in *algebra.Node) {
 					}
 					return nil
 				})
+				// An ordered DISTINCT aggregate needs its two copies of an expression to stay alike.
+				if same := slices.IndexFunc(timed.Tests, func(t algebra.Test) bool { return t.Cond.String() == cond.String() }); same >= 0 {
+					return timed.Tests[same].Out.Expr()
+				}
 				out := o.NewCol(e.Label(), algebra.Bool)
 				timed.Tests = append(timed.Tests, algebra.Test{Out: out, Value: col, Cond: cond, Edge: edge})
 				return out.Expr()

@@ -42,7 +42,7 @@ var funcLabels = map[algebra.Func]string{
 
 func (a *accumulators) add(f algebra.Func, arg *algebra.Expr, t algebra.Type) *algebra.Expr {
 	args := a.exprs[len(a.node.Keys):]
-	at := indexOf(args, arg)
+	at := algebra.IndexOf(args, arg)
 	if at < 0 {
 		at, a.cols, a.exprs = len(args), append(a.cols, a.b.NewCol(arg.Label(), t)), append(a.exprs, arg)
 		a.cols[at].Distinct = algebra.Uses(arg)[0].Distinct

@@ -46,6 +46,9 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	if call.AggWithinGroup && len(algebra.Uses(b.exprs(call.Args, s)...)) > 0 {
 		giveUp("an ordered-set aggregate whose direct argument is not a constant")
 	}
+	if call.AggDistinct && len(call.AggOrder) > 0 && readsTables(call) {
+		giveUp("an ordered DISTINCT aggregate of a subquery")
+	}
 	if len(call.AggOrder) == 0 && !call.AggDistinct && !call.AggStar && len(s.from.order) > 0 {
 		// PostgreSQL feeds the aggregate in the order of the subquery under it, and people rely on that.
 		s = &scope{outer: s}
@@ -130,7 +133,7 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 	flat := slices.Concat(inputs...)
 	var distinct []*algebra.Expr
 	for _, e := range flat {
-		if indexOf(distinct, e) < 0 {
+		if algebra.IndexOf(distinct, e) < 0 {
 			distinct = append(distinct, e)
 		}
 	}
@@ -147,7 +150,7 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 	for i, e := range g.calls {
 		var values algebra.Cols
 		for _, input := range inputs[i] {
-			values = values.Plus(cols[indexOf(distinct, input)])
+			values = values.Plus(cols[algebra.IndexOf(distinct, input)])
 		}
 		call := e.Detail.(aggregateCall)
 		branch := branches[0]

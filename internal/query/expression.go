@@ -64,7 +64,7 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 	}
 	e := b.shallow(n, s)
 	classify(e, n)
-	if n.GetAIndirection() != nil && e.Args[0].Op == opSet {
+	if n.GetAIndirection() != nil && len(e.Args) > 0 && e.Args[0].Op == opSet {
 		e.Op = opSet // a field of the function's record, which no column could hold whole
 	}
 	return e
@@ -184,7 +184,7 @@ func lift(exprs []*algebra.Expr, op string, compute func(parts []*algebra.Expr) 
 		if e.Op != op {
 			return nil
 		}
-		return cols[indexOf(parts, e)].Expr()
+		return cols[algebra.IndexOf(parts, e)].Expr()
 	})
 }
 
@@ -194,17 +194,12 @@ func collect(exprs []*algebra.Expr, op string) []*algebra.Expr {
 		if e.Op != op {
 			return nil
 		}
-		if indexOf(parts, e) < 0 {
+		if algebra.IndexOf(parts, e) < 0 {
 			parts = append(parts, e)
 		}
 		return e
 	})
 	return parts
-}
-
-func indexOf(exprs []*algebra.Expr, e *algebra.Expr) int {
-	text := e.String()
-	return slices.IndexFunc(exprs, func(other *algebra.Expr) bool { return other.String() == text })
 }
 
 // compute adds a new column to n for each expression.

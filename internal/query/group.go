@@ -38,11 +38,11 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 	exprs = algebra.RewriteAll(exprs, func(e *algebra.Expr) *algebra.Expr {
 		switch {
 		case e.Op == opAggregate:
-			return results[indexOf(calls, e)].Expr()
+			return results[algebra.IndexOf(calls, e)].Expr()
 		case e.Op == opGrouping:
-			return masks[indexOf(groupings, e)].Expr()
-		case indexOf(keyExprs, e) >= 0:
-			return keys[indexOf(keyExprs, e)].Expr()
+			return masks[algebra.IndexOf(groupings, e)].Expr()
+		case algebra.IndexOf(keyExprs, e) >= 0:
+			return keys[algebra.IndexOf(keyExprs, e)].Expr()
 		case e.Col == nil || !local.Has(e.Col):
 			return nil
 		case !dependent.Has(e.Col):
@@ -59,7 +59,7 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 		for _, grouping := range groupings {
 			var places []int
 			for _, arg := range grouping.Args {
-				places = append(places, indexOf(keyExprs, arg))
+				places = append(places, algebra.IndexOf(keyExprs, arg))
 			}
 			maskArgs = append(maskArgs, places)
 		}
@@ -89,10 +89,10 @@ func (b *binder) groupingSets(query *pg.SelectStmt, s *scope) (keys []*algebra.E
 		set := n.GetGroupingSet()
 		if set == nil {
 			e := b.expr(n, s)
-			if indexOf(keys, e) < 0 {
+			if algebra.IndexOf(keys, e) < 0 {
 				keys = append(keys, e)
 			}
-			return [][]int{{indexOf(keys, e)}}
+			return [][]int{{algebra.IndexOf(keys, e)}}
 		}
 		var all [][]int
 		switch set.Kind {

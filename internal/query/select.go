@@ -58,10 +58,10 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 			return slices.Index(labels, path[0])
 		}
 		e := b.expr(n, s)
-		if indexOf(exprs, e) < 0 {
+		if algebra.IndexOf(exprs, e) < 0 {
 			exprs = append(exprs, e)
 		}
-		return indexOf(exprs, e)
+		return algebra.IndexOf(exprs, e)
 	}
 	var sortPlaces, distinctPlaces []int
 	for _, item := range query.SortClause {
