@@ -84,7 +84,7 @@ func (a *app) runAndServe(ctx context.Context, options summaries.RunOptions) err
 func addNATSFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.String("nats-url", "", "outside NATS servers, separated by commas (default: an embedded one)")
-	flags.String("nats-stream", "", "the stream's name (default: summaryctl if that exists, else one for this database)")
+	flags.String("nats-stream", "", "the stream's name (default: one for this database, unless only summaryctl exists)")
 	flags.String("nats-credentials", "", "a NATS credentials file")
 	flags.String("nats-ca-file", "", "the certificate of the authority that signed the servers'")
 	flags.String("nats-cert-file", "", "a client certificate")

@@ -2,7 +2,9 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -34,7 +36,9 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 		default:
 		}
 	}
+	var silent silences
 	running, err := consumer.Consume(func(raw jetstream.Msg) {
+		silent.broken()
 		message, err := Decode(raw.Headers().Get, raw.Data())
 		if err != nil {
 			// Skipping it leaves a gap like any lost message, and the outbox fills it.
@@ -49,8 +53,12 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 		case messages <- message:
 		case <-closed:
 		}
-	}, jetstream.PullMaxBytes(4*(partBytes+headroom)), jetstream.PullExpiry(30*time.Second), jetstream.PullHeartbeat(ch.conn.heartbeat()),
-		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { fail(err) }))
+	}, jetstream.PullMaxBytes(4*(partBytes+headroom)), jetstream.PullExpiry(30*time.Second), jetstream.PullHeartbeat(heartbeat),
+		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+			if !silent.passing(err) {
+				fail(err)
+			}
+		}))
 	if err != nil {
 		return nil, fmt.Errorf("consume from JetStream: %w", err)
 	}
@@ -63,10 +71,20 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 	}}, nil
 }
 
-// heartbeat is how soon the loss of a consumer's server is noticed. An embedded one cannot be lost.
-func (c *Conn) heartbeat() time.Duration {
-	if c.Embedded() {
-		return 15 * time.Second
+// heartbeat is how often an idle consumer's server shows that it is there. Two without one are a silence.
+const heartbeat = time.Second
+
+// silences tells a consumer that is lost from one that only stalled. The library now and then skips a pull
+// under load, and sends it after a silence; starting afresh then would fetch a large batch again.
+type silences struct{ last atomic.Pointer[time.Time] }
+
+func (s *silences) broken() { s.last.Store(nil) }
+
+// passing reports whether err is a silence that does not follow straight on another.
+func (s *silences) passing(err error) bool {
+	if !errors.Is(err, jetstream.ErrNoHeartbeat) {
+		return false
 	}
-	return 2 * time.Second
+	before := s.last.Swap(new(time.Now()))
+	return before == nil || time.Since(*before) > 4*heartbeat
 }
