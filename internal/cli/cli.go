@@ -13,12 +13,15 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime/debug"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/summaryctl/summaryctl/internal/config"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 
@@ -90,9 +93,24 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case ctx.Err() != nil && !errors.Is(err, errInterrupted):
 		a.report(slog.LevelError, "interrupted ("+database.Explain(err)+")")
 	default:
-		a.report(slog.LevelError, database.Explain(err))
+		a.report(slog.LevelError, database.Explain(err)+lookalikeHint(err))
 	}
 	return exitFailure
+}
+
+// lookalikeHint points out what a query that was pasted from a document holds, and the eye cannot tell apart.
+func lookalikeHint(err error) string {
+	mistake, ok := errors.AsType[*query.TextError](err)
+	if !ok {
+		return ""
+	}
+	at := strings.IndexAny(mistake.Text, "\u00a0\u202f\u200b\ufeff‘’“”")
+	if at < 0 {
+		return ""
+	}
+	found, _ := utf8.DecodeRuneInString(mistake.Text[at:])
+	return fmt.Sprintf("\nHINT: Line %d has %U, which SQL does not read as a space or a quote; outside a string, type a plain one.",
+		strings.Count(mistake.Text[:at], "\n")+1, found)
 }
 
 func (a *app) root() *cobra.Command {

@@ -48,6 +48,10 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 	u.exits(0, "create", "wide", "--file", u.write("wide.sql", save(`SELECT 'é' AS "Größe"`, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM))))
 	u.db.AssertEqual("wide", `SELECT 'é' AS "Größe"`)
+	u.write("mac/café.sql", strings.ReplaceAll(definition, "\n", "\r"))
+	mentions(t, u.exits(0, "apply", "mac", "--dry-run"), "nothing to do")
+	mentions(t, u.exits(1, "create", "x", "--query", "SELECT 1\nFROM\u00a0emp e"), "Line 2 has U+00A0")
+	mentions(t, u.exits(2, "status", "--config", u.write("pasted.yaml", "listen\u00a0: 1")), `listen\u00a0 is unknown`)
 	u.write("ansi/café.sql", save(definition, charmap.Windows1252))
 	mentions(t, u.exits(1, "apply", "ansi"), "café.sql: line 2", "save it as UTF-8")
 }

@@ -5,9 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	neturl "net/url"
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,8 +124,22 @@ func TestStatusPageInABrowser(t *testing.T) {
 	mentions(t, u.exits(0, "status"), rowData)
 	omits(t, request(t, "GET", url+"/metrics"), rowData)
 
-	dom, console := browse(t, url)
-	mentions(t, dom, "2 live", "1 failing", "invalid_text_representation", "Group by emp.deptno", `<h2>public."&lt;b&gt;staff&lt;/b&gt;"</h2>`, `role="alert" hidden`)
+	// A summary is paused once the page has loaded, so only its script can show that.
+	server, err := neturl.Parse(url)
+	must(t, err)
+	var loads atomic.Int32
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/" && loads.Add(1) == 2 {
+			if result, err := u.Call(r.Context(), "", "pause", "counts"); err != nil || result.Code != 0 {
+				t.Errorf("pause: %v %s", err, result.Stderr)
+			}
+		}
+		httputil.NewSingleHostReverseProxy(server).ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+
+	dom, console := browse(t, proxy.URL)
+	mentions(t, dom, "1 live", "1 paused", "1 failing", "invalid_text_representation", "Group by emp.deptno", `<h2>public."&lt;b&gt;staff&lt;/b&gt;"</h2>`, `role="alert" hidden`)
 	omits(t, dom, rowData, "http:", "https:")
 	for part, want := range map[string]int{`class="node `: 4, `class="edge"`: 3, "<polyline": 3, `class="plan"`: 3} {
 		if got := strings.Count(dom, part); got != want {

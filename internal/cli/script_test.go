@@ -27,7 +27,7 @@ func TestScripts(t *testing.T) {
 			reader := db.Name + "_reader"
 			db.Exec(schema)
 			db.AdminExec("CREATE ROLE " + reader + " LOGIN")
-			env.Values["db"] = db
+			env.Values["db"], env.Values["t"] = db, env.T()
 			env.Setenv("PATH", strings.Join([]string{bin, filepath.Dir(db.Cluster.Program("psql")), env.Getenv("PATH")}, ":"))
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("DATABASE_URL", db.URL)
@@ -42,8 +42,11 @@ func TestScripts(t *testing.T) {
 			"summaryctl": func(ts *testscript.TestScript, neg bool, args []string) {
 				exits(ts, neg, append([]string{"0"}, args...))
 			},
-			"exits":     exits,
-			"sql":       runSQL,
+			"exits": exits,
+			"sql":   runSQL,
+			"await": func(ts *testscript.TestScript, _ bool, args []string) {
+				testenv.Eventually(ts.Value("t").(testing.TB), args[0], func() bool { return database(ts).Value(args[0]) == "t" })
+			},
 			"is":        is,
 			"equal":     func(ts *testscript.TestScript, _ bool, args []string) { database(ts).AssertEqual(args[0], args[1]) },
 			"untouched": func(ts *testscript.TestScript, _ bool, _ []string) { is(ts, false, []string{"0", leftBehind}) },

@@ -140,7 +140,8 @@ func (r *reader) readFile(path string) error {
 	for _, key := range slices.Sorted(slices.Values(r.AllKeys())) {
 		section := r.Get(key) == nil && slices.ContainsFunc(Keys, func(known string) bool { return strings.HasPrefix(known, key+".") })
 		if !slices.Contains(Keys, key) && !section {
-			return fmt.Errorf("%s: the setting %s is unknown; the settings are %s", path, key, strings.Join(Keys, ", "))
+			// Escaped, a character that only looks like the right one shows.
+			return fmt.Errorf("%s: the setting %s is unknown; the settings are %s", path, strings.Trim(strconv.QuoteToASCII(key), `"`), strings.Join(Keys, ", "))
 		}
 		if _, list := r.Get(key).([]any); list && key != "targets" && key != "summary" {
 			return fmt.Errorf("%s: the setting %s is a list, and takes a single value", path, key)

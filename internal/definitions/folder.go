@@ -22,7 +22,11 @@ func ReadText(r io.Reader) (string, error) {
 	if len(data) == 4*query.MaxBytes {
 		return "", fmt.Errorf("it is longer than the limit of %d bytes; move long lists into a table", query.MaxBytes)
 	}
-	return query.Decode(data)
+	text, err := query.Decode(data)
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n") // as old Macs ended lines
+	}
+	return text, err
 }
 
 // ReadFile is ReadText for a path.
