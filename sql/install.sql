@@ -18,6 +18,9 @@ BEGIN
       RAISE EXCEPTION 'this database has catalog version %, newer than this script''s 1', installed
         USING HINT = 'Use the newer summaryctl that installed it.';
     END IF;
+    -- These change nothing. They lock the outer views first, as a reader does, so that the two cannot deadlock.
+    ALTER VIEW summaryctl.status RESET (security_barrier);
+    ALTER VIEW summaryctl.exceptions RESET (security_barrier);
     RETURN;
   END IF;
 
@@ -186,11 +189,12 @@ BEGIN
   RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
 END $$;
 
--- Indexes a summary none of whose columns has a hash function.
+-- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
 CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
+SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
 BEGIN
-  RETURN hashtextextended(md5(record_send(value)), 0);
+  RETURN hashtextextended(value::text COLLATE "C", 0);
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
@@ -420,6 +424,9 @@ DECLARE
   images text;
   part text := CASE WHEN s.by_row THEN 'TG_RELID' ELSE 'NULL' END;
   present text;
+  old_row text;
+  new_row text;
+  select_at integer;
   body text := 'BEGIN RETURN NULL; END';
 BEGIN
   SELECT COALESCE(array_agg(l.attnum ORDER BY l.slot), '{}'), COALESCE(array_agg(l.slot ORDER BY l.slot), '{}'),
@@ -429,6 +436,10 @@ BEGIN
   present := format('summaryctl_private.shape(%L::regclass, %L)', s.relid, attnums);
   SELECT format('ROW(%s), ROW(%s)', string_agg('OLD.' || name, ', '), string_agg('NEW.' || name, ', ')) INTO images
   FROM unnest(shape) col, quote_ident(substr(col, strpos(col, ':') + 1)) name;
+  -- Both images of an update go in one INSERT, since starting a statement is most of its cost.
+  old_row := summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'u', 'OLD', part);
+  new_row := summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'U', 'NEW', part);
+  select_at := strpos(old_row, ' SELECT ');
   IF NOT (SELECT suspended FROM summaryctl_private.meta) THEN
     body := format($body$
 DECLARE
@@ -439,8 +450,7 @@ BEGIN
   ELSIF %2$s = %3$L::text[] AND %4$s THEN
     IF TG_OP = 'UPDATE' THEN
       IF record_image_ne(%5$s) THEN
-        %6$s;
-        %7$s;
+        %6$s VALUES (%7$s);
       END IF;
     ELSIF TG_LEVEL = 'ROW' AND TG_OP = 'INSERT' THEN
       %8$s;
@@ -472,8 +482,7 @@ BEGIN
   END IF;
   RETURN NULL;
 END$body$, s.id, present, shape, CASE WHEN s.by_row THEN 'true' ELSE 'TG_RELID = ' || s.relid || '::oid' END, images,
-      summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'u', 'OLD', part),
-      summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'U', 'NEW', part),
+      left(old_row, select_at - 1), substr(old_row, select_at + 8) || '), (' || substr(new_row, select_at + 8),
       summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'I', 'NEW', part),
       summaryctl_private.enqueue_sql(s.id, shape, slots, types, 'D', 'OLD', part),
       summaryctl_private.enqueue_statement_sql(s, shape, slots, types, 'I'),

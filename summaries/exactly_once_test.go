@@ -221,3 +221,17 @@ func TestEveryReadOfAJoinShowsTheSameTotal(t *testing.T) {
 	}
 	f.checkWithoutRebuilds()
 }
+
+func TestLargeStatementsKeepEveryType(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE pair AS (a text, m mood); CREATE DOMAIN small AS int NOT NULL CHECK (VALUE > 0);
+		CREATE DOMAIN wrapped AS pair; CREATE TABLE t (enqueued small, m mood, p pair, w wrapped, j json, x xml, dot point, r int4range, c char(3), b bit(2), v varchar(5), n name)`)
+	f.create("copy", "TABLE t")
+	f.run()
+	f.Exec(`INSERT INTO t SELECT g, 'sad', CASE WHEN g % 2 = 0 THEN (NULL, 'glad')::pair END, (g, NULL)::pair, '{"a": 1}', '<a/>', point(g, 0.5), int4range(0, g), 'a', '10', g, 'n'
+		FROM generate_series(1, 250) g`)
+	f.check()
+	f.Exec("UPDATE t SET j = '{\"a\":1}' WHERE enqueued < 9; DELETE FROM t WHERE enqueued > 20")
+	f.checkWithoutRebuilds()
+	f.expect("SELECT count(*) > 0 FROM summaryctl_private.slots HAVING bool_and(packable)", "t")
+}

@@ -27,9 +27,9 @@ func (c *compiler) output(result flow, out algebra.Cols) {
 		o.Columns, o.Types = append(o.Columns, fmt.Sprintf("o%d", i+1)), append(o.Types, col.Type)
 	}
 	// A unique key leaves the index alone when other columns change, which keeps updates HOT.
-	indexed := hashable(result.key)
-	if len(indexed) == 0 || len(indexed) < len(result.key) {
-		indexed = hashable(out)
+	indexed := result.key
+	if len(indexed) == 0 || len(hashable(indexed)) < len(indexed) {
+		indexed = out
 	}
 	for i, col := range out {
 		if indexed.Has(col) {
@@ -53,13 +53,17 @@ func (o Output) cols() algebra.Cols {
 
 // IndexKey returns the indexed expression, given each column's SQL.
 func (o Output) IndexKey(columns []string) string {
-	var values []string
+	var values, spelled []string
 	var types []algebra.Type
 	for _, i := range o.Indexed {
-		values, types = append(values, columns[i]), append(types, o.Types[i])
+		if o.Types[i].Hashable {
+			values, types = append(values, columns[i]), append(types, o.Types[i])
+		} else {
+			spelled = append(spelled, columns[i])
+		}
 	}
-	if len(values) == 0 && len(columns) > 0 {
-		return "summaryctl_private.spelling_hash(ROW(" + list(columns) + "))"
+	if len(spelled) > 0 {
+		values, types = append(values, "summaryctl_private.spelling_hash(ROW("+list(spelled)+"))"), append(types, algebra.Bigint)
 	}
 	return hash(values, types)
 }
@@ -79,13 +83,10 @@ func (o Output) Write(changes string, inPlace bool) string {
 	cols := o.cols()
 	pairing, assignments := "l.place = a.place", each(cols, func(col *algebra.Col) string { return col.Name + " = p." + col.Name })
 	update := fmt.Sprintf("UPDATE %s s SET %s FROM paired p WHERE s.tid = p.tid AND p.comes", o.View, list(assignments))
-	if !inPlace || len(cols) == 0 {
+	if !inPlace {
 		pairing, update = "l.place = -a.place", "SELECT"
 	}
-	target := o.View
-	if len(cols) > 0 {
-		target += " (" + list(o.Columns) + ")"
-	}
+	target := o.View + " (" + list(o.Columns) + ")"
 	return fmt.Sprintf(`WITH changes AS MATERIALIZED (SELECT *, %[2]s AS h FROM (%[3]s) i),
 leaving AS MATERIALIZED (SELECT m.tid, d.h, row_number() OVER (PARTITION BY d.h) AS place FROM changes d,
 LATERAL (SELECT s.tid FROM %[1]s s WHERE %[4]s = d.h AND %[5]s LIMIT GREATEST(-d.w, 0)) m WHERE d.w < 0),

@@ -60,7 +60,16 @@ func selectFrom(cols algebra.Cols, table string) string {
 
 // image is the exact spelling of some values, which tells 2.5 from 2.50 and works for json.
 func image(alias string, cols algebra.Cols) string {
-	return "record_send(ROW(" + list(of(alias, cols)) + "))"
+	return "record_send(" + record(alias, cols) + ")"
+}
+
+// record casts each value to its base type, because a record also says the type and a domain would differ.
+func record(alias string, cols algebra.Cols) string {
+	values := of(alias, cols)
+	for i, col := range cols {
+		values[i] += "::" + col.Type.Name
+	}
+	return "ROW(" + list(values) + ")"
 }
 
 func conjunction(conds []string) string {
@@ -88,7 +97,7 @@ func identical(a, b string, cols algebra.Cols) string {
 // sameGroup says that GROUP BY would put two rows together.
 func sameGroup(a, b string, cols algebra.Cols) string {
 	return matching(a, b, cols, func(loose algebra.Cols) string {
-		return fmt.Sprintf("record_eq(ROW(%s), ROW(%s))", list(of(a, loose)), list(of(b, loose)))
+		return "record_eq(" + record(a, loose) + ", " + record(b, loose) + ")"
 	})
 }
 

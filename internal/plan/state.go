@@ -85,11 +85,15 @@ func (s rowState) rowHash() string {
 
 // find is a condition that finds, as s, the stored copy of the row d, which has h and r.
 func (s rowState) find() string {
-	probe := "s.r = d.r"
+	return fmt.Sprintf("s.h = d.h AND s.%s = d.%[1]s AND %s", s.locator(), identical("s", "d", s.cols))
+}
+
+// locator is the indexed column that tells apart the rows of one key.
+func (s rowState) locator() string {
 	if s.sole {
-		probe = fmt.Sprintf("s.%s = d.%[1]s", s.orders[0][0].Col.Name)
+		return s.orders[0][0].Col.Name
 	}
-	return fmt.Sprintf("s.h = d.h AND %s AND %s", probe, identical("s", "d", s.cols))
+	return "r"
 }
 
 // hashed adds h and r to changes.
@@ -100,10 +104,10 @@ func (s rowState) hashed(changes string) string {
 // merge applies changes that are netted and have h and r. Taking them in index order spares page reads.
 func (c *compiler) merge(s rowState, causes []int, changes string) {
 	c.step(causes, `MERGE INTO %[1]s s USING (
-SELECT d.*, %[5]s AS big, (SELECT s.ctid FROM %[1]s s WHERE %[2]s LIMIT 1) AS tid FROM (%[3]s ORDER BY h) d OFFSET 0) d ON s.ctid = d.tid
+SELECT d.*, %[5]s AS big, (SELECT s.ctid FROM %[1]s s WHERE %[2]s LIMIT 1) AS tid FROM (%[3]s ORDER BY h, %[6]s) d OFFSET 0) d ON s.ctid = d.tid
 WHEN MATCHED AND s.w + d.w = 0 THEN DELETE
 WHEN MATCHED THEN UPDATE SET w = s.w + d.w
-WHEN NOT MATCHED THEN INSERT VALUES (%[4]s)`, s.table, s.find(), changes, list(of("d", s.cols), "d.w, d.h, d.r, d.big"), s.big())
+WHEN NOT MATCHED THEN INSERT VALUES (%[4]s)`, s.table, s.find(), changes, list(of("d", s.cols), "d.w, d.h, d.r, d.big"), s.big(), s.locator())
 }
 
 // stageChanges nets a flow's changes into a work table, with the h and r that they have in s.

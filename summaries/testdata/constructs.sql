@@ -20,6 +20,8 @@ delta SELECT a.id AS a, b.id AS b FROM shop a JOIN shop b USING (mail)
 delta SELECT a.id AS a, b.id AS b FROM shop a JOIN shop b ON a.mail IS NOT DISTINCT FROM b.mail OR a.code = b.code
 delta SELECT id FROM shop WHERE mail IN (SELECT mail FROM shop WHERE id < 3)
 delta SELECT code, count(*), max(name) FROM shop GROUP BY code
+delta SELECT (qty * 1.5)::amount AS a, max(rate::amount) AS b, count(*) FROM sale GROUP BY 1
+keyed SELECT s.id, s.a, rank() OVER (PARTITION BY s.a ORDER BY s.id) FROM (SELECT id, (qty * 1.5)::amount AS a FROM sale) s JOIN shop h ON h.id::amount < s.a
 delta SELECT flags, count(*) FROM sale GROUP BY flags
 delta SELECT fee, count(*) FROM sale GROUP BY fee
 delta SELECT h.id, h.prefs, h.home, count(s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id

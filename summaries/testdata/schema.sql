@@ -2,6 +2,7 @@ CREATE EXTENSION citext;
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');
 CREATE TYPE place AS (city text, zip int);
 CREATE DOMAIN cents AS numeric(10,2) CHECK (VALUE >= 0);
+CREATE DOMAIN amount AS numeric;
 CREATE TABLE shop (id int PRIMARY KEY, name varchar(20) NOT NULL, mail citext, code char(4), mood mood, home place, prefs json, open daterange);
 CREATE TABLE sale (id bigint PRIMARY KEY, shop_id int, qty smallint, price cents, rate numeric, ratio float8, fee money, took interval,
   at timestamptz, day date, note text, tags text[], doc jsonb, flags bit(3), addr inet);
