@@ -72,8 +72,12 @@ func (w *worker) catchUp(ctx context.Context, s catalog.Sessions) error {
 		return err
 	}
 	batch, err := apply.Read(ctx, s.Source, summary, position)
+	if err != nil {
+		s.Source.Rollback()
+		return err
+	}
 	defer batch.Close()
-	if err == nil && s.Remote() {
+	if s.Remote() {
 		batch.ID = uuid.NewString()
 		_, err = catalog.RecordBatch(ctx, s.Source, batch.ID, batch.To)
 	}

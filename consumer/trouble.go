@@ -65,7 +65,9 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 	} else if t.tries >= w.Tries || w.summary.State == catalog.Failing {
 		state = catalog.Failing
 	}
-	if state != w.summary.State || t.tries == 1 {
+	if state == catalog.Live && t.tries == 1 {
+		w.log.Warn("the summary's query failed, and will be tried again", "error", forLog(cause))
+	} else if state != w.summary.State {
 		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "error", forLog(cause))
 	}
 	return w.locked(ctx, func(s catalog.Sessions) error {

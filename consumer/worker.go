@@ -80,9 +80,23 @@ func (w *worker) run(ctx context.Context) {
 		default:
 			// A target that was restored, or a predecessor's late commit, names another holder.
 			w.claimed = false
+			w.noteTargetAway(ctx, err)
 			_ = backoff.After(ctx, err, func(text string) { w.log.Warn("the consumer will try again", "error", text) }) // the loop checks ctx
 		}
 	}
+}
+
+// noteTargetAway lets status say why a remote summary lags. Catching up clears the note.
+func (w *worker) noteTargetAway(ctx context.Context, cause error) {
+	var unreachable *database.Unreachable
+	if w.source == w.target || !errors.As(cause, &unreachable) || unreachable.Address != w.target.Address {
+		return
+	}
+	w.behind = true
+	_ = w.source.With(ctx, w.summary.UID, func(conn *database.Conn) error { // the next try writes it, if this one cannot
+		return conn.Do(ctx, "UPDATE summaryctl_private.summaries SET error = $2 WHERE id = $1 AND state = 'live' AND error IS NULL",
+			w.summary.ID, "its target is away: "+database.Explain(cause))
+	})
 }
 
 // turn does what the summary's entry calls for, until that entry changes or something goes wrong.

@@ -89,10 +89,10 @@ func stageBacklog(ctx context.Context, job rebuild.Job) (*apply.Run, error) {
 		return nil, err
 	}
 	batch, err := apply.Read(ctx, job.Source, job.Summary, position)
-	defer batch.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer batch.Close()
 	applier := apply.Applier{Summary: job.Summary, Apart: true}
 	run, err := applier.Start(ctx, job.Target, position)
 	if err != nil {

@@ -17,6 +17,11 @@ var ErrCaptureChanged = errors.New("capture was changed while the outbox was bei
 // Read returns the batch from a position to the snapshot of the source's open REPEATABLE READ transaction,
 // straight from the outboxes. The caller closes it.
 func Read(ctx context.Context, source *database.Conn, summary catalog.Summary, p catalog.Position) (batch Batch, err error) {
+	defer func() {
+		if err != nil {
+			batch.Close()
+		}
+	}()
 	batch = Batch{Range: changes.Range{From: p.Snapshot}, Tick: summary.Tick > 0}
 	err = source.QueryRow(ctx, "SELECT pg_current_snapshot()::text, now(), COALESCE(summaryctl_private.fingerprint($1), '')", summary.Definition).
 		Scan(&batch.To, &batch.Clock, &batch.Fingerprint)

@@ -138,6 +138,21 @@ func TestNATSIsAwayUnderLoad(t *testing.T) {
 	l.expectNoRebuild()
 }
 
+func TestStatusSaysThatATargetIsAway(t *testing.T) {
+	t.Parallel()
+	l, server := newLedger(t), testenv.Cluster(t, nil)
+	target := testenv.PostgresOn(t, server)
+	l.Env = append(l.Env, "SUMMARYCTL_TARGET_URL="+target.URL)
+	l.create("far", ledgerQuery)
+	l.startRun()
+	l.succeed(server.Crash())
+	l.until("EXISTS (SELECT FROM summaryctl.status WHERE error ^@ 'its target is away')")
+	l.succeed(server.Start())
+	l.until("NOT EXISTS (SELECT FROM summaryctl.status WHERE error IS NOT NULL)")
+	l.writeAndSettle()
+	l.expectNoRebuild()
+}
+
 func TestDataDirectoryIsWiped(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
