@@ -118,7 +118,7 @@ func (e *Unreachable) Error() string {
 		cause = inner
 	}
 	first, _, _ := strings.Cut(strings.TrimSpace(cause.Error()), "\n")
-	return fmt.Sprintf("cannot connect to %s: %s; check that the server is up, and its URL or the PG* variables", e.Address, first)
+	return fmt.Sprintf("cannot connect to %s: %s; check that the server is up, and its URL (for the source database: --database-url, DATABASE_URL or the PG* variables)", e.Address, first)
 }
 
 func (e *Unreachable) Unwrap() error { return e.Err }

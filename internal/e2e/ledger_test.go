@@ -56,10 +56,10 @@ func (l *ledger) summarize(name, query string) {
 	l.queries[name] = query
 }
 
-// openAccounts adds accounts in one transaction. They are empty, so the total stays.
+// openAccounts adds accounts in one transaction. They are empty, so the total stays, and no two are alike.
 func (l *ledger) openAccounts(count int) {
 	l.t.Helper()
-	l.Exec("INSERT INTO accounts (id, branch, balance) SELECT i, i % 11, 0 FROM generate_series($1::int + 1, $1::int + $2) i", l.lastID, count)
+	l.Exec("INSERT INTO accounts (id, branch, balance) SELECT $1::int + i, i, 0 FROM generate_series(1, $2::int) i", l.lastID, count)
 	l.lastID += count
 }
 
