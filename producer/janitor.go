@@ -126,7 +126,7 @@ func (j *janitor) vacuum(ctx context.Context) error {
 		Name, Horizon string
 		Shrink        bool
 	}](ctx, j.conn, `SELECT oid::regclass::text, pg_snapshot_xmin(pg_current_snapshot())::text,
-		relname ^@ 'outbox_' AND pg_relation_size(oid) > LEAST($1::bigint / 2, 64 << 20) FROM pg_class
+		relname ^@ 'outbox_' AND pg_table_size(oid) > LEAST($1::bigint / 2, 64 << 20) FROM pg_class
 		WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind = 'r'
 		AND pg_stat_get_dead_tuples(oid) > CASE WHEN relname ^@ 'outbox_' AND pg_total_relation_size(oid) > $1 / 2 THEN 0 ELSE 2000 + pg_stat_get_live_tuples(oid) / 5 END`, j.OutboxMaxBytes)
 	if err != nil {

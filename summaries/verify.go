@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -130,7 +131,7 @@ func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verifi
 	}
 	if job.Remote() {
 		const copied = "pg_temp.summaryctl_oracle"
-		if err := job.Target.Do(ctx, "CREATE TEMP TABLE "+copied+" AS "+p.Rows(p.Result)+" LIMIT 0"); err != nil {
+		if err := job.Target.Do(ctx, "CREATE TEMP TABLE "+copied+" AS SELECT "+strings.Join(p.Columns, ", ")+" FROM "+p.View+" LIMIT 0"); err != nil {
 			return err
 		}
 		if err := rebuild.Transfer(ctx, job.Sessions, "TABLE "+oracle, copied); err != nil {

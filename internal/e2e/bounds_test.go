@@ -13,7 +13,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/testenv/cluster"
 )
 
-var transactionRows = flag.Int("transaction-rows", 200_000, "the size of the transaction in TestLargeTransaction")
+var transactionRows = flag.Int("transaction-rows", 200_000, "the size of the transaction in the test of a large one")
 
 func TestLargeTransactionIsAppliedAtomicallyInBoundedMemory(t *testing.T) {
 	t.Parallel()
@@ -64,8 +64,9 @@ const ledgerOutbox = "summaryctl_private.outbox_1"
 // overfillOutbox writes several times a limit of 512 kB, and sees the outbox come back under it each time.
 func (l *ledger) overfillOutbox() {
 	l.t.Helper()
+	l.openAccounts(6000)
 	for range 3 {
-		l.openAccounts(12000)
+		l.Exec("UPDATE accounts SET branch = branch + 1")
 		l.until("(SELECT COALESCE(sum(pg_column_size(o.*)), 0) < 512000 FROM " + ledgerOutbox + " o)")
 	}
 }
@@ -96,7 +97,7 @@ func TestOutboxStopsAtItsLimitWhileASummaryIsStuck(t *testing.T) {
 	l.Exec("UPDATE accounts SET balance = -1 WHERE id = 1")
 	l.untilState("failing", "failing")
 	l.overfillOutbox()
-	l.until("pg_relation_size('" + ledgerOutbox + "') < 512000")
+	l.until("pg_table_size('" + ledgerOutbox + "') < 512000")
 	l.wait("by_branch")
 	l.AssertEqual("by_branch", ledgerQuery)
 	l.expectText(l.statusOf("paused").Error, "the outbox reached its limit")
@@ -163,7 +164,8 @@ func TestStatusWarnsOfAGrowingOutbox(t *testing.T) {
 	if err := run.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	l.openAccounts(12000)
+	l.openAccounts(6000)
+	l.Exec("UPDATE accounts SET branch = branch + 1")
 	l.expectText(l.expectExit(0, "status"), "the outbox of public.accounts has grown to", "nothing trims the outbox")
 }
 
