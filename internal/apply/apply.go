@@ -162,7 +162,7 @@ func advance(p catalog.Position, batches []Batch) (catalog.Position, []changes.C
 	var chunks []changes.Chunk
 	for _, batch := range batches {
 		ticks := batch.Tick && batch.Clock.After(p.Clock)
-		if p.Snapshot.Covers(batch.To) && !(ticks && batch.To.Covers(p.Snapshot)) {
+		if p.Snapshot.Covers(batch.To) && (!ticks || !batch.To.Covers(p.Snapshot)) {
 			continue
 		}
 		if !p.Snapshot.Covers(batch.From) || batch.Fingerprint != p.Fingerprint {
