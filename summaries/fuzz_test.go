@@ -66,7 +66,7 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
 						URL: f.URL, Engine: &engine{Client: f.Client}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
-						Constructs: constructs, ShrinkFor: 20 * time.Second,
+						Constructs: constructs, ShrinkFor: 20 * time.Second, Progress: func(passed int) { t.Logf("%d queries passed", passed) },
 					}))
 				})
 			}

@@ -61,7 +61,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func (f *fixture) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond}
+	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1}
 	go func() { done <- f.Run(ctx, options) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
