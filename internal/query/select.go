@@ -74,8 +74,8 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 	}
 
 	node, exprs = b.group(node, exprs, query, s)
-	exprs = b.attachAll(&node, exprs)
 	exprs = b.windows(&node, exprs)
+	exprs = b.attachAll(&node, exprs)
 	exprs = b.expandSets(&node, exprs)
 	cols := storable(b.ColsFor(exprs...))
 	r := relation{node: &algebra.Project{In: node, Out: cols, Exprs: exprs}}

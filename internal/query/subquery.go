@@ -107,12 +107,15 @@ func (sub *subquery) instance(outer []*algebra.Expr) relation {
 func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
 	sub := e.Detail.(*subquery)
 	tests, outer := e.Args[:len(e.Args)-len(sub.outer)], e.Args[len(e.Args)-len(sub.outer):]
+	if slices.ContainsFunc(tests, hasSetFunction) {
+		giveUp("a set function compared with a subquery")
+	}
 	result := sub.instance(outer)
 
 	join := func(kind algebra.JoinKind, right algebra.Node, cond *algebra.Expr) *algebra.Expr {
 		j := &algebra.Join{Kind: kind, L: *n, R: right, Conds: cond.Conjuncts()}
 		*n = j
-		if len(guards) > 0 && !slices.ContainsFunc(guards, isPending) {
+		if len(guards) > 0 && !slices.ContainsFunc(guards, hasSetFunction) {
 			j.Guard = guarded(guards)
 		}
 		if kind != algebra.Mark {
@@ -139,11 +142,8 @@ func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebr
 	}
 }
 
-// isPending reports whether e still holds a call that has to become an operator.
-func isPending(e *algebra.Expr) bool {
-	return e.Any(func(part *algebra.Expr) bool {
-		return part.Op == opWindow || part.Op == opSet || part.Op == opAggregate
-	})
+func hasSetFunction(e *algebra.Expr) bool {
+	return e.Any(func(part *algebra.Expr) bool { return part.Op == opSet })
 }
 
 // guarded is the conjunction of guards, each evaluated only where those before it hold.

@@ -44,6 +44,7 @@ func (b *binder) windowCall(n *pg.Node, over *pg.WindowDef, s *scope) *algebra.E
 func (b *binder) windows(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
 	partitioning := func(window *algebra.Expr) string { return algebra.List("", window.Args[1:], ",", "").String() }
 	return lift(exprs, opWindow, func(windows []*algebra.Expr) algebra.Cols {
+		windows = b.attachAll(n, windows)
 		cols := make(algebra.Cols, len(windows))
 		for first, window := range windows {
 			if cols[first] != nil {

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -58,11 +61,18 @@ func (t *summaryTable) write(ctx context.Context) error {
 // writeDifference changes only the rows that differ. A swapped table would read as empty to an older snapshot.
 func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan) error {
 	const difference = "pg_temp.summaryctl_difference"
-	return conn.Each(ctx,
-		"CREATE TEMP TABLE "+difference+" AS "+p.Difference(p.Result),
-		"SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off",
-		p.Write("TABLE "+difference, false),
-		"SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT; DROP TABLE "+difference)
+	err := conn.Each(ctx, "CREATE TEMP TABLE "+difference+" AS "+p.Difference(p.Result), "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+	if err != nil {
+		return err
+	}
+	var missing int64
+	if err := conn.QueryRow(ctx, p.Write("TABLE "+difference, false), pgx.QueryExecModeExec).Scan(&missing); err != nil {
+		return err
+	}
+	if missing > 0 {
+		return errors.New("the table's index does not find rows that the table has; REINDEX the table")
+	}
+	return conn.Do(ctx, "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT; DROP TABLE "+difference)
 }
 
 func definitions(columns []catalog.Column, prefix string) []string {

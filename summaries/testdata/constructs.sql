@@ -67,6 +67,7 @@ keyed SELECT shop_id, product(qty) AS a, corr(qty, id) AS b, jsonb_object_agg(id
 keyed SELECT shop_id, array_agg(ARRAY[id, qty] ORDER BY id) FROM sale GROUP BY 1
 keyed SELECT id, ARRAY(SELECT ARRAY[s.id, s.qty] FROM sale s WHERE s.shop_id = h.id ORDER BY s.id DESC) FROM shop h
 keyed SELECT id, sum(qty) FILTER (WHERE qty > 1) OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE CURRENT ROW) AS a, count(*) OVER (PARTITION BY shop_id ORDER BY day RANGE interval '3 days' PRECEDING) AS b, ntile(3) OVER (PARTITION BY qty ORDER BY id) AS c FROM sale WINDOW p AS (PARTITION BY shop_id), w AS (p ORDER BY id)
+keyed SELECT id, max(qty) OVER (PARTITION BY (SELECT name FROM shop h WHERE h.id = s.shop_id)) NOT IN (SELECT id FROM shop) AS rare FROM sale s
 keyed SELECT shop_id, day, sum(sum(qty)) OVER (PARTITION BY shop_id ORDER BY day) FROM sale GROUP BY 1, 2
 keyed SELECT DISTINCT ON (shop_id) shop_id, note FROM sale ORDER BY shop_id, repeat(note, 3000) DESC, id
 keyed SELECT DISTINCT ON (1) qty % 2 AS parity, id AS qty FROM sale ORDER BY 1, sale.qty, id
