@@ -102,11 +102,13 @@ func produce(ctx context.Context, env service.Env) error {
 	}
 	p := &producer{Env: env, conn: conn}
 	for quiet := time.Duration(0); ; {
+		started := time.Now()
 		busy, err := p.step(ctx)
 		if err != nil {
 			return err
 		}
-		pause := env.PollInterval
+		// On a server that is short of time, batches take longer to cut, and fewer of them leave more to the writers.
+		pause := max(env.PollInterval, min(3*time.Since(started), 4*env.PollInterval))
 		if busy {
 			quiet = 0
 		} else {

@@ -49,7 +49,7 @@ func (c *compiler) scan(n *algebra.Scan) flow {
 		columns = append(columns, Column(number)+" AS "+n.Out[i].Name)
 	}
 	f := flow{
-		delta:  fmt.Sprintf("SELECT %s FROM %s", list(columns, "w::bigint AS w"), c.plan.Inputs[at].Stage),
+		delta:  fmt.Sprintf("SELECT %s FROM %s", list(columns, "w"), c.plan.Inputs[at].Stage),
 		rows:   fmt.Sprintf("SELECT %s FROM %s", list(columns, "1::bigint AS w"), c.plan.Inputs[at].Rows),
 		causes: []int{at}, unit: true, count: n.Table.Rows, tree: operator("Source " + n.Table.Name),
 	}
