@@ -22,8 +22,14 @@ import (
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
-// idlePoll is the longest pause between two looks at the snapshot.
-const idlePoll = 20 * time.Millisecond
+// quietPause is the time between two looks at the snapshot when nothing has changed for a while. It is short at
+// first, since one write often follows another.
+func quietPause(quiet time.Duration) time.Duration {
+	if quiet > 10*time.Second {
+		return 50 * time.Millisecond
+	}
+	return min(max(quiet/8, 2*time.Millisecond), 20*time.Millisecond)
+}
 
 // Run waits until this process is the database's one producer, and produces until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
@@ -112,7 +118,7 @@ func produce(ctx context.Context, env service.Env) error {
 		if busy {
 			quiet = 0
 		} else {
-			pause = min(max(quiet/8, 2*time.Millisecond), max(idlePoll, env.PollInterval))
+			pause = quietPause(quiet)
 			quiet += pause
 		}
 		if err := database.Sleep(ctx, pause); err != nil {
