@@ -104,7 +104,7 @@ func (o *optimizer) extractTests(n algebra.Node, in *algebra.Node) {
 		if !o.readsClock(e) || e.Col != nil {
 			return e
 		}
-		if value, edge := o.comparison(e, cols); value != nil && !(guarded && algebra.CanFail(value)) {
+		if value, edge := o.comparison(e, cols); value != nil && (!guarded || !algebra.CanFail(value)) {
 			at := algebra.IndexOf(values, value)
 			if at < 0 {
 				at, values, valueCols = len(values), append(values, value), append(valueCols, o.ColsFor(value)...)

@@ -132,9 +132,9 @@ func (o *optimizer) pullEqualities(n algebra.Node, outer algebra.Cols) (in algeb
 		}
 		types := o.Types(own, other)
 		common, ok := comparedAs(cond.Op, types[0], types[1])
-		// Otherwise one outer value could equal the keys of two groups.
-		if !ok || !types[0].Equality || common.Nondeterministic != types[0].Nondeterministic ||
-			common.Name != types[0].Name && !(types[0].Integer() && common.Integer()) && common.Name != "text" {
+		// A conversion that loses something could make one outer value equal the keys of two groups.
+		lossless := common.Name == types[0].Name || common.Name == "text" || types[0].Integer() && common.Integer()
+		if !ok || !lossless || !types[0].Equality || common.Nondeterministic != types[0].Nondeterministic {
 			return nil, nil, nil, false
 		}
 		key := own.Col
