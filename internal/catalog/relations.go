@@ -28,7 +28,8 @@ SELECT oid, format('%I.%I', $1, $2), CASE WHEN relkind = 'v' THEN summaryctl_pri
   COALESCE((SELECT format('role %s does not own %s, so it cannot add triggers; connect as its owner, %s, or GRANT %3$s TO %1$s',
     current_user, oid::regclass, relowner::regrole) FROM tables WHERE relkind <> 'v' AND NOT pg_has_role(relowner, 'USAGE') LIMIT 1), ''),
   COALESCE((SELECT jsonb_agg(indkey::int2[] ORDER BY NOT indisprimary, indexrelid) FROM pg_index
-    WHERE indrelid = own.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL AND indnatts = indnkeyatts), '[]')
+    WHERE indrelid = own.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL AND indnatts = indnkeyatts), '[]'),
+  EXISTS (SELECT FROM pg_index WHERE indrelid = own.oid AND indisprimary AND indnatts = indnkeyatts)
 FROM own`
 
 const columnFacts = `
@@ -52,7 +53,7 @@ func (in *inspector) Relation(schema, name string) (*query.Relation, error) {
 	r := &query.Relation{}
 	var unsupported, forbidden string
 	err := in.conn.QueryRow(in.ctx, relationFacts, schema, name).
-		Scan(&r.Table.OID, &r.Table.Name, &r.Definition, &r.Table.Rows, &unsupported, &forbidden, &r.UniqueKeys)
+		Scan(&r.Table.OID, &r.Table.Name, &r.Definition, &r.Table.Rows, &unsupported, &forbidden, &r.UniqueKeys, &r.HasPrimaryKey)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("look up %s: %w", key, err)

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,7 +18,10 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 	defer st.restore()
 	node := &algebra.Opaque{Why: why}
 	own, mentioned := cteNames(query), mentionedNames(query)
-	visit(query, func(n *pg.Node) bool {
+	visit(&pg.List{Items: []*pg.Node{selectNode(query)}}, func(n *pg.Node) bool {
+		if grouped := n.GetSelectStmt(); grouped != nil {
+			b.groupByDependents(grouped, mentioned)
+		}
 		if n.GetRangeTableSample() != nil {
 			b.fromItem(n, s)
 		}
@@ -63,6 +67,44 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 		r.node = &algebra.Rows{Select: text, Out: node.Out}
 	}
 	return r
+}
+
+// groupByDependents spells out the columns that a grouped primary key implies, since a copy has no key.
+func (b *binder) groupByDependents(query *pg.SelectStmt, mentioned map[string]bool) {
+	for _, branch := range []*pg.SelectStmt{query.Larg, query.Rarg} {
+		if branch != nil {
+			b.groupByDependents(branch, mentioned)
+		}
+	}
+	visit(&pg.List{Items: query.FromClause}, func(n *pg.Node) bool {
+		name := n.GetRangeVar()
+		if name.GetSchemaname() == "" || len(query.GroupClause) == 0 {
+			return n.GetJoinExpr() != nil && n.GetJoinExpr().Alias == nil
+		}
+		table, err := b.catalog.Relation(name.Schemaname, name.Relname)
+		if err != nil || !table.HasPrimaryKey {
+			return false // binding the table reports the error
+		}
+		alias, aliases := cmp.Or(name.GetAlias().GetAliasname(), name.Relname), names(name.GetAlias().GetColnames())
+		var dependents []*pg.Node
+		for i, column := range table.Columns {
+			if i < len(aliases) {
+				column.Name = aliases[i]
+			}
+			grouped := slices.ContainsFunc(query.GroupClause, func(item *pg.Node) bool {
+				path := names(item.GetColumnRef().GetFields())
+				return slices.Equal(path, []string{alias, column.Name}) || slices.Equal(path, []string{column.Name})
+			})
+			if !grouped && slices.Contains(table.UniqueKeys[0], column.Number) {
+				return false
+			}
+			if !grouped && mentioned[column.Name] && column.Type.Equality {
+				dependents = append(dependents, pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(alias), pg.MakeStrNode(column.Name)}, 0))
+			}
+		}
+		query.GroupClause = append(query.GroupClause, dependents...)
+		return false
+	})
 }
 
 // mentionedNames returns every column name in the query, and "*" if it names a whole row.

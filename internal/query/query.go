@@ -23,10 +23,11 @@ type Catalog interface {
 
 // Relation is a table, or a view if it has a Definition.
 type Relation struct {
-	Table      algebra.Table
-	Columns    []Column
-	UniqueKeys [][]int16
-	Definition string
+	Table         algebra.Table
+	Columns       []Column
+	UniqueKeys    [][]int16
+	HasPrimaryKey bool // it is the first of UniqueKeys
+	Definition    string
 }
 
 // Column is a column of a Relation.

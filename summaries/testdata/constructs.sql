@@ -95,6 +95,7 @@ delta SELECT h.id, count(s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id 
 delta SELECT id, EXISTS (SELECT FROM sale s WHERE s.shop_id = h.id AND s.at > current_timestamp - interval '4 days') FROM shop h
 delta SELECT shop_id FROM sale GROUP BY 1 HAVING max(at) < now() - interval '4 days'
 keyed SELECT shop_id, string_agg(DISTINCT (at < now())::text || (day - current_date), ',' ORDER BY (at < now())::text || (day - current_date)), ('{1,2}'::int[])[1] FROM sale GROUP BY 1
+full SELECT h.id, h.name, count(s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id ORDER BY h.id LIMIT (SELECT count(*) - 1 FROM shop)
 full SELECT (SELECT sum(s.qty)) FROM sale s
 full SELECT id FROM sale ORDER BY id LIMIT (SELECT count(*) FROM shop)
 full SELECT h.id, x.id AS sale FROM shop h, LATERAL (SELECT id FROM sale ORDER BY id LIMIT h.id) x
