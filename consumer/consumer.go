@@ -62,7 +62,7 @@ func Run(ctx context.Context, env service.Env) error {
 		if err := s.assign(ctx); err != nil {
 			return err
 		}
-		if err := database.Sleep(ctx, watchEvery); err != nil {
+		if err := database.Sleep(ctx, service.UntilBeat(watchEvery)); err != nil {
 			return err
 		}
 	}

@@ -22,13 +22,23 @@ import (
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
-// quietPause is the time between two looks at the snapshot when nothing has changed for a while. It is short at
-// first, since one write often follows another.
-func quietPause(quiet time.Duration) time.Duration {
-	if quiet > 10*time.Second {
-		return 50 * time.Millisecond
+// asleepAfter is how long no transaction at all has to end for the producer to poll at its slowest.
+const asleepAfter = 4 * time.Second
+
+// quietPause is the time between two looks at the snapshot when no source has changed for a while. It is short
+// at first, since one write often follows another.
+func quietPause(quiet, sinceAnyCommit time.Duration) time.Duration {
+	if sinceAnyCommit > asleepAfter {
+		return service.UntilBeat(100 * time.Millisecond)
 	}
 	return min(max(quiet/8, 2*time.Millisecond), 20*time.Millisecond)
+}
+
+// busyPause is the time between two batches. On a server that is short of time they take longer to cut, and
+// fewer of them leave more to the writers.
+func busyPause(least, cutting time.Duration) time.Duration {
+	strain := min(float64(cutting)/float64(least), 3)
+	return time.Duration(float64(least) * max(1, strain*strain))
 }
 
 // Run waits until this process is the database's one producer, and produces until ctx ends.
@@ -85,6 +95,7 @@ type producer struct {
 	sources    []changes.Source
 	audit      audit
 	clocksAt   time.Time
+	movedAt    time.Time // when a transaction was last seen to have ended
 }
 
 func produce(ctx context.Context, env service.Env) error {
@@ -113,12 +124,11 @@ func produce(ctx context.Context, env service.Env) error {
 		if err != nil {
 			return err
 		}
-		// On a server that is short of time, batches take longer to cut, and fewer of them leave more to the writers.
-		pause := max(env.PollInterval, min(3*time.Since(started), 4*env.PollInterval))
+		pause := busyPause(env.PollInterval, time.Since(started))
 		if busy {
 			quiet = 0
 		} else {
-			pause = quietPause(quiet)
+			pause = quietPause(quiet, time.Since(p.movedAt))
 			quiet += pause
 		}
 		if err := database.Sleep(ctx, pause); err != nil {
@@ -140,7 +150,7 @@ func (p *producer) step(ctx context.Context) (bool, error) {
 	}
 	busy := false
 	if !p.from.Covers(now) || ticking {
-		p.audit.stale = true
+		p.audit.stale, p.movedAt = true, time.Now()
 		busy, err = p.cut(ctx)
 		// An outbox, or a column of one, was dropped after the snapshot. The next cut does not have it.
 		if database.HasCode(err, "42P01", "42703") {

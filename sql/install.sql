@@ -395,8 +395,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Returns the PL/pgSQL that enqueues a statement's rows. Past the first hundred it packs them into arrays, a
--- thousand to an outbox row, which spares a row header, an index entry and a WAL record for each. A row with a
--- long value is packed alone, so that no array can outgrow PostgreSQL's limit and fail the write.
+-- thousand to an outbox row, which spares a row header, an index entry and a WAL record for each. A row with a long
+-- or compressed value is packed alone, so that no array can outgrow PostgreSQL's limit and fail the write.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_statement_sql(s summaryctl_private.sources, shape text[], slots integer[],
   types oid[], op text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -409,7 +409,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         GROUP BY CASE WHEN false%s THEN -c.place ELSE c.place / 1000 END;
       END IF$text$, s.id, string_agg(', p' || c.slot, '' ORDER BY c.slot), lower(op), string_agg(format(', array_agg(c.s%s)', c.slot), '' ORDER BY c.slot),
       string_agg(format(', c.%I AS s%s', substr(c.col, strpos(c.col, ':') + 1), c.slot), '' ORDER BY c.slot),
-      string_agg(format(' OR pg_column_size(c.s%s) > 512', c.slot), '') FILTER (WHERE t.typlen < 0)) END
+      string_agg(format(' OR pg_column_size(c.s%s) > 512 OR pg_column_compression(c.s%1$s) IS NOT NULL', c.slot), '') FILTER (WHERE t.typlen < 0)) END
   FROM unnest(shape, slots, types) c(col, slot, type) JOIN summaryctl_private.slots l ON l.slot = c.slot LEFT JOIN pg_type t ON t.oid = c.type
 $$;
 
@@ -445,22 +445,23 @@ BEGIN
 DECLARE
   enqueued bigint;
 BEGIN
-  IF TG_OP = 'TRUNCATE' THEN
-    INSERT INTO summaryctl_private.outbox_%1$s (op) VALUES ('T');
-  ELSIF %2$s = %3$L::text[] AND %4$s THEN
-    IF TG_OP = 'UPDATE' THEN
-      IF record_image_ne(%5$s) THEN
-        %6$s VALUES (%7$s);
-      END IF;
-    ELSIF TG_LEVEL = 'ROW' AND TG_OP = 'INSERT' THEN
-      %8$s;
-    ELSIF TG_LEVEL = 'ROW' THEN
+  -- Every test costs a writer about 1%%, so the commonest writes come first.
+  IF TG_OP = 'INSERT' AND TG_LEVEL = 'STATEMENT' AND %2$s = %3$L::text[] AND %4$s THEN
+    %10$s;
+  ELSIF TG_OP = 'UPDATE' AND %2$s = %3$L::text[] AND %4$s THEN
+    IF record_image_ne(%5$s) THEN
+      %6$s VALUES (%7$s);
+    END IF;
+  ELSIF TG_OP = 'INSERT' AND %2$s = %3$L::text[] AND %4$s THEN
+    %8$s;
+  ELSIF TG_OP = 'DELETE' AND %2$s = %3$L::text[] AND %4$s THEN
+    IF TG_LEVEL = 'ROW' THEN
       %9$s;
-    ELSIF TG_OP = 'INSERT' THEN
-      %10$s;
     ELSE
       %11$s;
     END IF;
+  ELSIF TG_OP = 'TRUNCATE' THEN
+    INSERT INTO summaryctl_private.outbox_%1$s (op) VALUES ('T');
   ELSE
     -- A column was renamed, retyped or dropped, or the database was restored.
     BEGIN

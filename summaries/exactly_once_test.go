@@ -235,3 +235,15 @@ func TestLargeStatementsKeepEveryType(t *testing.T) {
 	f.checkWithoutRebuilds()
 	f.expect("SELECT count(*) > 0 FROM summaryctl_private.slots HAVING bool_and(packable)", "t")
 }
+
+func TestPackedRowsMayLackAColumnOrHoldCompressedValues(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE t (k int, body text)")
+	f.create("keys", "SELECT k, count(*) FROM t GROUP BY 1")
+	f.Exec("INSERT INTO t SELECT g % 7, g FROM generate_series(1, 1500) g")
+	f.create("bodies", "SELECT k, sum(length(body)) FROM t GROUP BY 1")
+	f.Exec("INSERT INTO t SELECT g % 7, repeat('x', 20000 + g) FROM generate_series(1, 300) g")
+	f.expect("SELECT max(n) FROM summaryctl_private.outbox_1 WHERE p2 IS NOT NULL", "1")
+	f.run()
+	f.checkWithoutRebuilds()
+}

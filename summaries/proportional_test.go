@@ -44,6 +44,12 @@ func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
 			"SELECT a FROM t WHERE a NOT IN (SELECT a FROM u)",
 			[]string{"DELETE FROM t WHERE id = 2", "INSERT INTO u VALUES (0, '4')", "DELETE FROM u WHERE id = 1"},
 		},
+		"join to a maximum that stays the same": {
+			`CREATE TABLE bid (id int PRIMARY KEY, lot int, amount int); CREATE TABLE watcher (id int PRIMARY KEY, lot int);
+			INSERT INTO bid VALUES (1, 1, 100); INSERT INTO watcher SELECT g, 1 FROM generate_series(1, %d) g`,
+			"SELECT w.id, b.best FROM watcher w JOIN (SELECT lot, max(amount) AS best FROM bid GROUP BY 1) b USING (lot)",
+			[]string{"INSERT INTO bid VALUES (2, 1, 50)", "DELETE FROM watcher WHERE id = 1"},
+		},
 		"ranked leaderboard": {
 			"CREATE TABLE lap (id int PRIMARY KEY, track int, millis int); INSERT INTO lap SELECT g, g / 50, g * 7919 %% 10007 FROM generate_series(1, %d) g",
 			"SELECT track, id, rank() OVER (PARTITION BY track ORDER BY millis) FROM lap",
@@ -95,6 +101,8 @@ func TestStateOfASumOverAJoinGrowsWithTheCustomers(t *testing.T) {
 		INSERT INTO customer SELECT g, g % 3 FROM generate_series(0, 19) g; INSERT INTO purchase SELECT g, g % 20, g * 0.01 FROM generate_series(1, 20000) g`)
 	f.create("s", "SELECT c.segment, count(*), sum(p.amount), avg(p.amount) FROM purchase p JOIN customer c ON c.id = p.customer GROUP BY 1")
 	f.expect("SELECT max(reltuples) FROM pg_class WHERE relname ^@ 'state_'", "20")
+	// Totals by customer and by segment, the scales of each, and the customers. The join has no copy of the totals.
+	f.expect("SELECT count(*) FROM pg_class WHERE relname ^@ 'state_' AND relkind = 'r'", "5")
 }
 
 func TestRowsLeaveAWindowWithNoWriteAndNoWaiter(t *testing.T) {

@@ -33,7 +33,7 @@ type RunOptions struct {
 	Only string
 	// Summaries names those to consume for, which needs NATS.URL. Empty selects all.
 	Summaries []string
-	// PollInterval is the pause between batches while busy. Zero selects 10 ms.
+	// PollInterval is the shortest pause between batches while busy. Zero selects 5 ms.
 	PollInterval time.Duration
 	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
 	OutboxMaxBytes int64
@@ -140,7 +140,7 @@ func lockDataDir(given string, address database.Address) (*flock.Flock, error) {
 func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions) error {
 	env := service.Env{
 		Database: c.source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.config.Log, Summaries: o.Summaries,
-		PollInterval: cmp.Or(o.PollInterval, 10*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
+		PollInterval: cmp.Or(o.PollInterval, 5*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
 		Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
 	}
 	for name, pool := range c.targets {
@@ -195,7 +195,7 @@ func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
 		}
 		checked = err == nil
 		ready(checked)
-		if err := database.Sleep(ctx, 500*time.Millisecond); err != nil {
+		if err := database.Sleep(ctx, service.UntilBeat(time.Second)); err != nil {
 			return err
 		}
 	}

@@ -1,9 +1,11 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -99,23 +101,29 @@ func (r *Run) Stage(ctx context.Context, chunks []changes.Chunk, clock time.Time
 func (r *Run) stageInput(ctx context.Context, i int, chunks []changes.Chunk) error {
 	in := r.Build.Plan.Inputs[i]
 	filter := &changes.Filter{Numbers: in.Numbers}
-	var filtered changes.Spool
-	defer filtered.Close()
-	switch err := filter.Write(&filtered, chunks); {
+	// PostgreSQL takes the rows in while the rest are being filtered.
+	reader, writer := io.Pipe()
+	filtered := make(chan error, 1)
+	go func() {
+		filtered <- filter.Write(writer, chunks)
+		writer.CloseWithError(nil)
+	}()
+	tag, copyErr := r.conn.PgConn().CopyFrom(ctx, reader, "COPY "+in.Stage+" FROM STDIN (FORMAT binary)")
+	reader.CloseWithError(copyErr)
+	switch err := <-filtered; {
 	case errors.Is(err, changes.ErrReset):
 		return &NeedsRebuild{in.Table.Name + " was truncated, or some of its changes were not captured"}
 	case errors.Is(err, changes.ErrDamaged):
 		return fmt.Errorf("%w: %w", ErrGap, err)
-	case err != nil || filter.Changes == 0:
-		return err
+	case err != nil || copyErr != nil:
+		return cmp.Or(copyErr, err)
 	}
-	tag, err := r.conn.PgConn().CopyFrom(ctx, filtered.Reader(), "COPY "+in.Stage+" FROM STDIN (FORMAT binary)")
 	r.changes += filter.Changes
 	r.scratch.DeadRows += tag.RowsAffected()
 	if tag.RowsAffected() > 0 {
 		r.causes = append(r.causes, i)
 	}
-	return err
+	return nil
 }
 
 func (r *Run) caused(causes []int) bool {

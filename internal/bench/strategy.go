@@ -50,7 +50,7 @@ func runStrategy(t *trial) {
 		before := c.status().Rebuilds
 		t.settle()
 		if c.label == byRebuild {
-			c.exec("COMMIT", "SELECT summaryctl.resume_capture()")
+			c.exec("COMMIT")
 			t.record(catchUpTime, c.label, timed(func() { c.call("rebuild", "totals") }))
 		} else {
 			_, catchingUp := c.timeChange("COMMIT", totalCents)
@@ -77,12 +77,7 @@ func updateAllUncommitted(contenders []contender) {
 	errs := make([]error, len(contenders))
 	for i, c := range contenders {
 		updates.Go(func() {
-			errs[i] = catch(func() {
-				if c.label == byRebuild {
-					c.exec("SELECT summaryctl.suspend_capture()") // a rebuild reads no outbox
-				}
-				c.exec("VACUUM orders", "BEGIN", "UPDATE orders SET cents = cents + 1")
-			})
+			errs[i] = catch(func() { c.exec("VACUUM orders", "BEGIN", "UPDATE orders SET cents = cents + 1") })
 		})
 	}
 	updates.Wait()

@@ -46,25 +46,40 @@ func TestCoversAgreesWithWhatIsSeen(t *testing.T) {
 	}
 }
 
+func appendFields(data []byte, fields [][]byte) []byte {
+	for _, field := range fields {
+		length := int32(len(field))
+		if field == nil {
+			length = -1
+		}
+		data = append(binary.BigEndian.AppendUint32(data, uint32(length)), field...)
+	}
+	return data
+}
+
 func copyOf(rows ...[][]byte) []byte {
 	data := slices.Clone(copyHeader)
 	for _, row := range rows {
-		data = binary.BigEndian.AppendUint16(data, uint16(len(row)))
-		for _, field := range row {
-			length := int32(len(field))
-			if field == nil {
-				length = -1
-			}
-			data = append(binary.BigEndian.AppendUint32(data, uint32(length)), field...)
-		}
+		data = appendFields(binary.BigEndian.AppendUint16(data, uint16(len(row))), row)
 	}
-	return append(data, 0xff, 0xff)
+	return append(data, copyTrailer...)
 }
 
 func weight(w int32) []byte { return binary.BigEndian.AppendUint32(nil, uint32(w)) }
 
 func change(xid uint64, w int32, first, second []byte) [][]byte {
-	return [][]byte{binary.BigEndian.AppendUint64(nil, xid), weight(w), first, second}
+	return [][]byte{binary.BigEndian.AppendUint64(nil, xid), weight(w), nil, first, nil, second, nil}
+}
+
+// packed is a change of count rows. With no values, its second column was not captured.
+func packed(xid uint64, w, count int32, values ...[]byte) [][]byte {
+	row := change(xid, w, nil, nil)
+	row[packedField] = weight(count)
+	if values != nil {
+		const text = 25
+		row[len(row)-1] = appendFields(slices.Concat(weight(1), weight(1), weight(text), weight(int32(len(values))), weight(1)), values)
+	}
+	return row
 }
 
 func filter(t *testing.T, data []byte, to io.Writer) error {
@@ -92,8 +107,22 @@ func TestFilterDropsWhatWasSeenAndAddsUpTheRest(t *testing.T) {
 	}
 }
 
+func TestFilterUnpacksArrays(t *testing.T) {
+	a, b := []byte("a"), []byte("b")
+	var got bytes.Buffer
+	err := filter(t, copyOf(packed(9, 1, 1, b), packed(10, 1, 4, a, nil, a, b), packed(11, -1, 3), change(12, -1, nil, b)), &got)
+	if want := copyOf([][]byte{weight(2), a}, [][]byte{weight(-2), nil}); err != nil || !bytes.Equal(got.Bytes(), want) {
+		t.Errorf("got %q, %v; want %q", got.Bytes(), err, want)
+	}
+	for _, row := range [][][]byte{packed(10, 1, 3, a, b), packed(10, 1, 1, a, b), packed(10, 1, mostPacked+1)} {
+		if err := filter(t, copyOf(row), io.Discard); !errors.Is(err, ErrDamaged) {
+			t.Errorf("a wrong count gave %v", err)
+		}
+	}
+}
+
 func FuzzFilter(f *testing.F) {
-	f.Add(copyOf(change(11, 1, []byte("a"), nil), change(12, -1, nil, []byte("b"))))
+	f.Add(copyOf(change(11, 1, []byte("a"), nil), change(12, -1, nil, []byte("b")), packed(13, 1, 2, []byte("c"), nil)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		err := filter(t, data, io.Discard)
 		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrReset) {

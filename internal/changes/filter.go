@@ -3,6 +3,7 @@ package changes
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -24,7 +25,16 @@ type Chunk struct {
 	Seen    Snapshot // the changes that it sees were applied already
 }
 
-var copyHeader = []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00")
+// The fields of a row that Source.Copy writes. Each column takes two: its value and its array.
+const (
+	xidField = iota
+	weightField
+	packedField
+	firstColumnField
+)
+
+// mostPacked is the most rows that capture packs into one.
+const mostPacked = 1000
 
 // Netting stops at this many distinct rows or bytes, and starts afresh.
 const (
@@ -40,6 +50,7 @@ type Filter struct {
 	Changes int64
 
 	out     *bufio.Writer
+	row     []byte
 	places  map[string]int
 	rows    []string
 	weights []int32
@@ -48,60 +59,94 @@ type Filter struct {
 	bypass  int // rows to pass straight through, after netting found next to nothing to merge
 }
 
-// Write filters the chunks to w.
-func (f *Filter) Write(w io.Writer, chunks []Chunk) error {
+// Write filters the chunks to w. What it writes is a whole COPY even if it fails on a chunk.
+func (f *Filter) Write(w io.Writer, chunks []Chunk) (err error) {
 	f.out, f.places = bufio.NewWriterSize(w, 32<<10), map[string]int{}
 	_, _ = f.out.Write(copyHeader) // a bufio.Writer keeps its error for Flush
 	for _, chunk := range chunks {
-		if err := f.read(chunk); err != nil {
-			return err
+		if err = f.read(chunk); err != nil {
+			break
 		}
 	}
 	f.flushRows()
-	_, _ = f.out.Write([]byte{0xff, 0xff})
-	return f.out.Flush()
+	_, _ = f.out.Write(copyTrailer)
+	return cmp.Or(err, f.out.Flush())
 }
 
 func (f *Filter) read(chunk Chunk) error {
 	wanted := make([]int, len(f.Numbers))
 	for i, number := range f.Numbers {
-		if wanted[i] = slices.Index(chunk.Numbers, number) + 2; wanted[i] < 2 {
+		at := slices.Index(chunk.Numbers, number)
+		if at < 0 {
 			return fmt.Errorf("%w: column %d is missing", ErrDamaged, number)
 		}
+		wanted[i] = firstColumnField + 2*at
 	}
-	in := rowReader{in: bufio.NewReaderSize(chunk.Data.Reader(), 32<<10), left: chunk.Data.Len(), ends: make([]int, len(chunk.Numbers)+3)}
+	fields := firstColumnField + 2*len(chunk.Numbers)
+	in := &rowReader{in: bufio.NewReaderSize(chunk.Data.Reader(), int(min(chunk.Data.Len(), 32<<10))), left: chunk.Data.Len(), ends: make([]int, fields+1)}
 	if !in.take(len(copyHeader)) || !bytes.Equal(in.row, copyHeader) {
 		return ErrDamaged
 	}
-	var kept []byte
 	for {
 		if more, err := in.next(); !more {
 			return err
 		}
-		xid, weight := in.field(0), in.field(1)
+		xid, weight := in.field(xidField), in.field(weightField)
 		if len(xid) != 12 || len(weight) != 8 {
 			return ErrDamaged
 		}
 		if chunk.Seen.Sees(binary.BigEndian.Uint64(xid[4:])) {
 			continue
 		}
-		w := int32(binary.BigEndian.Uint32(weight[4:]))
-		if w == 0 {
+		switch w := int32(binary.BigEndian.Uint32(weight[4:])); {
+		case w == 0:
 			return ErrReset
+		case bytes.Equal(in.field(packedField), nullField):
+			f.row = f.row[:0]
+			for _, place := range wanted {
+				f.row = append(f.row, in.field(place)...)
+			}
+			f.add(f.row, w)
+		case !f.unpack(in, wanted, w):
+			return ErrDamaged
 		}
-		kept = kept[:0]
-		for _, place := range wanted {
-			kept = append(kept, in.field(place)...)
-		}
-		f.add(kept, w)
 	}
+}
+
+// unpack adds each row that is packed into the one just read, and reports whether that was whole.
+func (f *Filter) unpack(in *rowReader, wanted []int, weight int32) (whole bool) {
+	if len(in.field(packedField)) != 8 {
+		return false
+	}
+	count := binary.BigEndian.Uint32(in.field(packedField)[4:])
+	if count > mostPacked {
+		return false
+	}
+	arrays := make([]elements, len(wanted))
+	for i, place := range wanted {
+		if arrays[i], whole = newElements(in.field(place+1), count); !whole {
+			return false
+		}
+	}
+	for range count {
+		f.row = f.row[:0]
+		for i := range arrays {
+			element := arrays[i].next()
+			if element == nil {
+				return false
+			}
+			f.row = append(f.row, element...)
+		}
+		f.add(f.row, weight)
+	}
+	return true
 }
 
 func (f *Filter) add(row []byte, weight int32) {
 	f.Changes++
 	if f.bypass > 0 {
 		f.bypass--
-		f.emit(string(row), weight)
+		f.emit(row, weight)
 		return
 	}
 	if at, ok := f.places[string(row)]; ok && f.weights[at] < 1<<30 && f.weights[at] > -1<<30 {
@@ -122,63 +167,16 @@ func (f *Filter) add(row []byte, weight int32) {
 func (f *Filter) flushRows() {
 	for i, row := range f.rows {
 		if f.weights[i] != 0 {
-			f.emit(row, f.weights[i])
+			f.emit([]byte(row), f.weights[i])
 		}
 	}
 	clear(f.places)
 	f.rows, f.weights, f.bytes, f.merged = f.rows[:0], f.weights[:0], 0, 0
 }
 
-func (f *Filter) emit(row string, weight int32) {
+func (f *Filter) emit(row []byte, weight int32) {
 	head := binary.BigEndian.AppendUint16(f.out.AvailableBuffer(), uint16(len(f.Numbers)+1))
 	head = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(head, 4), uint32(weight))
 	_, _ = f.out.Write(head)
-	_, _ = f.out.WriteString(row)
+	_, _ = f.out.Write(row)
 }
-
-// rowReader reads binary COPY rows: a count of fields, then each field's length and bytes.
-type rowReader struct {
-	in   *bufio.Reader
-	left int64 // so that a damaged length cannot ask for more memory than there is data
-	row  []byte
-	ends []int
-}
-
-func (r *rowReader) take(n int) bool {
-	if r.left -= int64(n); r.left < 0 {
-		return false
-	}
-	start := len(r.row)
-	r.row = slices.Grow(r.row, n)[:start+n]
-	_, err := io.ReadFull(r.in, r.row[start:])
-	return err == nil
-}
-
-func (r *rowReader) next() (bool, error) {
-	r.row = r.row[:0]
-	if !r.take(2) {
-		return false, ErrDamaged
-	}
-	count := int(int16(binary.BigEndian.Uint16(r.row)))
-	if count == -1 && r.left == 0 {
-		return false, nil
-	}
-	if count != len(r.ends)-1 {
-		return false, ErrDamaged
-	}
-	r.ends[0] = 2
-	for i := range count {
-		if !r.take(4) {
-			return false, ErrDamaged
-		}
-		length := int(int32(binary.BigEndian.Uint32(r.row[len(r.row)-4:])))
-		if length < -1 || length > 0 && !r.take(length) {
-			return false, ErrDamaged
-		}
-		r.ends[i+1] = len(r.row)
-	}
-	return true, nil
-}
-
-// field returns a field with its length in front.
-func (r *rowReader) field(i int) []byte { return r.row[r.ends[i]:r.ends[i+1]] }

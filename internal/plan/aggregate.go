@@ -9,11 +9,11 @@ import (
 )
 
 // aggregate keeps one row of accumulators for each group. Counts and totals are added to. An extreme is read
-// again from a table of the group's values, by one index probe. A changed group is emitted as -old +new, and
-// one whose count reaches zero is deleted.
+// again from a table of the group's values, by one index probe. A group whose values changed is emitted as
+// -old +new, and one whose count reaches zero is deleted.
 func (c *compiler) aggregate(n *algebra.Aggregate) flow {
 	in := c.compile(n.In)
-	f := flow{causes: in.causes, unit: true, count: distinctRows(n.Keys, max(in.count, 1)), key: n.Keys, tree: operator("Aggregate", in)}
+	f := flow{causes: in.causes, netted: true, unit: true, count: distinctRows(n.Keys, max(in.count, 1)), key: n.Keys, tree: operator("Aggregate", in)}
 	if len(n.Keys) > 0 {
 		f.tree.Name = "Group by " + labels(n.Keys)
 	}
@@ -40,19 +40,23 @@ func (c *compiler) aggregate(n *algebra.Aggregate) flow {
 		alive = "true"
 	}
 	out := c.work(cols, in.causes)
+	old := each(cols, func(col *algebra.Col) string { return "old_" + col.Name })
+	unchanged := "g.tid IS NOT NULL AND " + alive + " AND " + identical("g", "o", cols.Minus(n.Keys).Plus(n.Keys.Loose()...))
 	c.step(in.causes, `WITH g AS MATERIALIZED (
-SELECT %[2]s
+SELECT g.*, NOT (%[15]s) AS differs FROM (SELECT %[2]s
 FROM (SELECT *, %[3]s AS h FROM (SELECT %[4]s FROM (%[5]s) i%[6]s) i) d
-LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM %[1]s s WHERE s.h = d.h AND %[7]s LIMIT 1) o ON true%[8]s),
+LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM %[1]s s WHERE s.h = d.h AND %[7]s LIMIT 1) o ON true%[8]s OFFSET 0) g,
+LATERAL (SELECT %[13]s) o(%[14]s)),
 emptied AS (DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT tid FROM g WHERE tid IS NOT NULL AND NOT %[9]s))),
 changed AS (UPDATE %[1]s s SET %[10]s FROM g WHERE s.ctid = g.tid AND %[9]s),
 added AS (INSERT INTO %[1]s SELECT %[11]s FROM g WHERE tid IS NULL AND %[9]s)
-INSERT INTO %[12]s SELECT %[13]s FROM g WHERE tid IS NOT NULL UNION ALL SELECT %[14]s FROM g WHERE %[9]s`,
+INSERT INTO %[12]s SELECT %[13]s FROM g WHERE differs AND tid IS NOT NULL UNION ALL SELECT %[16]s FROM g WHERE differs AND %[9]s`,
 		groups, list(before, after, "COALESCE(o.n, 0) + d.n AS n, d.h, o.tid"), groupHash("", n.Keys),
 		list(names(n.Keys), accumulate(n.Calls, false, false)), in.delta, groupBy(names(n.Keys)), sameGroup("s", "d", n.Keys), probes,
 		alive, list(assignments, "n = g.n"), list(names(cols), "n, h"), out,
-		list(each(cols, func(col *algebra.Col) string { return "old_" + col.Name }), "-1"), list(names(cols), "1"))
+		list(old, "-1"), list(names(cols), "w"), unchanged, list(names(cols), "1"))
 
+	f.groups = groups
 	f.delta, f.rows = selectFrom(cols, out), fmt.Sprintf("SELECT %s FROM %s", list(names(cols), "1::bigint AS w"), groups)
 	return f
 }

@@ -18,6 +18,7 @@ type side struct {
 	flow
 	state     rowState
 	preserved bool // its rows show in the result even with no match
+	borrowed  bool // its state is that of the GROUP BY below, which has applied the batch already
 }
 
 type joinPlan struct {
@@ -42,12 +43,19 @@ func (c *compiler) join(n *algebra.Join) flow {
 		f.tree.Name += " on " + exprLabels(n.Conds, " AND ")
 	}
 	c.noteJoinCost(n, left.flow, right.flow)
-	left.state = c.keep(f.tree, "left rows", rowState{cols: left.cols, key: joinHash(n.Keys, true)}, left.rows, left.count)
-	right.state = c.keep(f.tree, "right rows", rowState{cols: right.cols, key: joinHash(n.Keys, false)}, right.rows, right.count)
+	left.borrowed = groupedByKeys(n, left.flow, true)
+	right.borrowed = groupedByKeys(n, right.flow, false) && (!left.borrowed || right.count > left.count)
+	left.borrowed = left.borrowed && !right.borrowed
+	left.state = c.keepSide(f.tree, "left rows", left, joinHash(n.Keys, true))
+	right.state = c.keepSide(f.tree, "right rows", right, joinHash(n.Keys, false))
 
 	j := joinPlan{n, c.work(n.Cols(), f.causes)}
-	c.joinSide(j, left, right)
-	c.joinSide(j, right, left)
+	first, second := left, right
+	if right.borrowed {
+		first, second = right, left
+	}
+	c.joinSide(j, first, second)
+	c.joinSide(j, second, first)
 	f.delta, f.rows, f.key = selectFrom(n.Cols(), j.out), j.rows(left, right), left.key
 	if n.Kind != algebra.Mark && !j.findsOne(right.key) {
 		f.key = nil
@@ -58,6 +66,25 @@ func (c *compiler) join(n *algebra.Join) flow {
 		}
 	}
 	return f
+}
+
+// groupedByKeys reports whether an input is a GROUP BY whose state is indexed by the join's own hash.
+func groupedByKeys(n *algebra.Join, in flow, left bool) bool {
+	return in.groups != "" && n.Kind != algebra.Mark && slices.EqualFunc(n.Keys, in.key, func(key algebra.JoinKey, col *algebra.Col) bool {
+		value := key.R
+		if left {
+			value = key.L
+		}
+		sameType := key.Type.Name == col.Type.Name && key.Type.Collation == col.Type.Collation
+		return value.Args[0].Col == col && col.Type.Hashable && (sameType || len(n.Keys) == 1 && key.Type.Integer() && col.Type.Integer())
+	})
+}
+
+func (c *compiler) keepSide(op *Operator, holds string, in side, key string) rowState {
+	if in.borrowed {
+		return rowState{cols: in.cols, key: key, table: "(SELECT ctid, *, 1::bigint AS w FROM " + in.groups + ")"}
+	}
+	return c.keep(op, holds, rowState{cols: in.cols, key: key}, in.rows, in.count)
 }
 
 // findsOne reports whether the join's keys cover a unique key of one side.
@@ -130,7 +157,10 @@ func (c *compiler) joinSide(j joinPlan, own, other side) {
 	if len(own.causes) == 0 {
 		return
 	}
-	changes := c.stageChanges(own.state, own.flow)
+	changes := fmt.Sprintf("(SELECT *, %s AS h FROM (%s) i)", own.state.key, own.delta)
+	if !own.borrowed {
+		changes = c.stageChanges(own.state, own.flow)
+	}
 	switch {
 	case j.Kind != algebra.Mark:
 		kind := algebra.Inner
@@ -142,7 +172,9 @@ func (c *compiler) joinSide(j joinPlan, own, other side) {
 	case own.preserved:
 		c.step(own.causes, "INSERT INTO %s SELECT %s FROM %s d", j.out, list(j.alone(own, j.hasMatch(other, "d")), "d.w"), changes)
 	}
-	c.merge(own.state, own.causes, "SELECT * FROM "+changes)
+	if !own.borrowed {
+		c.merge(own.state, own.causes, "SELECT * FROM "+changes)
+	}
 	if other.preserved {
 		c.flipMatches(j, own, other, changes)
 	}

@@ -96,6 +96,7 @@ type flow struct {
 	unit   bool    // every weight in rows is 1
 	count  float64 // estimated rows
 	key    algebra.Cols
+	groups string // a GROUP BY's state, if that holds exactly these rows
 	tree   *Operator
 }
 
@@ -149,6 +150,9 @@ func (c *compiler) compile(n algebra.Node) flow {
 		f = c.timed(n)
 	}
 	f.cols = n.Cols()
+	if _, grouped := n.(*algebra.Aggregate); !grouped {
+		f.groups = ""
+	}
 	if !f.cols.Covers(f.key) {
 		f.key = nil
 	}

@@ -103,11 +103,12 @@ func (s rowState) hashed(changes string) string {
 
 // merge applies changes that are netted and have h and r. Taking them in index order spares page reads.
 func (c *compiler) merge(s rowState, causes []int, changes string) {
-	c.step(causes, `MERGE INTO %[1]s s USING (
-SELECT d.*, %[5]s AS big, (SELECT s.ctid FROM %[1]s s WHERE %[2]s LIMIT 1) AS tid FROM (%[3]s ORDER BY h, %[6]s) d OFFSET 0) d ON s.ctid = d.tid
+	c.step(causes, `WITH found AS MATERIALIZED (
+SELECT d.*, (SELECT s.ctid FROM %[1]s s WHERE %[2]s LIMIT 1) AS tid FROM (%[3]s ORDER BY h, %[5]s) d),
+added AS (INSERT INTO %[1]s SELECT %[4]s FROM found WHERE tid IS NULL)
+MERGE INTO %[1]s s USING (SELECT tid, w FROM found WHERE tid IS NOT NULL) d ON s.ctid = d.tid
 WHEN MATCHED AND s.w + d.w = 0 THEN DELETE
-WHEN MATCHED THEN UPDATE SET w = s.w + d.w
-WHEN NOT MATCHED THEN INSERT VALUES (%[4]s)`, s.table, s.find(), changes, list(of("d", s.cols), "d.w, d.h, d.r, d.big"), s.big(), s.locator())
+WHEN MATCHED THEN UPDATE SET w = s.w + d.w`, s.table, s.find(), changes, list(names(s.cols), "w, h, r", s.big()), s.locator())
 }
 
 // stageChanges nets a flow's changes into a work table, with the h and r that they have in s.

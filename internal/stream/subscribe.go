@@ -29,53 +29,115 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 	if err != nil {
 		return nil, fmt.Errorf("create a JetStream consumer: %w", err)
 	}
-	messages, failed, closed := make(chan Message), make(chan error, 1), make(chan struct{})
-	fail := func(err error) {
-		select {
-		case failed <- err:
-		default:
-		}
-	}
-	var silent silences
-	running, err := consumer.Consume(func(raw jetstream.Msg) {
-		silent.broken()
-		message, err := Decode(raw.Headers().Get, raw.Data())
-		if err != nil {
-			// Skipping it leaves a gap like any lost message, and the outbox fills it.
-			ch.conn.log.Warn("skipped a message that cannot be read", "error", err)
-			return
-		}
-		if metadata, err := raw.Metadata(); err == nil {
-			message.More = metadata.NumPending > 0
-		}
-		message.Ack = raw.Ack
-		select {
-		case messages <- message:
-		case <-closed:
-		}
-	}, jetstream.PullMaxBytes(4*(partBytes+headroom)), jetstream.PullExpiry(30*time.Second), jetstream.PullHeartbeat(heartbeat),
-		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
-			if !silent.passing(err) {
-				fail(err)
-			}
-		}))
+	r := newReceiver(ch.conn, consumer)
+	running, err := r.consume()
 	if err != nil {
-		return nil, fmt.Errorf("consume from JetStream: %w", err)
+		return nil, err
 	}
-	return &Subscription{Messages: messages, Failed: failed, Close: func() {
-		close(closed)
-		running.Stop()
+	go r.keepPulling(running)
+	return &Subscription{Messages: r.messages, Failed: r.failed, Close: func() {
+		close(r.closed)
 		brief, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
 		defer cancel()
 		_ = ch.stream.DeleteConsumer(brief, consumer.CachedInfo().Name) // one that stays expires by itself
 	}}, nil
 }
 
-// heartbeat is how often an idle consumer's server shows that it is there. Two without one are a silence.
-const heartbeat = time.Second
+const (
+	// heartbeat is how often an idle consumer's server shows that it is there. Two without one are a silence.
+	heartbeat = time.Second
+	// An embedded server cannot go away, and a hundred consumers' heartbeats would be most of an idle process's CPU.
+	embeddedHeartbeat = 30 * time.Second
+	stalledAfter      = time.Second
+)
 
-// silences tells a consumer that is lost from one that only stalled. The library now and then skips a pull
-// under load, and sends it after a silence; starting afresh then would fetch a large batch again.
+// receiver hands a consumer's messages on. The library now and then skips a pull under load. With an outside
+// server the silence that follows makes it pull again; with an embedded one, stalled does.
+type receiver struct {
+	conn     *Conn
+	consumer jetstream.Consumer
+	messages chan Message
+	failed   chan error
+	closed   chan struct{}
+	stalled  *time.Timer // runs while the server has more to send
+	silent   silences
+}
+
+func newReceiver(conn *Conn, consumer jetstream.Consumer) *receiver {
+	r := &receiver{
+		conn: conn, consumer: consumer, messages: make(chan Message), failed: make(chan error, 1), closed: make(chan struct{}),
+		stalled: time.NewTimer(stalledAfter),
+	}
+	r.stalled.Stop()
+	return r
+}
+
+func (r *receiver) consume() (jetstream.ConsumeContext, error) {
+	beat := heartbeat
+	if r.conn.Embedded() {
+		beat = embeddedHeartbeat
+	}
+	running, err := r.consumer.Consume(r.receive,
+		jetstream.PullMaxBytes(4*(partBytes+headroom)), jetstream.PullExpiry(max(30*time.Second, 3*beat)), jetstream.PullHeartbeat(beat),
+		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+			if !r.silent.passing(err) {
+				r.fail(err)
+			}
+		}))
+	if err != nil {
+		return nil, fmt.Errorf("consume from JetStream: %w", err)
+	}
+	return running, nil
+}
+
+func (r *receiver) keepPulling(running jetstream.ConsumeContext) {
+	for {
+		select {
+		case <-r.closed:
+			running.Stop()
+			return
+		case <-r.stalled.C:
+			running.Stop()
+		}
+		var err error
+		if running, err = r.consume(); err != nil {
+			r.fail(err)
+			return
+		}
+	}
+}
+
+func (r *receiver) fail(err error) {
+	select {
+	case r.failed <- err:
+	default:
+	}
+}
+
+func (r *receiver) receive(raw jetstream.Msg) {
+	r.stalled.Stop()
+	r.silent.broken()
+	message, err := Decode(raw.Headers().Get, raw.Data())
+	if err != nil {
+		// Skipping it leaves a gap like any lost message, and the outbox fills it.
+		r.conn.log.Warn("skipped a message that cannot be read", "error", err)
+		return
+	}
+	if metadata, err := raw.Metadata(); err == nil {
+		message.More = metadata.NumPending > 0
+	}
+	message.Ack = raw.Ack
+	select {
+	case r.messages <- message:
+	case <-r.closed:
+	}
+	if message.More && r.conn.Embedded() {
+		r.stalled.Reset(stalledAfter)
+	}
+}
+
+// silences tells a consumer that is lost from one that only stalled, for which starting afresh would fetch a
+// large batch again.
 type silences struct{ last atomic.Pointer[time.Time] }
 
 func (s *silences) broken() { s.last.Store(nil) }

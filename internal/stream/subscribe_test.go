@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,4 +26,42 @@ func TestOnlyASecondSilenceInARowEndsASubscription(t *testing.T) {
 		expect("one long after", time.Minute, jetstream.ErrNoHeartbeat, true)
 		expect("one straight after", 2*heartbeat, jetstream.ErrNoHeartbeat, false)
 	})
+}
+
+func TestAStalledReceiverPullsAgain(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	conn, err := Open(Options{DataDir: t.TempDir(), MaxBytes: 16 << 20}, slog.New(slog.DiscardHandler))
+	must(err)
+	defer conn.Close()
+	channel, err := conn.Channel(t.Context(), Database{OwnStream: "own", Generation: "one"})
+	must(err)
+	const parts = 20
+	publisher := channel.Publisher()
+	_, err = publisher.Parts(t.Context(), someBatch, 1, nil).Write(make([]byte, parts*channel.partSize))
+	must(err)
+	must(publisher.Flush(t.Context()))
+
+	consumer, err := channel.stream.CreateConsumer(t.Context(), consumerConfig([]string{channel.sourceSubject(1)}))
+	must(err)
+	r := newReceiver(conn, consumer)
+	defer close(r.closed)
+	running, err := r.consume()
+	must(err)
+	go r.keepPulling(running)
+	for {
+		select {
+		case message := <-r.messages:
+			running.Stop() // as if the library had skipped its next pull
+			if message.Part.Index == parts-1 {
+				return
+			}
+		case <-time.After(embeddedHeartbeat):
+			t.Fatal("the last part never came")
+		}
+	}
 }

@@ -17,6 +17,12 @@ delta SELECT home, count(*) FROM shop GROUP BY home
 delta SELECT (home).city, mood, count(*) FROM shop GROUP BY 1, 2
 delta SELECT lower(mail::text), count(*) FROM shop GROUP BY mail
 delta SELECT a.id AS a, b.id AS b FROM shop a JOIN shop b USING (mail)
+delta SELECT s.id, g.n FROM shop s FULL JOIN (SELECT mail, count(*) AS n FROM shop GROUP BY 1) g USING (mail)
+delta SELECT s.id, g.n FROM shop s LEFT JOIN (SELECT name, code, count(*) AS n FROM shop GROUP BY 1, 2) g ON g.name = s.name AND g.code IS NOT DISTINCT FROM s.code
+delta SELECT s.id, g.n FROM sale s RIGHT JOIN (SELECT qty, count(*) AS n FROM sale GROUP BY 1) g ON g.qty = s.id
+delta SELECT s.id, g.n FROM sale s JOIN (SELECT shop_id, qty, count(*) AS n FROM sale GROUP BY 1, 2) g ON g.shop_id = s.id AND g.qty = s.shop_id
+delta SELECT s.id, g.n FROM sale s JOIN (SELECT qty, count(*) AS n FROM sale GROUP BY 1) g ON g.qty = s.rate
+delta SELECT a.*, b.n FROM (SELECT qty, max(day) FROM sale GROUP BY 1) a FULL JOIN (SELECT shop_id, count(*) AS n FROM sale GROUP BY 1) b ON b.shop_id = a.qty
 delta SELECT a.id AS a, b.id AS b FROM shop a JOIN shop b ON a.mail IS NOT DISTINCT FROM b.mail OR a.code = b.code
 delta SELECT id FROM shop WHERE mail IN (SELECT mail FROM shop WHERE id < 3)
 delta SELECT code, count(*), max(name) FROM shop GROUP BY code
