@@ -256,7 +256,7 @@ RETURN earlier IS NULL OR COALESCE(summaryctl_private.first_unseen(later, earlie
 -- Counts, up to most, the outbox rows that upto sees and since does not, and gives the oldest one's time.
 CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_snapshot, upto pg_snapshot, most bigint,
   OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
   EXECUTE format($q$SELECT COALESCE(sum(n) FILTER (WHERE op <> 'u'), 0), COALESCE(sum(n), 0), min(at) FROM (
     SELECT op, at, n FROM summaryctl_private.outbox_%s
@@ -272,6 +272,23 @@ BEGIN
   SELECT p.changes, p.oldest INTO changes, oldest FROM summaryctl_private.pending(source, since, pg_current_snapshot(), NULL) p;
 EXCEPTION WHEN undefined_table THEN
   changes := 0;
+END $$;
+
+-- Estimates the rows past a position. Counting a large backlog would take a good part of the time of a rebuild,
+-- so past 10,000 outbox rows it reads a sample of 300 pages.
+CREATE OR REPLACE FUNCTION summaryctl_private.estimate_backlog(source integer, since pg_snapshot) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  outbox regclass := 'summaryctl_private.outbox_' || source;
+  counted bigint := (summaryctl_private.pending(source, since, pg_current_snapshot(), 10000)).weighted;
+  share double precision := 300.0 / GREATEST(300, pg_relation_size(outbox) / current_setting('block_size')::integer);
+  sampled bigint;
+BEGIN
+  IF counted >= 10000 THEN
+    EXECUTE format('SELECT count(*) FROM %s TABLESAMPLE SYSTEM ($1) REPEATABLE (0) WHERE NOT pg_visible_in_snapshot(xid, $2)', outbox)
+    INTO sampled USING 100 * share, since;
+  END IF;
+  RETURN GREATEST(counted, sampled / share);
 END $$;
 
 -- Fingerprints --------------------------------------------------------------------------------------------
@@ -965,13 +982,11 @@ DECLARE
   per_byte double precision;
   per_change double precision;
   rebuild double precision;
-  break_even bigint;
   backlog bigint;
 BEGIN
   SELECT o.* INTO p FROM summaryctl_private.summaries s JOIN summaryctl_private.positions o ON o.uid = s.uid
   JOIN summaryctl_private.definitions d ON d.id = s.definition AND d.strategy = 'auto' WHERE s.id = summary_id;
-  backlog := (SELECT sum((summaryctl_private.pending(source, p.snapshot, pg_current_snapshot(), 10000)).weighted)
-    FROM summaryctl_private.reads WHERE definition = p.definition);
+  backlog := (SELECT sum(summaryctl_private.estimate_backlog(source, p.snapshot)) FROM summaryctl_private.reads WHERE definition = p.definition);
   IF COALESCE(backlog, 0) < 10000 THEN
     RETURN NULL;
   END IF;
@@ -979,11 +994,8 @@ BEGIN
   per_change := COALESCE(p.seconds_per_change, 0.000001 + 3 * row_bytes * per_byte, 0.000002);
   per_byte := COALESCE(per_byte, per_change / row_bytes / 3);
   rebuild := GREATEST(per_byte * summaryctl_private.source_bytes(p.definition), LEAST(p.build_seconds, 0.1));
-  break_even := rebuild / per_change;
-  backlog := (SELECT sum((summaryctl_private.pending(source, p.snapshot, pg_current_snapshot(), break_even + 1)).weighted)
-    FROM summaryctl_private.reads WHERE definition = p.definition);
-  RETURN CASE WHEN backlog > break_even THEN
-    format('applying %s or more changed rows would take over %s s, and a rebuild about %s s',
+  RETURN CASE WHEN backlog * per_change > rebuild THEN
+    format('applying some %s changed rows would take about %s s, and a rebuild about %s s',
       backlog, round((backlog * per_change)::numeric, 2), round(rebuild::numeric, 2)) END;
 END $$;
 

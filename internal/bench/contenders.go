@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // The contenders that several workloads have.
 const (
@@ -78,6 +81,14 @@ func (t *trial) compete(contenders []contender, turn func(contender)) {
 		turns = append(turns, func() { turn(c) })
 	}
 	t.interleave(turns...)
+}
+
+// competeBriefly gives three times the turns, each shorter. Throughput drifts with a shared machine, and so the
+// contenders meet more of the same weather.
+func (t *trial) competeBriefly(contenders []contender, turn func(contender, time.Duration)) {
+	for range 3 {
+		t.compete(contenders, func(c contender) { turn(c, t.duration(2*time.Second)) })
+	}
 }
 
 // refreshTurn makes a materialized view, and returns a turn that times its refresh.

@@ -1,5 +1,7 @@
 package main
 
+import "time"
+
 const (
 	transactionRate = "Transactions a second"
 	walPerChange    = "WAL per change, bytes"
@@ -28,13 +30,13 @@ func runWriters(t *trial) {
 		t.withCapture(keepingUp, 1, createOrders),
 		t.withTrigger(createOrders),
 	}, t.withPgIvm(createOrders)...)
-	t.compete(contenders, func(c contender) {
+	t.competeBriefly(contenders, func(c contender, turn time.Duration) {
 		if c.label == keepingUp {
 			c.startRun(insertOrder)
 		}
 		t.settle()
 		wal := t.walBytes()
-		done := c.drive(load{script: orderScript(t.customers(), 10), clients: 16, duration: t.sampleTime()})
+		done := c.drive(load{script: orderScript(t.customers(), 10), clients: 16, duration: turn})
 		t.record(transactionRate, c.label, done.perSecond)
 		if c.label == keepingUp {
 			t.record(backlogTime, c.label, timed(c.wait))
