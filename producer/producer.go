@@ -22,25 +22,6 @@ import (
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
-// asleepAfter is how long no transaction at all has to end for the producer to poll at its slowest.
-const asleepAfter = 4 * time.Second
-
-// quietPause is the time between two looks at the snapshot when no source has changed for a while. It is short
-// at first, since one write often follows another.
-func quietPause(quiet, sinceAnyCommit time.Duration) time.Duration {
-	if sinceAnyCommit > asleepAfter {
-		return service.UntilBeat(100 * time.Millisecond)
-	}
-	return min(max(quiet/8, 2*time.Millisecond), 20*time.Millisecond)
-}
-
-// busyPause is the time between two batches. On a server that is short of time they take longer to cut, and
-// fewer of them leave more to the writers.
-func busyPause(least, cutting time.Duration) time.Duration {
-	strain := min(float64(cutting)/float64(least), 3)
-	return time.Duration(float64(least) * max(1, strain*strain))
-}
-
 // Run waits until this process is the database's one producer, and produces until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
 	err := env.Lease.Await(ctx, catalog.LockLeader, catalog.LeaderProducer, false, func() { env.Log.Info("standing by: another process is the producer") })
@@ -118,18 +99,18 @@ func produce(ctx context.Context, env service.Env) error {
 		return err
 	}
 	p := &producer{Env: env, conn: conn}
-	for quiet := time.Duration(0); ; {
+	pace := pace{least: env.PollInterval}
+	for {
 		started := time.Now()
 		busy, err := p.step(ctx)
 		if err != nil {
 			return err
 		}
-		pause := busyPause(env.PollInterval, time.Since(started))
+		var pause time.Duration
 		if busy {
-			quiet = 0
+			pause = pace.afterBatch(time.Since(started))
 		} else {
-			pause = quietPause(quiet, time.Since(p.movedAt))
-			quiet += pause
+			pause = pace.afterNothing(time.Since(p.movedAt))
 		}
 		if err := database.Sleep(ctx, pause); err != nil {
 			return err
