@@ -22,8 +22,8 @@ type pace struct {
 func (p *pace) afterBatch(took time.Duration) time.Duration {
 	p.quiet = 0
 	p.cutting += (min(took, 5*p.least) - p.cutting) / 8
-	strain := float64(p.cutting) / (1.5 * float64(p.least))
-	return time.Duration(float64(p.least) * min(max(math.Pow(strain, 3), 1), 10))
+	strain := float64(p.cutting) / (1.2 * float64(p.least))
+	return time.Duration(float64(p.least) * min(max(math.Pow(strain, 4), 1), 10))
 }
 
 // afterNothing is short at first, since one write often follows another.
