@@ -130,7 +130,7 @@ func (g *generator) group(b block) block {
 		b.rows = 1
 	case g.chanceBeyond(25):
 		b.sql += " GROUP BY " + beyond(g.groupingSets(sqlOf(keys)))
-		b.rows = min(b.rows, 4*float64(len(keys))) * 2 * float64(len(keys))
+		b.rows, b.missorted = min(b.rows, 4*float64(len(keys)))*2*float64(len(keys)), true
 		extra = []column{{sql: "GROUPING(" + commas(sqlOf(keys)) + ")", kind: integer, private: true}}
 	default:
 		if keys[0].kind == integer && g.chance(35) {

@@ -12,6 +12,9 @@ type block struct {
 	scope scope
 	// featured are the columns that the block was made for, such as its aggregates.
 	featured []column
+	// missorted is set for grouping sets. PostgreSQL 15 leaves out a sort key that a join made equal to another,
+	// although a set may null just one of them, so it is no oracle for their order.
+	missorted bool
 }
 
 // block returns FROM and WHERE, usually correlated if there is an outer query.

@@ -93,9 +93,9 @@ func (g *generator) selectQuery(s scope, want []kind) relation {
 		b = g.window(b)
 	}
 	switch {
-	case g.chanceBeyond(12):
+	case g.chanceBeyond(12) && !b.missorted:
 		return g.limited(b, want)
-	case g.chanceBeyond(6):
+	case g.chanceBeyond(6) && !b.missorted:
 		return g.distinctOn(b, want)
 	case g.chance(15):
 		return selection(optional("DISTINCT "), g.outputs(b, want, true), b)
