@@ -209,6 +209,21 @@ func TestRunThatFreezesInARebuildIsReplaced(t *testing.T) {
 	l.writeAndSettle()
 }
 
+func TestRunThatFreezesInARebuildLetsGoOfTheSources(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	frozen := l.startRun()
+	release := l.holdSummary()
+	l.Exec("TRUNCATE accounts; INSERT INTO accounts VALUES (1, 1, 1)")
+	l.untilHeld()
+	l.succeed(frozen.Signal(syscall.SIGSTOP))
+	t.Cleanup(func() { _ = frozen.Signal(syscall.SIGCONT) })
+	release()
+	l.Exec("SET lock_timeout = '90s'; ALTER TABLE accounts DROP note")
+	l.succeed(frozen.Signal(syscall.SIGCONT))
+	l.writeAndSettle()
+}
+
 func TestSpoolFolderIsUnusableForAWhile(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)

@@ -73,6 +73,7 @@ func TestOlderCopyTakesThePlaceOfTheDatabase(t *testing.T) {
 			older.Port = primary.Port
 			l.succeed(older.Start())
 			if promoted {
+				l.expectText(l.attempt("", "doctor").Stdout, "this server is a standby")
 				l.AdminExec("SELECT pg_promote()")
 			}
 			for range 10 {

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/sql"
 )
 
 // upheaval is a transaction that changes more than rows.
@@ -240,6 +242,30 @@ func TestDDLUnderLoadFailsNobody(t *testing.T) {
 	l.call("drop", "by_luck")
 	delete(l.queries, "by_luck")
 	load.finish()
+}
+
+func TestInstallScriptRunsAgainBesideReadersAndWriters(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.startRun()
+	load := l.startTransfers()
+	reading, stop := context.WithCancel(t.Context())
+	defer stop()
+	reader, read := l.Connect(), make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && reading.Err() == nil {
+			_, err = reader.Exec(t.Context(), "TABLE summaryctl.status; TABLE summaryctl.exceptions")
+		}
+		read <- err
+	}()
+	for range 10 {
+		l.Exec(sql.Install)
+	}
+	stop()
+	l.succeed(<-read)
+	load.finish()
+	l.expectNoRebuild()
 }
 
 func TestHandEditIsRefused(t *testing.T) {

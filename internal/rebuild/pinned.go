@@ -44,10 +44,14 @@ func pinOnce(ctx context.Context, s catalog.Sessions, view string, work func(con
 	if err := s.Source.QueryRow(ctx, "SELECT pg_current_snapshot()::text, now(), pg_backend_pid()").Scan(&moment.Snapshot, &moment.Clock, &pid); err != nil {
 		return err
 	}
+	// A frozen process could not give way, so PostgreSQL ends its session. While a remote target works, though,
+	// the source's session is rightly silent for any length of time.
+	opening := "SET LOCAL idle_in_transaction_session_timeout = '20s'"
 	if s.Remote() {
-		if err := s.Target.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"); err != nil {
-			return err
-		}
+		opening = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"
+	}
+	if err := s.Target.Do(ctx, opening); err != nil {
+		return err
 	}
 	watched, cancel := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
