@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/testenv/product"
 	"github.com/summaryctl/summaryctl/internal/testenv/cluster"
 )
 
@@ -191,16 +192,21 @@ func TestStandbyTakesOver(t *testing.T) {
 	})
 }
 
-func TestRunThatFreezesInARebuildIsReplaced(t *testing.T) {
-	t.Parallel()
-	l := newLedger(t)
+func (l *ledger) freezeRunInARebuild() *product.Process {
 	frozen := l.startRun()
 	release := l.holdSummary()
 	l.Exec("TRUNCATE accounts; INSERT INTO accounts VALUES (1, 1, 1)")
 	l.untilHeld()
 	l.succeed(frozen.Signal(syscall.SIGSTOP))
-	t.Cleanup(func() { _ = frozen.Signal(syscall.SIGCONT) })
+	l.t.Cleanup(func() { _ = frozen.Signal(syscall.SIGCONT) })
 	release()
+	return frozen
+}
+
+func TestRunThatFreezesInARebuildIsReplaced(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	frozen := l.freezeRunInARebuild()
 	l.startRun("--data-dir", t.TempDir())
 	l.writeAndSettle()
 	l.Exec("SET lock_timeout = '30s'; ALTER TABLE accounts DROP note")
@@ -212,13 +218,7 @@ func TestRunThatFreezesInARebuildIsReplaced(t *testing.T) {
 func TestRunThatFreezesInARebuildLetsGoOfTheSources(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
-	frozen := l.startRun()
-	release := l.holdSummary()
-	l.Exec("TRUNCATE accounts; INSERT INTO accounts VALUES (1, 1, 1)")
-	l.untilHeld()
-	l.succeed(frozen.Signal(syscall.SIGSTOP))
-	t.Cleanup(func() { _ = frozen.Signal(syscall.SIGCONT) })
-	release()
+	frozen := l.freezeRunInARebuild()
 	l.Exec("SET lock_timeout = '90s'; ALTER TABLE accounts DROP note")
 	l.succeed(frozen.Signal(syscall.SIGCONT))
 	l.writeAndSettle()
