@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/testenv"
-	"github.com/summaryctl/summaryctl/internal/testenv/product"
 	"github.com/summaryctl/summaryctl/internal/testenv/cluster"
+	"github.com/summaryctl/summaryctl/internal/testenv/product"
 )
 
 // onEitherJetStream runs a test twice, and gives it the arguments of run.
