@@ -164,7 +164,7 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 		branch.values, branch.calls = branch.values.Plus(values[0]), append(branch.calls, i)
 		args[i] = values[0]
 	}
-	in, keys := b.combineBranches(in, g.keys, branches, args)
+	in, keys := b.combineBranches(in, g.keys, samples, branches, args)
 
 	acc := &accumulators{b: b, node: &algebra.Aggregate{Keys: g.keys}, exprs: keys}
 	finals := make([]*algebra.Expr, len(g.calls))
@@ -193,7 +193,8 @@ type distinctBranch struct {
 
 // combineBranches returns the input of the accumulators and its keys, and points args at its columns. A
 // DISTINCT call reads a branch in which each value stands once a group; in other branches it sees NULL.
-func (b *binder) combineBranches(in algebra.Node, keys algebra.Cols, branches []*distinctBranch, args algebra.Cols) (algebra.Node, []*algebra.Expr) {
+// Samples are the first values of the first branch. Every branch gives them, since any row may be the one sampled.
+func (b *binder) combineBranches(in algebra.Node, keys, samples algebra.Cols, branches []*distinctBranch, args algebra.Cols) (algebra.Node, []*algebra.Expr) {
 	if len(branches) > 1 && len(branches[0].values) == 0 {
 		branches = branches[1:]
 	}
@@ -218,17 +219,28 @@ func (b *binder) combineBranches(in algebra.Node, keys algebra.Cols, branches []
 		}
 	}
 	for i, branch := range branches {
-		ref := b.Read(shared, slices.Concat(keys, branch.values))
-		padded := &algebra.Project{In: ref, Out: b.Copies(union.Out)}
-		if branch.distinct {
-			padded.In = &algebra.Aggregate{In: ref, Keys: ref.Out}
-		}
+		rows, sampled := b.readBranch(shared, keys, samples, branch)
+		padded := &algebra.Project{In: rows, Out: b.Copies(union.Out)}
 		for _, col := range union.Out {
 			padded.Exprs = append(padded.Exprs, algebra.Null(col.Type))
 		}
-		copy(padded.Exprs, ref.Out[:len(keys)].Exprs())
-		copy(padded.Exprs[starts[i]:], ref.Out[len(keys):].Exprs())
+		copy(padded.Exprs, slices.Concat(rows.Cols()[:len(keys)], sampled).Exprs())
+		copy(padded.Exprs[starts[i]:], rows.Cols()[len(keys):][:len(branch.values)].Exprs())
 		union.Ins, union.From = append(union.Ins, padded), append(union.From, padded.Out)
 	}
 	return union, union.Out[:len(keys)].Exprs()
+}
+
+// readBranch returns rows that begin with the keys and the branch's values, and the samples of a DISTINCT branch.
+func (b *binder) readBranch(shared *algebra.Shared, keys, samples algebra.Cols, branch *distinctBranch) (algebra.Node, algebra.Cols) {
+	own := slices.Concat(keys, branch.values)
+	if !branch.distinct {
+		return b.Read(shared, own), nil
+	}
+	ref, sampled := b.Read(shared, slices.Concat(own, samples)), b.Copies(samples)
+	rows := &algebra.Aggregate{In: ref, Keys: slices.Clone(ref.Out[:len(own)])}
+	for i, out := range sampled {
+		rows.Calls = append(rows.Calls, algebra.Call{Func: algebra.Sample, Arg: ref.Out[len(own)+i], Out: out})
+	}
+	return rows, sampled
 }

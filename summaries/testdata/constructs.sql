@@ -31,6 +31,8 @@ keyed SELECT s.id, s.a, rank() OVER (PARTITION BY s.a ORDER BY s.id) FROM (SELEC
 delta SELECT flags, count(*) FROM sale GROUP BY flags
 delta SELECT fee, count(*) FROM sale GROUP BY fee
 delta SELECT h.id, h.prefs, h.home, count(s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id
+delta SELECT h.id, h.prefs, h.mail, count(DISTINCT s.qty) AS a, count(DISTINCT s.day) AS b FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id
+delta SELECT s.id, s.rate, s.ratio, s.took, count(DISTINCT t.qty) AS a, count(*) AS b FROM sale s JOIN sale t USING (shop_id) GROUP BY s.id
 keyed SELECT h.id, h.prefs, json_agg(s.id ORDER BY s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id
 delta SELECT h.mood, sum(s.price * s.qty) AS a, avg(s.rate) AS b, count(h.mail) AS c, count(*) AS d, max(s.day), min(h.name) FROM shop h FULL JOIN sale s ON s.shop_id = h.id GROUP BY 1
 delta SELECT h.id, count(*) FROM shop h JOIN sale s ON h.open @> s.day GROUP BY 1
