@@ -46,6 +46,8 @@ func runTargets(t *trial) {
 	t.compete(contenders, func(c contender) {
 		meters := map[string]func() time.Duration{primaryCPU: func() time.Duration { return serverCPU(t.primary) }}
 		if c.label != noCapture {
+			// With the default, the strain of more targets would make for fewer batches, and hide their cost.
+			c.binary.Env = append(c.binary.Env[:1], "SUMMARYCTL_POLL_INTERVAL=20ms")
 			c.startRun(insertOrder)
 			meters[runCPU] = func() time.Duration { return cpuTime(c.run.PID()) }
 		}

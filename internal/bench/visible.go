@@ -40,8 +40,9 @@ type probe struct {
 
 const (
 	probeInsert = "INSERT INTO orders (customer_id, product_id, cents) VALUES (0, 1, 1)"
-	probeCount  = "SELECT orders FROM totals WHERE region = 0"
-	probePause  = 10 * time.Millisecond
+	// Read backwards, so that the observer does not fill a core with the dead versions behind an open transaction.
+	probeCount = "SELECT orders FROM totals WHERE region BETWEEN 0 AND 0 ORDER BY region DESC LIMIT 1"
+	probePause = 10 * time.Millisecond
 	// warmUp is left out of a sample. Without it, waking from idle would be the p99 of every short one.
 	warmUp = time.Second
 )

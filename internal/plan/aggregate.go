@@ -45,14 +45,14 @@ func (c *compiler) aggregate(n *algebra.Aggregate) flow {
 	c.step(in.causes, `WITH g AS MATERIALIZED (
 SELECT g.*, NOT (%[15]s) AS differs FROM (SELECT %[2]s
 FROM (SELECT *, %[3]s AS h FROM (SELECT %[4]s FROM (%[5]s) i%[6]s) i) d
-LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM %[1]s s WHERE s.h = d.h AND %[7]s LIMIT 1) o ON true%[8]s OFFSET 0) g,
+LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM %[1]s s WHERE %[7]s LIMIT 1) o ON true%[8]s OFFSET 0) g,
 LATERAL (SELECT %[13]s) o(%[14]s)),
 emptied AS (DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT tid FROM g WHERE tid IS NOT NULL AND NOT %[9]s))),
 changed AS (UPDATE %[1]s s SET %[10]s FROM g WHERE s.ctid = g.tid AND %[9]s),
 added AS (INSERT INTO %[1]s SELECT %[11]s FROM g WHERE tid IS NULL AND %[9]s)
 INSERT INTO %[12]s SELECT %[13]s FROM g WHERE differs AND tid IS NOT NULL UNION ALL SELECT %[16]s FROM g WHERE differs AND %[9]s`,
 		groups, list(before, after, "COALESCE(o.n, 0) + d.n AS n, d.h, o.tid"), groupHash("", n.Keys),
-		list(names(n.Keys), accumulate(n.Calls, false, false)), in.delta, groupBy(names(n.Keys)), sameGroup("s", "d", n.Keys), probes,
+		list(names(n.Keys), accumulate(n.Calls, false, false)), in.delta, groupBy(names(n.Keys)), newestFirst("s.h", "d.h", sameGroup("s", "d", n.Keys)), probes,
 		alive, list(assignments, "n = g.n"), list(names(cols), "n, h"), out,
 		list(old, "-1"), list(names(cols), "w"), unchanged, list(names(cols), "1"))
 

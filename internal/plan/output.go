@@ -89,13 +89,13 @@ func (o Output) Write(changes string, inPlace bool) string {
 	target := o.View + " (" + list(o.Columns) + ")"
 	return fmt.Sprintf(`WITH changes AS MATERIALIZED (SELECT *, %[2]s AS h FROM (%[3]s) i),
 leaving AS MATERIALIZED (SELECT m.tid, d.h, row_number() OVER (PARTITION BY d.h) AS place FROM changes d,
-LATERAL (SELECT s.tid FROM %[1]s s WHERE %[4]s = d.h AND %[5]s LIMIT GREATEST(-d.w, 0)) m WHERE d.w < 0),
+LATERAL (SELECT s.tid FROM %[1]s s WHERE %[4]s LIMIT GREATEST(-d.w, 0)) m WHERE d.w < 0),
 arriving AS (SELECT *, row_number() OVER (PARTITION BY h) AS place FROM (SELECT *, generate_series(1, w) FROM changes WHERE w > 0) i),
-paired AS MATERIALIZED (SELECT %[6]s FROM leaving l FULL JOIN arriving a ON l.h = a.h AND %[7]s),
+paired AS MATERIALIZED (SELECT %[5]s FROM leaving l FULL JOIN arriving a ON l.h = a.h AND %[6]s),
 deleted AS (DELETE FROM %[1]s WHERE tid = ANY (ARRAY(SELECT tid FROM paired WHERE NOT comes)) RETURNING 1),
-updated AS (%[8]s),
-inserted AS (INSERT INTO %[9]s SELECT %[10]s FROM paired WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0)
+updated AS (%[7]s),
+inserted AS (INSERT INTO %[8]s SELECT %[9]s FROM paired WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0)
 SELECT (SELECT COALESCE(sum(-w), 0) FROM changes WHERE w < 0)::bigint - (SELECT count(*) FROM leaving)`,
-		o.View, o.IndexKey(o.Columns), changes, o.IndexKey(of("s", cols)), identical("s", "d", cols),
+		o.View, o.IndexKey(o.Columns), changes, newestFirst(o.IndexKey(of("s", cols)), "d.h", identical("s", "d", cols)),
 		list(slices.Concat(of("a", cols), []string{"l.tid", "a.h IS NOT NULL AS comes"})), pairing, update, target, list(o.Columns))
 }

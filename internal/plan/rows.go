@@ -113,6 +113,13 @@ func hash(values []string, types []algebra.Type) string {
 	return "hash_record_extended(ROW(" + list(values) + "), 0)"
 }
 
+// newestFirst finds the rows whose indexed hash is h and that meet cond, by a backward scan. While a long
+// transaction keeps dead versions from being removed, that meets the live one first. An equality would let
+// the planner drop the order.
+func newestFirst(indexed, h, cond string) string {
+	return fmt.Sprintf("%[1]s >= %[2]s AND %[1]s <= %[2]s AND %[3]s ORDER BY %[1]s DESC", indexed, h, cond)
+}
+
 func hashOf(alias string, cols algebra.Cols) string {
 	types := make([]algebra.Type, len(cols))
 	for i, col := range cols {
