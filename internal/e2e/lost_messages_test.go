@@ -97,7 +97,7 @@ func TestMessagesLostRepeatedAndReordered(t *testing.T) {
 			producer := l.startRun(append(outside, "producer")...)
 			stored := openLedgerStream(t, server)
 			for count := 1; count <= 3; count++ {
-				l.openAccounts(5000)
+				l.openAccounts(12000)
 				stored.untilBatches(count)
 			}
 			stored.check(producer.Stop())

@@ -116,7 +116,7 @@ func TestEachSetHasItsConstructs(t *testing.T) {
 	}
 	for _, constructs := range []Constructs{Relational, Any} {
 		var corpus strings.Builder
-		for seed := range uint64(200) {
+		for seed := range uint64(600) {
 			for _, summary := range generate(seed, constructs, queriesPerScenario).summaries {
 				corpus.WriteString(render(summary.body) + "\n")
 			}
