@@ -32,12 +32,12 @@ linters:
             - pkg: github.com/summaryctl/summaryctl/producer
               desc: producer and consumer share only the message format
         nats:
-          files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/test/testenv/**"]
           deny:
             - pkg: github.com/nats-io
               desc: only internal/stream talks to NATS
         compiler:
-          files: ["**/internal/query/**", "**/internal/plan/**", "!$test"]
+          files: ["**/internal/compile/query/**", "**/internal/compile/plan/**", "!$test"]
           deny:
             - pkg: github.com/jackc/pgx
               desc: the compiler opens no connection

@@ -15,10 +15,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // watchEvery is how often the catalog is looked at for summaries that came, went or changed.
@@ -33,7 +33,7 @@ type supervisor struct {
 
 	seen      changes.Snapshot
 	revision  string
-	summaries []catalog.Summary
+	summaries []store.Summary
 	warned    map[string]bool
 }
 
@@ -75,17 +75,17 @@ func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
 		return err
 	}
 	s.seen = now
-	revision, err := database.Value[string](ctx, conn, catalog.Revision)
+	revision, err := database.Value[string](ctx, conn, store.Revision)
 	if err != nil || revision == s.revision {
 		return err
 	}
 	s.revision = revision
-	if s.summaries, err = catalog.Summaries(ctx, conn); err != nil || len(s.Summaries) == 0 {
+	if s.summaries, err = store.Summaries(ctx, conn); err != nil || len(s.Summaries) == 0 {
 		return err
 	}
 	var chosen []int32
 	for _, name := range s.Summaries {
-		found, err := catalog.Find(ctx, conn, name)
+		found, err := store.Find(ctx, conn, name)
 		if database.HasCode(err, "42") {
 			s.warnOnce("waiting for a summary that --summary names", "error", database.Explain(err))
 		} else if err != nil {
@@ -93,7 +93,7 @@ func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
 		}
 		chosen = append(chosen, found.ID)
 	}
-	s.summaries = slices.DeleteFunc(s.summaries, func(summary catalog.Summary) bool { return !slices.Contains(chosen, summary.ID) })
+	s.summaries = slices.DeleteFunc(s.summaries, func(summary store.Summary) bool { return !slices.Contains(chosen, summary.ID) })
 	return nil
 }
 
@@ -106,7 +106,7 @@ func (s *supervisor) warnOnce(message, key, value string) {
 
 // assign starts a worker for each summary whose lock it can take, and stops those of summaries that are gone.
 func (s *supervisor) assign(ctx context.Context) error {
-	present := map[int32]catalog.Summary{}
+	present := map[int32]store.Summary{}
 	uids := map[string]bool{}
 	var free []int32
 	for _, summary := range s.summaries {
@@ -133,14 +133,14 @@ func (s *supervisor) assign(ctx context.Context) error {
 		pool.Expire(func(uid string) bool { return !uids[uid] })
 	}
 	for _, id := range stopped {
-		if err := s.Lease.Release(ctx, catalog.LockConsumer, id); err != nil {
+		if err := s.Lease.Release(ctx, store.LockConsumer, id); err != nil {
 			return err
 		}
 	}
 	if len(free) == 0 {
 		return nil
 	}
-	taken, err := s.Lease.Take(ctx, catalog.LockConsumer, free...)
+	taken, err := s.Lease.Take(ctx, store.LockConsumer, free...)
 	for _, id := range taken {
 		s.workers[id] = s.start(ctx, present[id])
 	}

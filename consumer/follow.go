@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -76,7 +76,7 @@ func (w *worker) follow(ctx context.Context) error {
 			w.unsubscribe()
 			return fmt.Errorf("receive from JetStream: %w", err)
 		case <-targetCheck:
-			if err := w.with(ctx, func(s catalog.Sessions) error { return w.compareMirror(ctx, s) }); err != nil {
+			if err := w.with(ctx, func(s store.Sessions) error { return w.compareMirror(ctx, s) }); err != nil {
 				w.behind = true
 				return ignore(err, apply.ErrGap)
 			}
@@ -110,7 +110,7 @@ func ignore(err, harmless error) error {
 
 func (w *worker) applyReady(ctx context.Context) error {
 	in := w.inbox
-	err := w.with(ctx, func(s catalog.Sessions) error {
+	err := w.with(ctx, func(s store.Sessions) error {
 		if in.bytes > weighAbove {
 			if err := w.weigh(ctx, s.Source); err != nil {
 				return err
@@ -127,7 +127,7 @@ func (w *worker) applyReady(ctx context.Context) error {
 		}
 		return err
 	})
-	if errors.Is(err, catalog.ErrBusy) && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
+	if errors.Is(err, store.ErrBusy) && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
 		return err
 	}
 	in.dropReady()
@@ -146,7 +146,7 @@ func (w *worker) applyReady(ctx context.Context) error {
 
 // weigh returns NeedsRebuild if the summary's strategy and measured rates favour one.
 func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
-	if w.summary.Strategy != catalog.Auto {
+	if w.summary.Strategy != store.Auto {
 		return nil
 	}
 	reason, err := database.Value[*string](ctx, source, "SELECT summaryctl_private.rebuild_is_cheaper($1)", w.summary.ID)
@@ -157,10 +157,10 @@ func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
 }
 
 // compareMirror returns ErrGap if a remote target is not where the source database believes it is.
-func (w *worker) compareMirror(ctx context.Context, s catalog.Sessions) error {
-	var positions []catalog.Position
+func (w *worker) compareMirror(ctx context.Context, s store.Sessions) error {
+	var positions []store.Position
 	for _, conn := range s.All() {
-		position, err := catalog.LoadPosition(ctx, conn, w.summary.UID)
+		position, err := store.LoadPosition(ctx, conn, w.summary.UID)
 		if err != nil {
 			return err
 		}

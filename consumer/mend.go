@@ -9,9 +9,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // errUnbuilt asks for the build of a summary that was defined in SQL, or whose builder was killed.
@@ -22,7 +22,7 @@ const replaceFailed = "its new query was not built: "
 
 // passing reports whether trying the same thing later may work.
 func passing(err error) bool {
-	return database.Passing(err) || errors.Is(err, catalog.ErrBusy) || errors.Is(err, catalog.ErrGone) ||
+	return database.Passing(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||
 		errors.Is(err, apply.ErrDeposed) || errors.Is(err, apply.ErrCaptureChanged) || errors.Is(err, context.DeadlineExceeded)
 }
 
@@ -30,7 +30,7 @@ func passing(err error) bool {
 // A data error gets a rebuild too, since a delta can pair rows that never existed together.
 func (w *worker) mend(ctx context.Context, cause error) error {
 	if errors.Is(cause, apply.ErrGap) {
-		cause = w.locked(ctx, func(s catalog.Sessions) error { return w.catchUp(ctx, s) })
+		cause = w.locked(ctx, func(s store.Sessions) error { return w.catchUp(ctx, s) })
 	}
 	if cause != nil && !passing(cause) {
 		cause = w.rebuild(ctx, cause)
@@ -47,18 +47,18 @@ func (w *worker) mend(ctx context.Context, cause error) error {
 }
 
 // catchUp applies all that the outbox has past the position.
-func (w *worker) catchUp(ctx context.Context, s catalog.Sessions) error {
+func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	summary := w.summary
 	if summary.Building || !summary.Built {
 		return errUnbuilt
 	}
-	if summary.Strategy == catalog.Recompute {
+	if summary.Strategy == store.Recompute {
 		return errDue
 	}
 	if err := apply.Repair(ctx, s.Source, summary); err != nil {
 		return err
 	}
-	position, err := catalog.LoadPosition(ctx, s.Target, summary.UID)
+	position, err := store.LoadPosition(ctx, s.Target, summary.UID)
 	if err == nil && s.Remote() {
 		err = w.checkRemote(ctx, s, position)
 	}
@@ -79,21 +79,21 @@ func (w *worker) catchUp(ctx context.Context, s catalog.Sessions) error {
 	defer batch.Close()
 	if s.Remote() {
 		batch.ID = uuid.NewString()
-		_, err = catalog.RecordBatch(ctx, s.Source, batch.ID, batch.To)
+		_, err = store.RecordBatch(ctx, s.Source, batch.ID, batch.To)
 	}
 	s.Source.Rollback()
 	if err != nil {
 		return err
 	}
-	w.applier.Heal = summary.State != catalog.Live || summary.Error != "" && !strings.HasPrefix(summary.Error, replaceFailed)
+	w.applier.Heal = summary.State != store.Live || summary.Error != "" && !strings.HasPrefix(summary.Error, replaceFailed)
 	_, err = w.applier.Apply(ctx, s, []apply.Batch{batch})
 	w.applier.Heal = false
 	return err
 }
 
 // checkRemote makes sure that a remote position lies in the past of the source database.
-func (w *worker) checkRemote(ctx context.Context, s catalog.Sessions, position catalog.Position) error {
-	known, err := database.Value[bool](ctx, s.Source, catalog.HasBatch, position.Batch)
+func (w *worker) checkRemote(ctx context.Context, s store.Sessions, position store.Position) error {
+	known, err := database.Value[bool](ctx, s.Source, store.HasBatch, position.Batch)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (w *worker) checkRemote(ctx context.Context, s catalog.Sessions, position c
 		return err
 	}
 	// The copy may be ahead of a restored target, and the outbox must be kept for the real one.
-	return catalog.Mirror(ctx, s.Source, w.summary.UID, position)
+	return store.Mirror(ctx, s.Source, w.summary.UID, position)
 }
 
 // errDue asks for the scheduled run of a recomputed summary.
@@ -115,7 +115,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 		return w.trouble.last
 	}
 	return w.build(ctx, func(job rebuild.Job) error {
-		if errors.Is(cause, errUnbuilt) && job.Summary.Built && !job.Summary.Building && job.Summary.State == catalog.Live {
+		if errors.Is(cause, errUnbuilt) && job.Summary.Built && !job.Summary.Building && job.Summary.State == store.Live {
 			return nil // the command that had the lock has finished it
 		}
 		job.Routine = errors.Is(cause, errDue)
@@ -140,7 +140,7 @@ func (w *worker) build(ctx context.Context, work func(rebuild.Job) error) error 
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return w.locked(ctx, func(s catalog.Sessions) error {
+	return w.locked(ctx, func(s store.Sessions) error {
 		err := work(rebuild.Job{Sessions: s, Summary: w.summary})
 		// The temporary tables of the old plan may hold types that the user wants to drop next.
 		if scratch := s.Target.Scratch[w.summary.UID]; err == nil && scratch != nil && len(scratch.Tables) > 0 {

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // trouble is what a worker remembers of a summary whose query fails.
@@ -40,7 +40,7 @@ func (w *worker) recovered() {
 // cannotRun reports whether the query fails whatever the data.
 func cannotRun(err error) bool {
 	var unsupported *query.Unsupported
-	var forbidden *catalog.Forbidden
+	var forbidden *store.Forbidden
 	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.HasCode(err, "42", "0A", "3F", "2B")
 }
 
@@ -59,24 +59,24 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 		t.retries = w.summary.Retries // earlier requests were about other failures
 	}
 	t.tries, t.triedAt = t.tries+1, time.Now()
-	state := catalog.Live
+	state := store.Live
 	if cannotRun(cause) {
-		state = catalog.Broken
-	} else if t.tries >= w.Tries || w.summary.State == catalog.Failing {
-		state = catalog.Failing
+		state = store.Broken
+	} else if t.tries >= w.Tries || w.summary.State == store.Failing {
+		state = store.Failing
 	}
-	if state == catalog.Live && t.tries == 1 {
+	if state == store.Live && t.tries == 1 {
 		w.log.Warn("the summary's query failed, and will be tried again", "error", forLog(cause))
 	} else if state != w.summary.State {
 		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "error", forLog(cause))
 	}
-	return w.locked(ctx, func(s catalog.Sessions) error {
-		if state == catalog.Broken && w.summary.State != catalog.Broken {
+	return w.locked(ctx, func(s store.Sessions) error {
+		if state == store.Broken && w.summary.State != store.Broken {
 			if err := (rebuild.Job{Sessions: s, Summary: w.summary}).Orphaned(ctx); err != nil {
 				w.log.Warn("could not empty the summary of a dropped source's rows", "error", forLog(err))
 			}
 		}
-		return catalog.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
+		return store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
 	})
 }
 
@@ -85,7 +85,7 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 // correcting a row heals the summary, and none is skipped.
 func (w *worker) retry(ctx context.Context) error {
 	t, s := &w.trouble, w.summary
-	if s.State == catalog.Live && s.Error == "" && t.tries > 0 {
+	if s.State == store.Live && s.Error == "" && t.tries > 0 {
 		w.recovered() // a command has rebuilt it
 		return nil
 	}
@@ -114,7 +114,7 @@ func (w *worker) retry(ctx context.Context) error {
 		t.rebuildAt = time.Time{}
 	}
 	t.retries, t.triedUpTo = s.Retries, now
-	if s.State == catalog.Broken {
+	if s.State == store.Broken {
 		return w.mend(ctx, &apply.NeedsRebuild{Reason: "it was broken"})
 	}
 	return w.mend(ctx, apply.ErrGap)

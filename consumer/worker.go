@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // busyPause is how long a worker leaves a summary to the command that has locked it.
@@ -24,9 +24,9 @@ type worker struct {
 	rebuilds       chan struct{}
 	changed        chan struct{}
 	stop           func()
-	told           catalog.Summary // what the supervisor last saw; only it touches this
+	told           store.Summary // what the supervisor last saw; only it touches this
 
-	summary catalog.Summary
+	summary store.Summary
 	applier apply.Applier
 	inbox   *inbox
 	claimed bool
@@ -34,7 +34,7 @@ type worker struct {
 	trouble trouble
 }
 
-func (s *supervisor) start(ctx context.Context, summary catalog.Summary) *worker {
+func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	w := &worker{
@@ -75,7 +75,7 @@ func (w *worker) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch err := w.turn(ctx); {
 		case err == nil:
-		case errors.Is(err, catalog.ErrBusy), errors.Is(err, catalog.ErrGone):
+		case errors.Is(err, store.ErrBusy), errors.Is(err, store.ErrGone):
 			w.pause(ctx, busyPause)
 		default:
 			// A target that was restored, or a predecessor's late commit, names another holder.
@@ -120,7 +120,7 @@ func (w *worker) turn(ctx context.Context) error {
 	switch {
 	case s.Wanted != 0:
 		return w.replace(ctx)
-	case s.State != catalog.Live || w.trouble.tries > 0:
+	case s.State != store.Live || w.trouble.tries > 0:
 		return w.retry(ctx)
 	case s.Building || !s.Built:
 		return w.mend(ctx, errUnbuilt)
@@ -131,7 +131,7 @@ func (w *worker) turn(ctx context.Context) error {
 }
 
 func (w *worker) reload(ctx context.Context, source *database.Conn) error {
-	summary, err := catalog.Load(ctx, source, w.summary.ID)
+	summary, err := store.Load(ctx, source, w.summary.ID)
 	if err == nil {
 		w.summary, w.applier.Summary = summary, summary
 	}
@@ -140,10 +140,10 @@ func (w *worker) reload(ctx context.Context, source *database.Conn) error {
 
 // with lends the worker its sessions. It takes the target's first, so that waiting for a target that is down
 // never ties up a session that other summaries need.
-func (w *worker) with(ctx context.Context, work func(catalog.Sessions) error) error {
+func (w *worker) with(ctx context.Context, work func(store.Sessions) error) error {
 	return w.target.With(ctx, w.summary.UID, func(target *database.Conn) error {
 		if w.source == w.target {
-			return work(catalog.Sessions{Source: target, Target: target})
+			return work(store.Sessions{Source: target, Target: target})
 		}
 		probe, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
@@ -151,14 +151,14 @@ func (w *worker) with(ctx context.Context, work func(catalog.Sessions) error) er
 			return err
 		}
 		return w.source.With(ctx, w.summary.UID, func(source *database.Conn) error {
-			return work(catalog.Sessions{Source: source, Target: target})
+			return work(store.Sessions{Source: source, Target: target})
 		})
 	})
 }
 
 // locked runs work under the apply lock, with the summary's entry as it is under that lock.
-func (w *worker) locked(ctx context.Context, work func(catalog.Sessions) error) error {
-	return w.with(ctx, func(s catalog.Sessions) error {
+func (w *worker) locked(ctx context.Context, work func(store.Sessions) error) error {
+	return w.with(ctx, func(s store.Sessions) error {
 		return s.Locked(ctx, w.summary.UID, false, func() error {
 			if err := w.reload(ctx, s.Source); err != nil {
 				return err
@@ -176,18 +176,18 @@ func (w *worker) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = w.with(ctx, func(s catalog.Sessions) error {
+	err = w.with(ctx, func(s store.Sessions) error {
 		for _, conn := range s.All() {
 			err := conn.Do(ctx, `SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity USING (pid)
 				WHERE locktype = 'advisory' AND classid = $1 AND objid = hashtext($2)::oid AND datname = current_database()
-				AND application_name ^@ 'summaryctl consumer ' AND application_name <> current_setting('application_name')`, catalog.LockApply, w.summary.UID)
+				AND application_name ^@ 'summaryctl consumer ' AND application_name <> current_setting('application_name')`, store.LockApply, w.summary.UID)
 			if err != nil {
 				return err
 			}
 		}
 		return s.Locked(ctx, w.summary.UID, false, func() error {
-			if err := catalog.Check(ctx, s.Target); errors.Is(err, catalog.ErrNotInstalled) {
-				return s.Target.Transact(ctx, func() error { _, err := catalog.Ensure(ctx, s.Target); return err })
+			if err := store.Check(ctx, s.Target); errors.Is(err, store.ErrNotInstalled) {
+				return s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err })
 			}
 			return s.Target.Do(ctx, "UPDATE summaryctl_private.positions SET holder = $2 WHERE uid = $1::text::uuid AND holder IS DISTINCT FROM $2", w.summary.UID, w.Lease.Holder)
 		})

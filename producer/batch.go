@@ -11,9 +11,9 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -58,7 +58,7 @@ func (p *producer) cut(ctx context.Context) (bool, error) {
 		}
 		b.contents[source.ID] = parts.Finish()
 	}
-	number, err := catalog.RecordBatch(ctx, p.conn, b.id, b.To)
+	number, err := store.RecordBatch(ctx, p.conn, b.id, b.To)
 	if err != nil {
 		return false, err
 	}
@@ -94,7 +94,7 @@ func (p *producer) openBatch(ctx context.Context) (*batch, error) {
 	var revision string
 	opening := &pgx.Batch{}
 	opening.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ")
-	opening.Queue("SELECT pg_current_snapshot()::text, now(), (" + catalog.Revision + ")").
+	opening.Queue("SELECT pg_current_snapshot()::text, now(), (" + store.Revision + ")").
 		QueryRow(func(row pgx.Row) error { return row.Scan(&b.To, &b.clock, &revision) })
 	opening.Queue(changes.SelectSources).Query(func(rows pgx.Rows) (err error) {
 		p.sources, err = pgx.CollectRows(rows, pgx.RowToStructByPos[changes.Source])
@@ -135,8 +135,8 @@ func (p *producer) recipients(ctx context.Context, b *batch) ([]recipient, error
 		if size == 0 && !f.clock.due {
 			continue
 		}
-		r := recipient{follower: f, direct: f.Strategy == catalog.Recompute}
-		if size >= largeBatch && f.Strategy == catalog.Auto {
+		r := recipient{follower: f, direct: f.Strategy == store.Recompute}
+		if size >= largeBatch && f.Strategy == store.Auto {
 			// The consumer will come to the same view, and nothing has to be sent.
 			if err := p.conn.QueryRow(ctx, "SELECT summaryctl_private.rebuild_is_cheaper($1) IS NOT NULL", f.ID).Scan(&r.direct); err != nil {
 				return nil, err

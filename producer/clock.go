@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 const (
@@ -46,7 +46,7 @@ func (p *producer) dueClocks(ctx context.Context) (bool, error) {
 		Clock, Now time.Time
 		Wanted     bool
 	}](ctx, p.conn, `SELECT COALESCE((SELECT p.clock FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = i.id), now()),
-		now(), NOT pg_try_advisory_xact_lock($2, id) FROM unnest($1::int[]) WITH ORDINALITY i(id, place) ORDER BY place`, ids, catalog.LockClock)
+		now(), NOT pg_try_advisory_xact_lock($2, id) FROM unnest($1::int[]) WITH ORDINALITY i(id, place) ORDER BY place`, ids, store.LockClock)
 	if err != nil {
 		return false, err
 	}

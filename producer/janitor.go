@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 const (
@@ -41,7 +41,7 @@ func tidy(ctx context.Context, env service.Env) error {
 	}
 	defer conn.Close()
 	j := &janitor{Env: env, conn: conn, vacuumed: map[string]string{}}
-	if restored, err := catalog.Recover(ctx, conn); err != nil {
+	if restored, err := store.Recover(ctx, conn); err != nil {
 		return err
 	} else if restored {
 		env.Log.Warn("the database was restored, upgraded or promoted, so every summary will be rebuilt")
@@ -81,7 +81,7 @@ func overtaken(err error) bool {
 }
 
 // unattended selects summaries that nobody is building, and keeps it so until the transaction ends.
-var unattended = fmt.Sprintf("pg_try_advisory_xact_lock(%d, hashtext(s.uid::text))", catalog.LockApply)
+var unattended = fmt.Sprintf("pg_try_advisory_xact_lock(%d, hashtext(s.uid::text))", store.LockApply)
 
 var chores = []string{
 	// A remote position stays provable for as long as its batch is kept.
@@ -100,7 +100,7 @@ func (j *janitor) chores(ctx context.Context) error {
 			return err
 		}
 	}
-	untidy, err := catalog.Untidy(ctx, j.conn)
+	untidy, err := store.Untidy(ctx, j.conn)
 	if err != nil {
 		return err
 	}

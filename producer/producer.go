@@ -14,17 +14,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
 // Run waits until this process is the database's one producer, and produces until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
-	err := env.Lease.Await(ctx, catalog.LockLeader, catalog.LeaderProducer, false, func() { env.Log.Info("standing by: another process is the producer") })
+	err := env.Lease.Await(ctx, store.LockLeader, store.LeaderProducer, false, func() { env.Log.Info("standing by: another process is the producer") })
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (e *streamError) Unwrap() error { return e.error }
 
 // follower is a summary that batches are sent to.
 type follower struct {
-	catalog.Summary
+	store.Summary
 	// cursor is where the last mark sent to it ended. Its sources have had no change since, up to producer.from.
 	cursor   changes.Snapshot
 	markedAt time.Time
@@ -145,7 +145,7 @@ func (p *producer) step(ctx context.Context) (bool, error) {
 
 // follow brings the list of followers up to date, inside the transaction of a cut.
 func (p *producer) follow(ctx context.Context, revision string, to changes.Snapshot) error {
-	summaries, err := catalog.Summaries(ctx, p.conn)
+	summaries, err := store.Summaries(ctx, p.conn)
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (p *producer) follow(ctx context.Context, revision string, to changes.Snaps
 	return nil
 }
 
-func (p *producer) slowestPosition(ctx context.Context, summaries []catalog.Summary, slowest changes.Snapshot) (changes.Snapshot, error) {
+func (p *producer) slowestPosition(ctx context.Context, summaries []store.Summary, slowest changes.Snapshot) (changes.Snapshot, error) {
 	var uids []string
 	for _, s := range summaries {
 		if s.Streaming() {

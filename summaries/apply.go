@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/definitions"
-	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // ApplyOptions changes what Apply does.
@@ -103,7 +103,7 @@ func (c *Client) compareFiles(ctx context.Context, files []definitions.File, opt
 	if err != nil {
 		return nil, nil, err
 	}
-	err = c.each(ctx, nil, func(conn *database.Conn, s catalog.Summary) error {
+	err = c.each(ctx, nil, func(conn *database.Conn, s store.Summary) error {
 		path := paths[tableName{s.Schema, s.Table}]
 		if path == "" {
 			unlisted = slices.Insert(unlisted, 0, s.Name)
@@ -149,7 +149,7 @@ func compareFile(ctx context.Context, conn *database.Conn, file definitions.File
 		return p, err
 	}
 	p.definition.Target = cmp.Or(file.Target, existing.Target)
-	stored, err := catalog.LoadDefinition(ctx, conn, existing.Definition)
+	stored, err := store.LoadDefinition(ctx, conn, existing.Definition)
 	if err != nil {
 		return p, err
 	}
@@ -170,7 +170,7 @@ func compareFile(ctx context.Context, conn *database.Conn, file definitions.File
 func (c *Client) rehearseFile(ctx context.Context, file *pendingFile, earlier []pendingFile) error {
 	if file.action.Do == "create" {
 		err := c.session(ctx, func(conn *database.Conn) error {
-			return c.withTarget(ctx, conn, file.definition.Target, func(s catalog.Sessions) error { return checkName(ctx, s.Target, file.name, 0) })
+			return c.withTarget(ctx, conn, file.definition.Target, func(s store.Sessions) error { return checkName(ctx, s.Target, file.name, 0) })
 		})
 		if err != nil {
 			return err
@@ -197,14 +197,14 @@ func (c *Client) applyOvertaking(ctx context.Context, file *pendingFile, outgoin
 			if !ok || misfit.Summary == 0 || file.definition.Target != "" {
 				return failure
 			}
-			reader, err := catalog.Load(ctx, conn, misfit.Summary)
+			reader, err := store.Load(ctx, conn, misfit.Summary)
 			if err != nil || !slices.Contains(outgoing, reader.Name) {
 				return failure
 			}
 			outgoing = slices.DeleteFunc(outgoing, func(name string) bool { return name == reader.Name })
 			// The lock keeps run from making the view again.
-			return catalog.Sessions{Source: conn, Target: conn}.Locked(ctx, reader.UID, true, func() error {
-				release := fmt.Sprintf("SELECT summaryctl_private.note_renames(%d); DROP VIEW IF EXISTS %s", reader.Definition, catalog.Definition{ID: reader.Definition}.View())
+			return store.Sessions{Source: conn, Target: conn}.Locked(ctx, reader.UID, true, func() error {
+				release := fmt.Sprintf("SELECT summaryctl_private.note_renames(%d); DROP VIEW IF EXISTS %s", reader.Definition, store.Definition{ID: reader.Definition}.View())
 				if err := conn.Do(ctx, release); err != nil {
 					return err
 				}
@@ -228,9 +228,9 @@ func (c *Client) applyFile(ctx context.Context, file *pendingFile) error {
 		}
 		file.action.Notes = plan.Notes
 	}
-	return c.each(ctx, []string{file.name.String()}, func(conn *database.Conn, summary catalog.Summary) error {
+	return c.each(ctx, []string{file.name.String()}, func(conn *database.Conn, summary store.Summary) error {
 		if file.action.Do == "update" {
-			err := c.withTarget(ctx, conn, summary.Target, func(s catalog.Sessions) error {
+			err := c.withTarget(ctx, conn, summary.Target, func(s store.Sessions) error {
 				return s.Target.Politely(ctx, nil, func() error { return finish(ctx, s.Target) })
 			})
 			if err != nil {

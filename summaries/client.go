@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Config says where the databases are.
@@ -72,7 +72,7 @@ func (c *Client) session(ctx context.Context, work func(*database.Conn) error) e
 // installed is session for work that needs the catalog.
 func (c *Client) installed(ctx context.Context, work func(*database.Conn) error) error {
 	return c.session(ctx, func(conn *database.Conn) error {
-		if err := catalog.Check(ctx, conn); err != nil {
+		if err := store.Check(ctx, conn); err != nil {
 			return err
 		}
 		return work(conn)
@@ -81,29 +81,29 @@ func (c *Client) installed(ctx context.Context, work func(*database.Conn) error)
 
 // ifInstalled is installed for work that has nothing to do in a database with no catalog.
 func (c *Client) ifInstalled(ctx context.Context, work func(*database.Conn) error) error {
-	if err := c.installed(ctx, work); !errors.Is(err, catalog.ErrNotInstalled) {
+	if err := c.installed(ctx, work); !errors.Is(err, store.ErrNotInstalled) {
 		return err
 	}
 	return nil
 }
 
 // withTarget adds a connection to the named target, if that is another database.
-func (c *Client) withTarget(ctx context.Context, source *database.Conn, target string, work func(catalog.Sessions) error) error {
+func (c *Client) withTarget(ctx context.Context, source *database.Conn, target string, work func(store.Sessions) error) error {
 	if target == "" {
-		return work(catalog.Sessions{Source: source, Target: source})
+		return work(store.Sessions{Source: source, Target: source})
 	}
 	pool := c.targets[target]
 	if pool == nil {
 		return fmt.Errorf("the target %q is not in the settings; give its URL under targets, or as --target-url if it is the default one", target)
 	}
-	return pool.With(ctx, "", func(conn *database.Conn) error { return work(catalog.Sessions{Source: source, Target: conn}) })
+	return pool.With(ctx, "", func(conn *database.Conn) error { return work(store.Sessions{Source: source, Target: conn}) })
 }
 
 // locked runs work under a summary's apply lock, with a job that would rebuild it as it then is.
-func (c *Client) locked(ctx context.Context, source *database.Conn, summary catalog.Summary, work func(rebuild.Job) error) error {
-	return c.withTarget(ctx, source, summary.Target, func(s catalog.Sessions) error {
+func (c *Client) locked(ctx context.Context, source *database.Conn, summary store.Summary, work func(rebuild.Job) error) error {
+	return c.withTarget(ctx, source, summary.Target, func(s store.Sessions) error {
 		return s.Locked(ctx, summary.UID, true, func() (err error) {
-			if summary, err = catalog.Load(ctx, source, summary.ID); err != nil {
+			if summary, err = store.Load(ctx, source, summary.ID); err != nil {
 				return err
 			}
 			return work(c.job(s, summary))
@@ -111,7 +111,7 @@ func (c *Client) locked(ctx context.Context, source *database.Conn, summary cata
 	})
 }
 
-func (c *Client) job(s catalog.Sessions, summary catalog.Summary) rebuild.Job {
+func (c *Client) job(s store.Sessions, summary store.Summary) rebuild.Job {
 	return rebuild.Job{Sessions: s, Summary: summary, Progress: func(step string, done, total int) { c.progress(summary.Name, step, done, total) }}
 }
 
@@ -122,8 +122,8 @@ func (c *Client) progress(summary, step string, done, total int) {
 }
 
 // named returns the named summaries, or all if there are no names, each after those that it reads.
-func named(ctx context.Context, conn *database.Conn, names []string) ([]catalog.Summary, error) {
-	all, err := catalog.Summaries(ctx, conn)
+func named(ctx context.Context, conn *database.Conn, names []string) ([]store.Summary, error) {
+	all, err := store.Summaries(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
@@ -131,18 +131,18 @@ func named(ctx context.Context, conn *database.Conn, names []string) ([]catalog.
 		all = nil
 	}
 	for _, name := range names {
-		found, err := catalog.Find(ctx, conn, name)
+		found, err := store.Find(ctx, conn, name)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, found)
 	}
-	byID, ids := map[int32]catalog.Summary{}, []int32{}
+	byID, ids := map[int32]store.Summary{}, []int32{}
 	for _, s := range all {
 		byID[s.ID], ids = s, append(ids, s.ID)
 	}
 	order, err := database.Values[int32](ctx, conn, "SELECT summary FROM summaryctl_private.with_upstream($1) WHERE summary = ANY ($1)", ids)
-	ordered := make([]catalog.Summary, len(order))
+	ordered := make([]store.Summary, len(order))
 	for i, id := range order {
 		ordered[i] = byID[id]
 	}
@@ -150,7 +150,7 @@ func named(ctx context.Context, conn *database.Conn, names []string) ([]catalog.
 }
 
 // each calls work for the named summaries, or for all, in the order of their dependencies.
-func (c *Client) each(ctx context.Context, names []string, work func(*database.Conn, catalog.Summary) error) error {
+func (c *Client) each(ctx context.Context, names []string, work func(*database.Conn, store.Summary) error) error {
 	with := c.installed
 	if len(names) == 0 {
 		with = c.ifInstalled

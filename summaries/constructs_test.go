@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/summaryctl/summaryctl/internal/testenv/oracle"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

@@ -11,10 +11,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/sql"
 )
 
@@ -36,8 +37,8 @@ type Definition struct {
 }
 
 func (d *Definition) check() (err error) {
-	d.Strategy = cmp.Or(d.Strategy, catalog.Auto)
-	if !slices.Contains([]string{catalog.Auto, catalog.Incremental, catalog.Recompute}, d.Strategy) {
+	d.Strategy = cmp.Or(d.Strategy, store.Auto)
+	if !slices.Contains([]string{store.Auto, store.Incremental, store.Recompute}, d.Strategy) {
 		return fmt.Errorf("the strategy %q is unknown; use auto, incremental or recompute", d.Strategy)
 	}
 	if d.Every < 0 {
@@ -75,7 +76,7 @@ func (c *Client) create(ctx context.Context, cr creation) (result *Plan, err err
 		case err != nil:
 			return err
 		case existing == nil:
-			return c.withTarget(ctx, source, cr.Target, func(s catalog.Sessions) (err error) {
+			return c.withTarget(ctx, source, cr.Target, func(s store.Sessions) (err error) {
 				result, err = c.createNew(ctx, s, name, cr)
 				return err
 			})
@@ -123,13 +124,13 @@ func splitName(ctx context.Context, conn *database.Conn, name string) (tableName
 	return tableName{conn.UserPath[0], parts[0]}, nil
 }
 
-func findExactly(ctx context.Context, conn *database.Conn, name tableName) (*catalog.Summary, error) {
-	if err := catalog.Check(ctx, conn); errors.Is(err, catalog.ErrNotInstalled) {
+func findExactly(ctx context.Context, conn *database.Conn, name tableName) (*store.Summary, error) {
+	if err := store.Check(ctx, conn); errors.Is(err, store.ErrNotInstalled) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	summary, err := catalog.Find(ctx, conn, name.String())
+	summary, err := store.Find(ctx, conn, name.String())
 	if database.HasCode(err, "42704") {
 		return nil, nil
 	}
@@ -157,10 +158,10 @@ func checkName(ctx context.Context, conn *database.Conn, name tableName, replace
 
 // register adds a summary to the catalog, which it installs if need be, inside the caller's transaction.
 func register(ctx context.Context, conn *database.Conn, name tableName, target string) (id int32, installed bool, err error) {
-	if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", catalog.LockInstall); err != nil {
+	if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", store.LockInstall); err != nil {
 		return 0, false, err
 	}
-	if installed, err = catalog.Ensure(ctx, conn); err != nil {
+	if installed, err = store.Ensure(ctx, conn); err != nil {
 		return 0, false, err
 	}
 	ids, err := database.Values[int32](ctx, conn, `SELECT summaryctl_private.add_summary($1, $2, $3)
@@ -189,10 +190,10 @@ func userPath(conn *database.Conn) string {
 }
 
 // define adds a definition to a summary and compiles it, inside the caller's transaction.
-func define(ctx context.Context, conn *database.Conn, summary int32, d Definition) (*catalog.Compiled, error) {
+func define(ctx context.Context, conn *database.Conn, summary int32, d Definition) (*inspect.Compiled, error) {
 	settings, err := userSettings(ctx, conn)
 	if err == nil {
-		err = conn.Do(ctx, catalog.UseSettings, settings)
+		err = conn.Do(ctx, store.UseSettings, settings)
 	}
 	if err != nil {
 		return nil, err
@@ -204,7 +205,7 @@ func define(ctx context.Context, conn *database.Conn, summary int32, d Definitio
 		}
 		return nil, err
 	}
-	stored := catalog.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every}
+	stored := store.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every}
 	stored.ID, err = database.Value[int64](ctx, conn, "SELECT summaryctl_private.add_definition($1, $2, $3, $4, NULLIF($5::interval, '0'))",
 		summary, stored.Query, settings, d.Strategy, d.Every)
 	switch {
@@ -215,10 +216,10 @@ func define(ctx context.Context, conn *database.Conn, summary int32, d Definitio
 	case err != nil:
 		return nil, err
 	}
-	return catalog.Compile(ctx, conn, stored, 0)
+	return inspect.Compile(ctx, conn, stored, 0)
 }
 
-func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableName, cr creation) (result *Plan, err error) {
+func (c *Client) createNew(ctx context.Context, s store.Sessions, name tableName, cr creation) (result *Plan, err error) {
 	if err := checkName(ctx, s.Target, name, cr.replaces); err != nil {
 		return nil, err
 	}
@@ -227,14 +228,14 @@ func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableNa
 		return nil, err
 	}
 	id, installed, err := register(ctx, s.Source, name, cr.Target)
-	var compiled *catalog.Compiled
+	var compiled *inspect.Compiled
 	if err == nil {
 		compiled, err = define(ctx, s.Source, id, cr.Definition)
 	}
 	if err != nil {
 		return nil, err
 	}
-	summary, err := catalog.Load(ctx, s.Source, id)
+	summary, err := store.Load(ctx, s.Source, id)
 	if err != nil {
 		return nil, err
 	}
@@ -242,26 +243,26 @@ func (c *Client) createNew(ctx context.Context, s catalog.Sessions, name tableNa
 	err = s.Locked(ctx, summary.UID, true, func() error {
 		err := s.Source.Do(ctx, "COMMIT")
 		if err == nil && s.Remote() {
-			err = s.Target.Transact(ctx, func() error { _, err := catalog.Ensure(ctx, s.Target); return err })
+			err = s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err })
 		}
 		if err == nil {
 			result, err = build(ctx, c.job(s, summary), cr, compiled)
 		}
 		if err != nil {
 			s.Rollback()
-			err = errors.Join(err, c.undo(ctx, s, func(ctx context.Context, s catalog.Sessions) error { return discard(ctx, s, summary, installed) }))
+			err = errors.Join(err, c.undo(ctx, s, func(ctx context.Context, s store.Sessions) error { return discard(ctx, s, summary, installed) }))
 		}
 		return err
 	})
 	return result, err
 }
 
-func build(ctx context.Context, job rebuild.Job, cr creation, compiled *catalog.Compiled) (*Plan, error) {
+func build(ctx context.Context, job rebuild.Job, cr creation, compiled *inspect.Compiled) (*Plan, error) {
 	if job.Replaces = cr.replaces; cr.finish != nil {
 		job.Finish = func(ctx context.Context) error { return cr.finish(ctx, job.Target) }
 	}
 	// The job would compile once more only to find capture missing.
-	_, err := catalog.Recover(ctx, job.Source)
+	_, err := store.Recover(ctx, job.Source)
 	if err == nil {
 		_, err = rebuild.Capture(ctx, job.Source, compiled, func() { job.Progress("waiting for a lock on a source", 0, 1) })
 	}
@@ -278,7 +279,7 @@ func build(ctx context.Context, job rebuild.Job, cr creation, compiled *catalog.
 const undoWithin = 10 * time.Second
 
 // undo cleans up after a build that failed, even if that was because ctx ended or the session was lost.
-func (c *Client) undo(ctx context.Context, s catalog.Sessions, work func(context.Context, catalog.Sessions) error) error {
+func (c *Client) undo(ctx context.Context, s store.Sessions, work func(context.Context, store.Sessions) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoWithin)
 	defer cancel()
 	if s.Source.IsClosed() {
@@ -299,8 +300,8 @@ func (c *Client) undo(ctx context.Context, s catalog.Sessions, work func(context
 }
 
 // discard removes a summary that was never built, and the catalog if it was installed for that one.
-func discard(ctx context.Context, s catalog.Sessions, summary catalog.Summary, uninstall bool) error {
-	if s.Remote() && catalog.Check(ctx, s.Target) == nil {
+func discard(ctx context.Context, s store.Sessions, summary store.Summary, uninstall bool) error {
+	if s.Remote() && store.Check(ctx, s.Target) == nil {
 		if err := s.Target.Do(ctx, "SELECT summaryctl_private.remove_output($1::text::uuid, false)", summary.UID); err != nil {
 			return err
 		}
@@ -308,7 +309,7 @@ func discard(ctx context.Context, s catalog.Sessions, summary catalog.Summary, u
 	if err := s.Source.Do(ctx, "SELECT summaryctl_private.remove_summary($1)", summary.ID); err != nil {
 		return err
 	}
-	if err := catalog.Tidy(ctx, s.Source, nil); err != nil || !uninstall {
+	if err := store.Tidy(ctx, s.Source, nil); err != nil || !uninstall {
 		return err
 	}
 	return uninstallIfUnused(ctx, s.Source)
@@ -316,7 +317,7 @@ func discard(ctx context.Context, s catalog.Sessions, summary catalog.Summary, u
 
 func uninstallIfUnused(ctx context.Context, conn *database.Conn) error {
 	return conn.Politely(ctx, nil, func() error {
-		if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", catalog.LockInstall); err != nil {
+		if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", store.LockInstall); err != nil {
 			return err
 		}
 		used, err := database.Value[bool](ctx, conn, "SELECT EXISTS (TABLE summaryctl_private.summaries) OR EXISTS (TABLE summaryctl_private.positions)")
@@ -328,7 +329,7 @@ func uninstallIfUnused(ctx context.Context, conn *database.Conn) error {
 }
 
 func (c *Client) replace(ctx context.Context, job rebuild.Job, cr creation) (*Plan, error) {
-	var compiled *catalog.Compiled
+	var compiled *inspect.Compiled
 	err := job.Source.Transact(ctx, func() (err error) {
 		if compiled, err = define(ctx, job.Source, job.Summary.ID, cr.Definition); err != nil {
 			return err
@@ -340,19 +341,19 @@ func (c *Client) replace(ctx context.Context, job rebuild.Job, cr creation) (*Pl
 	}
 	job.Definition = compiled.ID
 	result, err := build(ctx, job, cr, compiled)
-	return result, errors.Join(err, c.undo(ctx, job.Sessions, func(ctx context.Context, s catalog.Sessions) error {
+	return result, errors.Join(err, c.undo(ctx, job.Sessions, func(ctx context.Context, s store.Sessions) error {
 		err := s.Source.Do(ctx, "SELECT summaryctl_private.remove_definition($2) FROM summaryctl_private.summaries WHERE id = $1 AND definition <> $2",
 			job.Summary.ID, job.Definition)
 		// Capture that is no longer needed does no harm, and run removes it if the table is busy now.
 		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		_ = catalog.Tidy(brief, s.Source, nil)
+		_ = store.Tidy(brief, s.Source, nil)
 		return err
 	}))
 }
 
 // refuseCycle fails if a new definition reads its own summary, directly or through others.
-func refuseCycle(ctx context.Context, job rebuild.Job, compiled *catalog.Compiled) error {
+func refuseCycle(ctx context.Context, job rebuild.Job, compiled *inspect.Compiled) error {
 	cyclic, err := database.Value[bool](ctx, job.Source, `SELECT $2 IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(
 		SELECT id FROM summaryctl_private.named WHERE relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))))))`,
 		compiled.ID, job.Summary.ID)

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -81,8 +81,8 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 	err := c.session(ctx, func(conn *database.Conn) (err error) {
 		found.add("connection", "error", "reached "+conn.Address.String())
 		found.add("pooler", "error", "no transaction pooler is in the way")
-		usable := catalog.Check(ctx, conn)
-		if unfit = usable != nil && !errors.Is(usable, catalog.ErrNotInstalled); unfit {
+		usable := store.Check(ctx, conn)
+		if unfit = usable != nil && !errors.Is(usable, store.ErrNotInstalled); unfit {
 			found.add("catalog", "error", "", problemsOf(usable)...)
 		}
 		for _, check := range sqlChecks {
@@ -101,7 +101,7 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 			return err
 		}
 		found.add("long transactions", "warning", "none has been open for more than "+longTransaction.String(), long...)
-		ownStream, err = catalog.OwnStream(ctx, conn)
+		ownStream, err = store.OwnStream(ctx, conn)
 		return err
 	})
 	switch {
@@ -132,7 +132,7 @@ func (c *Client) checkSummaries(ctx context.Context, found *findings) {
 	}
 	var stuck, idle, outbox []string
 	for _, s := range status.Summaries {
-		if s.State == catalog.Failing || s.State == catalog.Broken {
+		if s.State == store.Failing || s.State == store.Broken {
 			stuck = append(stuck, fmt.Sprintf("%s is %s (%s); mend the cause, and it heals by itself", s.Name, s.State, strings.ReplaceAll(s.Error, "\n", " ")))
 		}
 	}

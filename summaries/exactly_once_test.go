@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"pgregory.net/rapid"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Exception is the failure of a summary's query. It lasts until a try succeeds.
@@ -49,9 +49,9 @@ func (c *Client) Exception(ctx context.Context, idOrSummary string) (Exception, 
 		return exception, nil, err
 	}
 	offending := []Change{}
-	err = c.each(ctx, []string{exception.Summary}, func(conn *database.Conn, summary catalog.Summary) error {
+	err = c.each(ctx, []string{exception.Summary}, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
-			return rebuild.Pinned(ctx, job.Sessions, catalog.Definition{ID: summary.Definition}.View(), func(ctx context.Context, _ rebuild.Moment) (err error) {
+			return rebuild.Pinned(ctx, job.Sessions, store.Definition{ID: summary.Definition}.View(), func(ctx context.Context, _ rebuild.Moment) (err error) {
 				offending, err = culprits(ctx, job)
 				return err
 			})
@@ -68,7 +68,7 @@ func (c *Client) findException(ctx context.Context, idOrSummary string) (Excepti
 	id, notNumber := strconv.ParseInt(idOrSummary, 10, 64)
 	name := ""
 	if notNumber != nil {
-		if err := c.each(ctx, []string{idOrSummary}, func(_ *database.Conn, s catalog.Summary) error { name = s.Name; return nil }); err != nil {
+		if err := c.each(ctx, []string{idOrSummary}, func(_ *database.Conn, s store.Summary) error { name = s.Name; return nil }); err != nil {
 			return Exception{}, err
 		}
 	}
@@ -115,8 +115,8 @@ func (c *Client) Retry(ctx context.Context, idsOrSummaries ...string) error {
 		}
 		names = append(names, exception.Summary)
 	}
-	return c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
-		if summary.State == catalog.Live && summary.Error == "" {
+	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
+		if summary.State == store.Live && summary.Error == "" {
 			return nil
 		}
 		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summary = $1", summary.ID)

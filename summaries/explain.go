@@ -8,10 +8,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Plan says how a summary is maintained. The names of its operators and its SQL are for people, and may
@@ -73,7 +74,7 @@ func describeOperator(op *plan.Operator) *Operator {
 
 // Explain returns the plan that a summary was last built with.
 func (c *Client) Explain(ctx context.Context, name string) (result *Plan, err error) {
-	err = c.each(ctx, []string{name}, func(conn *database.Conn, summary catalog.Summary) error {
+	err = c.each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
 		stored, err := database.Value[*plan.Plan](ctx, conn, "SELECT explanation FROM summaryctl_private.definitions WHERE id = $1", summary.Definition)
 		if err != nil || stored == nil {
 			return cmp.Or(err, errors.New("it has no plan until it is built; summaryctl status says how that stands"))
@@ -85,7 +86,7 @@ func (c *Client) Explain(ctx context.Context, name string) (result *Plan, err er
 }
 
 // rehearse compiles a definition in a transaction that is rolled back.
-func (c *Client) rehearse(ctx context.Context, d Definition, then func(*database.Conn, *catalog.Compiled) error) error {
+func (c *Client) rehearse(ctx context.Context, d Definition, then func(*database.Conn, *inspect.Compiled) error) error {
 	if err := d.check(); err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (c *Client) rehearse(ctx context.Context, d Definition, then func(*database
 
 // ExplainQuery returns the plan that a definition would get, and changes nothing. Its Name may be empty.
 func (c *Client) ExplainQuery(ctx context.Context, d Definition) (result *Plan, err error) {
-	err = c.rehearse(ctx, d, func(_ *database.Conn, compiled *catalog.Compiled) error {
+	err = c.rehearse(ctx, d, func(_ *database.Conn, compiled *inspect.Compiled) error {
 		result = describePlan(d.Name, compiled.Plan, compiled.Tick)
 		return nil
 	})
@@ -117,7 +118,7 @@ func (c *Client) ExplainQuery(ctx context.Context, d Definition) (result *Plan, 
 // CaptureSQL returns the statements that Create would run to capture a definition's sources. It tries them, so
 // it holds up the sources' writers for a moment, and changes nothing.
 func (c *Client) CaptureSQL(ctx context.Context, d Definition) (statements []string, err error) {
-	err = c.rehearse(ctx, d, func(conn *database.Conn, compiled *catalog.Compiled) error {
+	err = c.rehearse(ctx, d, func(conn *database.Conn, compiled *inspect.Compiled) error {
 		if err := conn.Do(ctx, "SET LOCAL lock_timeout = '200ms'"); err != nil {
 			return err
 		}

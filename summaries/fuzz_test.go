@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/fuzz"
+	"github.com/summaryctl/summaryctl/internal/test/fuzz"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

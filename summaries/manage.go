@@ -9,23 +9,23 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/sql"
 )
 
 // Rebuild fills the named summaries, or all, from their sources again, each after those that it reads. Only
 // the rows that differ are written, and summaries over them receive those as ordinary changes.
 func (c *Client) Rebuild(ctx context.Context, names ...string) error {
-	return c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
+	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error { return rebuildNow(ctx, job) })
 	})
 }
 
 func rebuildNow(ctx context.Context, job rebuild.Job) error {
 	if job.Remote() {
-		if err := job.Target.Transact(ctx, func() error { _, err := catalog.Ensure(ctx, job.Target); return err }); err != nil {
+		if err := job.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, job.Target); return err }); err != nil {
 			return err
 		}
 	}
@@ -35,18 +35,18 @@ func rebuildNow(ctx context.Context, job rebuild.Job) error {
 
 // Pause stops the named summaries, or all, at their present contents. Their changes gather in the outbox.
 func (c *Client) Pause(ctx context.Context, names ...string) error {
-	return c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
+	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
 		if err := conn.Do(ctx, "UPDATE summaryctl_private.controls SET paused = true WHERE summary = $1", summary.ID); err != nil {
 			return err
 		}
 		// A batch that is being applied began before the pause; any later one sees it.
-		return conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, hashtext($2))", catalog.LockApply, summary.UID)
+		return conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, hashtext($2))", store.LockApply, summary.UID)
 	})
 }
 
 // Resume lets the named summaries, or all, catch up again.
 func (c *Client) Resume(ctx context.Context, names ...string) error {
-	return c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
+	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
 		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET paused = false WHERE summary = $1", summary.ID)
 	})
 }
@@ -79,12 +79,12 @@ func (c *Client) Drop(ctx context.Context, options DropOptions, names ...string)
 			}
 			dropped = append(dropped, summary.Name)
 		}
-		return catalog.Tidy(ctx, conn, func() { c.progress(names[0], "waiting for a lock to remove triggers", 0, 1) })
+		return store.Tidy(ctx, conn, func() { c.progress(names[0], "waiting for a lock to remove triggers", 0, 1) })
 	})
 	return dropped, err
 }
 
-func toDrop(ctx context.Context, conn *database.Conn, names []string, cascade bool) ([]catalog.Summary, error) {
+func toDrop(ctx context.Context, conn *database.Conn, names []string, cascade bool) ([]store.Summary, error) {
 	for {
 		summaries, err := named(ctx, conn, names)
 		if err != nil {
@@ -107,10 +107,10 @@ func toDrop(ctx context.Context, conn *database.Conn, names []string, cascade bo
 	}
 }
 
-func (c *Client) drop(ctx context.Context, conn *database.Conn, summary catalog.Summary, force bool) error {
+func (c *Client) drop(ctx context.Context, conn *database.Conn, summary store.Summary, force bool) error {
 	waiting := func() { c.progress(summary.Name, "waiting for its readers", 0, 1) }
 	remove := func(job rebuild.Job) error {
-		if job.Remote() && !errors.Is(catalog.Check(ctx, job.Target), catalog.ErrNotInstalled) {
+		if job.Remote() && !errors.Is(store.Check(ctx, job.Target), store.ErrNotInstalled) {
 			err := job.Target.Politely(ctx, waiting, func() error {
 				return job.Target.Do(ctx, "SELECT summaryctl_private.remove_output($1::text::uuid, false)", summary.UID)
 			})
@@ -137,14 +137,14 @@ func (c *Client) drop(ctx context.Context, conn *database.Conn, summary catalog.
 	}
 	// Its consumer's temporary tables would keep the user from dropping a type next.
 	_ = conn.Within(ctx, time.Second, func() error {
-		return conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, $2)", catalog.LockConsumer, summary.ID)
+		return conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, $2)", store.LockConsumer, summary.ID)
 	})
 	return nil
 }
 
 // Uninstall removes every trigger and schema of summaryctl's, and leaves the summaries as plain tables.
 func (c *Client) Uninstall(ctx context.Context) error {
-	err := c.each(ctx, nil, func(conn *database.Conn, summary catalog.Summary) error {
+	err := c.each(ctx, nil, func(conn *database.Conn, summary store.Summary) error {
 		if summary.Target == "" {
 			return nil
 		}
@@ -153,7 +153,7 @@ func (c *Client) Uninstall(ctx context.Context) error {
 			if err := conn.Do(ctx, "UPDATE summaryctl_private.controls SET paused = true WHERE summary = $1", summary.ID); err != nil {
 				return err
 			}
-			if errors.Is(catalog.Check(ctx, job.Target), catalog.ErrNotInstalled) {
+			if errors.Is(store.Check(ctx, job.Target), store.ErrNotInstalled) {
 				return nil
 			}
 			if err := job.Target.Do(ctx, "SELECT summaryctl_private.remove_output($1::text::uuid, true)", summary.UID); err != nil {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

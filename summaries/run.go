@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/summaryctl/summaryctl/consumer"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 	"github.com/summaryctl/summaryctl/producer"
 )
@@ -99,7 +99,7 @@ func (c *Client) Run(ctx context.Context, o RunOptions) error {
 		err := lease.Hold(ctx, c.source.Address, func(ctx context.Context, l *lease.Lease) error { return c.term(ctx, l, o) })
 		o.Ready(false)
 		var unusable *stream.Unusable
-		var unfit *catalog.Unfit
+		var unfit *store.Unfit
 		if errors.As(err, &unusable) || errors.As(err, &unfit) || errors.Is(err, database.ErrPooler) {
 			return err
 		}
@@ -150,14 +150,14 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions) error {
 		if standby, err := database.Value[bool](ctx, conn, "SELECT pg_is_in_recovery()"); err != nil || standby {
 			return cmp.Or(err, errors.New("the database is a standby; summaryctl works once it is promoted, or on the primary"))
 		}
-		env.OwnStream, err = catalog.OwnStream(ctx, conn)
+		env.OwnStream, err = store.OwnStream(ctx, conn)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	o.Ready(o.NATS.URL == "")
-	err = l.Await(ctx, catalog.LockLeader, catalog.LeaderAll, o.NATS.URL != "", func() { env.Log.Info("standing by: another process is at work") })
+	err = l.Await(ctx, store.LockLeader, store.LeaderAll, o.NATS.URL != "", func() { env.Log.Info("standing by: another process is at work") })
 	if err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
 
 func awaitCatalog(ctx context.Context, env service.Env) error {
 	for waited := false; ; waited = true {
-		if err := env.Lease.Use(ctx, catalog.Check); !errors.Is(err, catalog.ErrNotInstalled) {
+		if err := env.Lease.Use(ctx, store.Check); !errors.Is(err, store.ErrNotInstalled) {
 			return err
 		}
 		if !waited {
@@ -256,7 +256,7 @@ func (c *Client) awaitFailure(ctx context.Context, retryDelay time.Duration) err
 		_ = c.session(ctx, func(conn *database.Conn) (err error) { // Wait reports a database that is away
 			stuck, err = database.Values[string](ctx, conn, `SELECT n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
 				JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
-				WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN pg_try_advisory_xact_lock($1, hashtext(s.uid::text)) END`, catalog.LockApply)
+				WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN pg_try_advisory_xact_lock($1, hashtext(s.uid::text)) END`, store.LockApply)
 			return err
 		})
 		if len(stuck) > 0 {

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Status is the state of a database's summaries.
@@ -55,7 +55,7 @@ const staleAfter = time.Minute
 
 func running(ctx context.Context, conn *database.Conn) (bool, error) {
 	return database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1 AND objid = $2 AND granted
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`, catalog.LockLeader, catalog.LeaderProducer)
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`, store.LockLeader, store.LeaderProducer)
 }
 
 const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
@@ -104,7 +104,7 @@ func (s *Status) warn(outboxLimit int64) {
 		}
 	}
 	for _, summary := range s.Summaries {
-		stuck := summary.State == "paused" || summary.State == catalog.Failing || summary.LagSeconds > staleAfter.Seconds()
+		stuck := summary.State == "paused" || summary.State == store.Failing || summary.LagSeconds > staleAfter.Seconds()
 		if stuck && summary.PendingChanges > 0 {
 			changes := humanize.Comma(summary.PendingChanges) + " " + english.PluralWord(int(summary.PendingChanges), "change", "")
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the outbox is growing: %s has %s pending", summary.Name, changes))

@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Verification is the result of comparing one summary with its query.
@@ -43,7 +43,7 @@ const shownRows = 40
 // a transaction that is rolled back, and its query is run in that snapshot, so writes may go on meanwhile.
 func (c *Client) Verify(ctx context.Context, options VerifyOptions, names ...string) ([]Verification, error) {
 	results := []Verification{}
-	err := c.each(ctx, names, func(conn *database.Conn, summary catalog.Summary) error {
+	err := c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
 			result, err := verify(ctx, job)
 			if err == nil && options.Repair && !result.Equal() {
@@ -64,7 +64,7 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, RebuiltFirst: rebuiltFirst}
 		err := apply.Repair(ctx, job.Source, job.Summary)
 		if err == nil {
-			view := catalog.Definition{ID: job.Summary.Definition}.View()
+			view := store.Definition{ID: job.Summary.Definition}.View()
 			err = rebuild.Pinned(ctx, job.Sessions, view, func(ctx context.Context, _ rebuild.Moment) error { return compare(ctx, job, view, &result) })
 		}
 		if err == nil || database.Passing(err) || tries == 3 {
@@ -77,7 +77,7 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 		if err := rebuildNow(ctx, job); err != nil {
 			return result, err
 		}
-		if job.Summary, err = catalog.Load(ctx, job.Source, job.Summary.ID); err != nil {
+		if job.Summary, err = store.Load(ctx, job.Source, job.Summary.ID); err != nil {
 			return result, err
 		}
 	}
@@ -85,7 +85,7 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 
 // stageBacklog stages all that the source's open transaction sees past the summary's position.
 func stageBacklog(ctx context.Context, job rebuild.Job) (*apply.Run, error) {
-	position, err := catalog.LoadPosition(ctx, job.Target, job.Summary.UID)
+	position, err := store.LoadPosition(ctx, job.Target, job.Summary.UID)
 	if err != nil {
 		return nil, err
 	}
@@ -116,12 +116,12 @@ func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verifi
 		return err
 	}
 	for _, conn := range job.All() {
-		if err := conn.Do(ctx, catalog.UseSettings, run.Build.Settings); err != nil {
+		if err := conn.Do(ctx, store.UseSettings, run.Build.Settings); err != nil {
 			return err
 		}
 	}
 	p := run.Build.Plan
-	if job.Summary.Strategy == catalog.Recompute {
+	if job.Summary.Strategy == store.Recompute {
 		// The snapshot of its last run is gone, but what that run wrote is known.
 		intact, err := database.Value[bool](ctx, job.Target,
 			"SELECT checksum = ("+rebuild.Checksum(p)+") FROM summaryctl_private.positions WHERE uid = $1::text::uuid", job.Summary.UID)

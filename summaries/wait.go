@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // waiter is how far a Wait has come. It outlives the loss of a connection.
@@ -85,7 +85,7 @@ func (w *waiter) begin(ctx context.Context, conn *database.Conn) error {
 
 func (w *waiter) waitLevel(ctx context.Context, conn *database.Conn, ids []int32) error {
 	var now string
-	err := conn.QueryRow(ctx, "SELECT pg_current_snapshot()::text, count(pg_advisory_lock_shared($1, id)) FROM unnest($2::int[]) id", catalog.LockClock, ids).Scan(&now, nil)
+	err := conn.QueryRow(ctx, "SELECT pg_current_snapshot()::text, count(pg_advisory_lock_shared($1, id)) FROM unnest($2::int[]) id", store.LockClock, ids).Scan(&now, nil)
 	defer func() {
 		brief, cancel := database.Briefly(ctx)
 		defer cancel()
@@ -147,16 +147,16 @@ func (w *waiter) behind(ctx context.Context, conn *database.Conn, ids []int32) (
 
 // checkTarget says why a remote target is not where the source database believes it is.
 func (c *Client) checkTarget(ctx context.Context, source *database.Conn, uid, target string) string {
-	err := c.withTarget(ctx, source, target, func(s catalog.Sessions) error {
-		believed, err := catalog.LoadPosition(ctx, s.Source, uid)
+	err := c.withTarget(ctx, source, target, func(s store.Sessions) error {
+		believed, err := store.LoadPosition(ctx, s.Source, uid)
 		if err != nil {
 			return err
 		}
-		actual, err := catalog.LoadPosition(ctx, s.Target, uid)
+		actual, err := store.LoadPosition(ctx, s.Target, uid)
 		if err != nil || actual.Batch == believed.Batch {
 			return err
 		}
-		known, err := database.Value[bool](ctx, s.Source, catalog.HasBatch, actual.Batch)
+		known, err := database.Value[bool](ctx, s.Source, store.HasBatch, actual.Batch)
 		if err == nil && (!known || !actual.Snapshot.Covers(believed.Snapshot)) {
 			err = errors.New("it has yet to catch up after a restore")
 		}

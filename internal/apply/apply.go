@@ -14,10 +14,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Batch is the changes of the transactions that ended between two snapshots.
@@ -53,7 +53,7 @@ func (e *NeedsRebuild) Error() string { return e.Reason }
 
 // Applier applies batches to one summary.
 type Applier struct {
-	Summary catalog.Summary
+	Summary store.Summary
 	// Holder is this process's name in the position.
 	Holder string
 	// Heal clears the summary's failure along with the next commit.
@@ -61,7 +61,7 @@ type Applier struct {
 	// Apart deletes rows before it inserts others, for a unique index that objects to an update in place.
 	Apart bool
 
-	build *catalog.Build
+	build *store.Build
 	// stateBytes is the last measured size of a remote summary's state.
 	stateBytes int64
 }
@@ -70,7 +70,7 @@ type Applier struct {
 const measurable = 5000
 
 // Apply applies the batches that are newer than the position, in one transaction, and returns the position.
-func (a *Applier) Apply(ctx context.Context, s catalog.Sessions, batches []Batch) (catalog.Position, error) {
+func (a *Applier) Apply(ctx context.Context, s store.Sessions, batches []Batch) (store.Position, error) {
 	position, err := a.applyOnce(ctx, s, batches)
 	if database.HasCode(err, "23505", "23P01") && !a.Apart {
 		a.Apart = true
@@ -79,7 +79,7 @@ func (a *Applier) Apply(ctx context.Context, s catalog.Sessions, batches []Batch
 	return position, err
 }
 
-func (a *Applier) applyOnce(ctx context.Context, s catalog.Sessions, batches []Batch) (catalog.Position, error) {
+func (a *Applier) applyOnce(ctx context.Context, s store.Sessions, batches []Batch) (store.Position, error) {
 	defer s.Rollback()
 	started := time.Now()
 	position, err := a.begin(ctx, s, batches)
@@ -111,15 +111,15 @@ func (a *Applier) applyOnce(ctx context.Context, s catalog.Sessions, batches []B
 }
 
 // begin opens the transaction and reads the position under the apply lock.
-func (a *Applier) begin(ctx context.Context, s catalog.Sessions, batches []Batch) (position catalog.Position, err error) {
+func (a *Applier) begin(ctx context.Context, s store.Sessions, batches []Batch) (position store.Position, err error) {
 	var locked bool
 	known := true
 	opening, proof := &pgx.Batch{}, &pgx.Batch{}
 	opening.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	opening.Queue("SELECT pg_try_advisory_xact_lock($1, hashtext($2))", catalog.LockApply, a.Summary.UID).
+	opening.Queue("SELECT pg_try_advisory_xact_lock($1, hashtext($2))", store.LockApply, a.Summary.UID).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
-	opening.Queue(catalog.SelectPosition, a.Summary.UID).QueryRow(func(row pgx.Row) (err error) {
-		position, err = catalog.ScanPosition(row)
+	opening.Queue(store.SelectPosition, a.Summary.UID).QueryRow(func(row pgx.Row) (err error) {
+		position, err = store.ScanPosition(row)
 		return err
 	})
 	if !s.Remote() {
@@ -131,7 +131,7 @@ func (a *Applier) begin(ctx context.Context, s catalog.Sessions, batches []Batch
 	// The stream may hold batches from a past that the database, restored since, never had.
 	for _, batch := range batches {
 		if batch.ID != "" {
-			proof.Queue(catalog.HasBatch, batch.ID).QueryRow(func(row pgx.Row) error {
+			proof.Queue(store.HasBatch, batch.ID).QueryRow(func(row pgx.Row) error {
 				var has bool
 				err := row.Scan(&has)
 				known = known && has
@@ -148,7 +148,7 @@ func (a *Applier) begin(ctx context.Context, s catalog.Sessions, batches []Batch
 	case err != nil:
 		return position, err
 	case !locked || paused:
-		return position, catalog.ErrBusy
+		return position, store.ErrBusy
 	case position.Holder != "" && position.Holder != a.Holder:
 		return position, ErrDeposed
 	case !known || position.Snapshot.IsZero():
@@ -158,7 +158,7 @@ func (a *Applier) begin(ctx context.Context, s catalog.Sessions, batches []Batch
 }
 
 // advance returns the position after the batches, and their chunks with what each may skip.
-func advance(p catalog.Position, batches []Batch) (catalog.Position, []changes.Chunk, error) {
+func advance(p store.Position, batches []Batch) (store.Position, []changes.Chunk, error) {
 	var chunks []changes.Chunk
 	for _, batch := range batches {
 		ticks := batch.Tick && batch.Clock.After(p.Clock)
@@ -179,16 +179,16 @@ func advance(p catalog.Position, batches []Batch) (catalog.Position, []changes.C
 	return p, chunks, nil
 }
 
-func (a *Applier) commit(ctx context.Context, s catalog.Sessions, run *Run, next *catalog.Position) error {
+func (a *Applier) commit(ctx context.Context, s store.Sessions, run *Run, next *store.Position) error {
 	closing := &pgx.Batch{}
 	run.queueCleanup(closing)
 	next.Holder, next.StateBytes = a.Holder, cmp.Or(a.stateBytes, next.StateBytes)
-	closing.Queue(catalog.StorePosition, next.Args(a.Summary.UID)...)
+	closing.Queue(store.StorePosition, next.Args(a.Summary.UID)...)
 	if s.Remote() {
 		// The outbox is trimmed on the word of this commit.
 		closing.Queue("SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'")
 	} else if a.Heal {
-		closing.Queue(catalog.MarkHealthy, a.Summary.ID)
+		closing.Queue(store.MarkHealthy, a.Summary.ID)
 	}
 	closing.Queue("COMMIT")
 	if err := s.Target.SendBatch(ctx, closing).Close(); err != nil {
@@ -205,18 +205,18 @@ func (a *Applier) commit(ctx context.Context, s catalog.Sessions, run *Run, next
 }
 
 // Mirror tells the source database how far a remote summary has come.
-func (a *Applier) Mirror(ctx context.Context, source *database.Conn, p catalog.Position) error {
-	if err := catalog.Mirror(ctx, source, a.Summary.UID, p); err != nil || !a.Heal {
+func (a *Applier) Mirror(ctx context.Context, source *database.Conn, p store.Position) error {
+	if err := store.Mirror(ctx, source, a.Summary.UID, p); err != nil || !a.Heal {
 		return err
 	}
-	return source.Do(ctx, catalog.MarkHealthy, a.Summary.ID)
+	return source.Do(ctx, store.MarkHealthy, a.Summary.ID)
 }
 
 func (a *Applier) load(ctx context.Context, conn *database.Conn, id int64) error {
 	if a.build != nil && a.build.Plan.Build == id {
 		return nil
 	}
-	build, err := catalog.LoadBuild(ctx, conn, id)
+	build, err := store.LoadBuild(ctx, conn, id)
 	if err != nil {
 		return fmt.Errorf("load the plan: %w", err)
 	}
@@ -229,13 +229,13 @@ func (a *Applier) load(ctx context.Context, conn *database.Conn, id int64) error
 
 // CheckTarget returns NeedsRebuild if something that the plan uses has changed in a remote target, and otherwise
 // measures the state, for the next commit to report.
-func (a *Applier) CheckTarget(ctx context.Context, s catalog.Sessions, p catalog.Position) error {
+func (a *Applier) CheckTarget(ctx context.Context, s store.Sessions, p store.Position) error {
 	if err := a.load(ctx, s.Target, p.Build); err != nil {
 		return err
 	}
 	var digest string
 	var size int64
-	err := s.Target.QueryRow(ctx, "SELECT ("+catalog.BuildDigest+"), summaryctl_private.state_bytes($2)", a.build.Watch, p.Build).Scan(&digest, &size)
+	err := s.Target.QueryRow(ctx, "SELECT ("+store.BuildDigest+"), summaryctl_private.state_bytes($2)", a.build.Watch, p.Build).Scan(&digest, &size)
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
 )
 
 // Culprit is a new row that makes the plan fail.

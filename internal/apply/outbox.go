@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // ErrCaptureChanged says that an outbox was altered while it was being read. Reading again mends it.
@@ -16,7 +16,7 @@ var ErrCaptureChanged = errors.New("capture was changed while the outbox was bei
 
 // Read returns the batch from a position to the snapshot of the source's open REPEATABLE READ transaction,
 // straight from the outboxes. The caller closes it.
-func Read(ctx context.Context, source *database.Conn, summary catalog.Summary, p catalog.Position) (batch Batch, err error) {
+func Read(ctx context.Context, source *database.Conn, summary store.Summary, p store.Position) (batch Batch, err error) {
 	defer func() {
 		if err != nil {
 			batch.Close()
@@ -55,15 +55,15 @@ func Read(ctx context.Context, source *database.Conn, summary catalog.Summary, p
 }
 
 // Repair mends the capture of a summary's sources if its fingerprint says so.
-func Repair(ctx context.Context, source *database.Conn, summary catalog.Summary) error {
+func Repair(ctx context.Context, source *database.Conn, summary store.Summary) error {
 	whole, err := database.Value[bool](ctx, source, "SELECT summaryctl_private.fingerprint($1) IS NOT NULL", summary.Definition)
 	if err != nil || whole {
 		return err
 	}
-	if restored, err := catalog.Recover(ctx, source); err != nil {
+	if restored, err := store.Recover(ctx, source); err != nil {
 		return err
 	} else if restored {
 		return &NeedsRebuild{"the database was restored, upgraded or promoted"}
 	}
-	return catalog.Reconcile(ctx, source, summary.Sources, nil)
+	return store.Reconcile(ctx, source, summary.Sources, nil)
 }

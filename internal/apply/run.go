@@ -13,15 +13,15 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Run is one pass of a plan, inside a transaction that the caller holds.
 type Run struct {
-	Build *catalog.Build
+	Build *store.Build
 
 	conn    *database.Conn
 	uid     string
@@ -41,7 +41,7 @@ const plannerSettings = `SELECT set_config('enable_seqscan', $1, true), set_conf
 	set_config('enable_bitmapscan', $1, true), set_config('max_parallel_workers_per_gather', '0', true)`
 
 // Start prepares a run from a position.
-func (a *Applier) Start(ctx context.Context, conn *database.Conn, position catalog.Position) (*Run, error) {
+func (a *Applier) Start(ctx context.Context, conn *database.Conn, position store.Position) (*Run, error) {
 	if err := a.load(ctx, conn, position.Build); err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (r *Run) Steps(ctx context.Context) error {
 		}
 	}
 	// Statements are prepared before any of a batch runs, and names in them depend on these settings.
-	if err := r.conn.Do(ctx, catalog.UseSettings, r.Build.Settings); err != nil {
+	if err := r.conn.Do(ctx, store.UseSettings, r.Build.Settings); err != nil {
 		return err
 	}
 	batch := &pgx.Batch{}
@@ -166,7 +166,7 @@ func (r *Run) Steps(ctx context.Context) error {
 	}
 	// A function that was replaced after the batch was cut has just been evaluated in its new form.
 	var digest string
-	batch.Queue(catalog.BuildDigest, r.Build.Watch).QueryRow(func(row pgx.Row) error { return row.Scan(&digest) })
+	batch.Queue(store.BuildDigest, r.Build.Watch).QueryRow(func(row pgx.Row) error { return row.Scan(&digest) })
 	switch err := r.conn.SendBatch(ctx, batch).Close(); {
 	case err != nil:
 		return err

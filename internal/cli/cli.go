@@ -19,9 +19,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/config"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/definitions"
-	"github.com/summaryctl/summaryctl/internal/query"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/summaryctl/summaryctl/internal/testenv/cluster"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
 )
 
 func (u *user) write(path, text string) string {

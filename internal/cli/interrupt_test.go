@@ -3,7 +3,7 @@ package cli_test
 import (
 	"testing"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 )
 
 // hold runs a statement in a transaction, and returns the function that commits it.

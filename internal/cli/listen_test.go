@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
-	"github.com/summaryctl/summaryctl/internal/testenv/product"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/product"
 )
 
 // listen starts run on a bare port, and returns the URL that it logs.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
-	"github.com/summaryctl/summaryctl/internal/testenv/product"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/product"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

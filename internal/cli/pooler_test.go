@@ -13,9 +13,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
-	"github.com/summaryctl/summaryctl/internal/testenv/child"
-	"github.com/summaryctl/summaryctl/internal/testenv/cluster"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/child"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
 )
 
 // pgbouncer starts one before the user's database, and returns its URLs in transaction mode and in session mode.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 )
 
 // TestScripts plays testdata/*.txtar. Each script has summaryctl and psql on its PATH, a database with the table

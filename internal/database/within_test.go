@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/testenv"
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

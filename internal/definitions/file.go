@@ -12,7 +12,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 )
 
 // File is one summary's definition.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 )
 
 // ReadText reads SQL or settings, in any of the encodings that editors save.

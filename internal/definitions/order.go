@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/summaryctl/summaryctl/internal/query"
+	"github.com/summaryctl/summaryctl/internal/compile/query"
 )
 
 func relationsRead(syntax *pg.Node) (found []relation) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // attachments are the indexes, constraints, grants, comments and views that hang on columns about to be
@@ -85,7 +85,7 @@ UNION ALL
 SELECT 'a comment', format('COMMENT ON %s %s IS %L', $4::text, $1::regclass, note) FROM obj_description($1, 'pg_class') note WHERE note IS NOT NULL AND $2 IS NULL`
 
 // saveAttachments describes what hangs on the named columns of a relation, or on all of it if they are nil.
-func saveAttachments(ctx context.Context, conn *database.Conn, relation uint32, columns []string, after []catalog.Column) (attachments, error) {
+func saveAttachments(ctx context.Context, conn *database.Conn, relation uint32, columns []string, after []store.Column) (attachments, error) {
 	var kept attachments
 	staying := []string{}
 	for _, column := range after {

@@ -9,18 +9,18 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 func joined(items []string) string { return strings.Join(items, ", ") }
 
 // fill makes a build's state from its sources, and calls then while its result can be read.
-func (j Job) fill(ctx context.Context, b *catalog.Build, clock time.Time, then func(context.Context) error) error {
+func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, then func(context.Context) error) error {
 	p := b.Plan
 	for _, conn := range j.All() {
-		if err := conn.Do(ctx, catalog.UseSettings, b.Settings); err != nil {
+		if err := conn.Do(ctx, store.UseSettings, b.Settings); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (j Job) bind(ctx context.Context, in plan.Input) (drop string, err error) {
 }
 
 // Transfer streams the result of a query on the source into a table of a remote target.
-func Transfer(ctx context.Context, s catalog.Sessions, query, table string) error {
+func Transfer(ctx context.Context, s store.Sessions, query, table string) error {
 	reader, writer := io.Pipe()
 	read := make(chan error, 1)
 	go func() {
@@ -141,11 +141,11 @@ func Transfer(ctx context.Context, s catalog.Sessions, query, table string) erro
 // the last plan with that source empty. The position stays, so a definition that resolves again is rebuilt.
 func (j Job) Orphaned(ctx context.Context) error {
 	defer j.Rollback()
-	position, err := catalog.LoadPosition(ctx, j.Target, j.Summary.UID)
+	position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)
 	if err != nil || position.Snapshot.IsZero() {
 		return err
 	}
-	b, err := catalog.LoadBuild(ctx, j.Target, position.Build)
+	b, err := store.LoadBuild(ctx, j.Target, position.Build)
 	if err != nil {
 		return err
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Moment is the snapshot and the clock of a transaction.
@@ -22,7 +22,7 @@ var errGiveWay = errors.New("somebody is waiting to alter a source")
 // tables are locked against DDL first, because an older snapshot sees a rewritten table as empty. It gives
 // way to DDL that queues behind that lock, since writers would queue behind the DDL, and starts again.
 // Whatever work does not commit is rolled back.
-func Pinned(ctx context.Context, s catalog.Sessions, view string, work func(context.Context, Moment) error) error {
+func Pinned(ctx context.Context, s store.Sessions, view string, work func(context.Context, Moment) error) error {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := pinOnce(ctx, s, view, work)
 		if !errors.Is(err, errGiveWay) && !database.Contended(err) || s.Source.IsClosed() || s.Target.IsClosed() {
@@ -34,7 +34,7 @@ func Pinned(ctx context.Context, s catalog.Sessions, view string, work func(cont
 	}
 }
 
-func pinOnce(ctx context.Context, s catalog.Sessions, view string, work func(context.Context, Moment) error) error {
+func pinOnce(ctx context.Context, s store.Sessions, view string, work func(context.Context, Moment) error) error {
 	defer s.Rollback()
 	if err := s.Source.Do(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; LOCK TABLE "+view+" IN ACCESS SHARE MODE NOWAIT"); err != nil {
 		return err

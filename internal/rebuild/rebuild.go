@@ -13,15 +13,16 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/plan"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // Job is one rebuild. The caller holds the summary's apply lock.
 type Job struct {
-	catalog.Sessions
-	Summary catalog.Summary
+	store.Sessions
+	Summary store.Summary
 	// Definition is the one to build; zero selects the summary's present one.
 	Definition int64
 	// Routine marks the scheduled run of a recomputed summary, which is not counted as a rebuild.
@@ -37,7 +38,7 @@ type Job struct {
 var errNeedsCapture = errors.New("capture is not ready")
 
 // Run rebuilds, and returns what it compiled.
-func (j Job) Run(ctx context.Context) (compiled *catalog.Compiled, err error) {
+func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 	if j.Definition == 0 {
 		j.Definition = j.Summary.Definition
 	}
@@ -77,14 +78,14 @@ func (j Job) report(step string, done, total int) {
 	}
 }
 
-func (j Job) attempt(ctx context.Context) (compiled *catalog.Compiled, err error) {
-	if _, err := catalog.Recover(ctx, j.Source); err != nil {
+func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error) {
+	if _, err := store.Recover(ctx, j.Source); err != nil {
 		return nil, err
 	}
 	if err := j.Source.Do(ctx, "SELECT summaryctl_private.resolve($1), summaryctl_private.note_renames($1)", j.Definition); err != nil {
 		return nil, err
 	}
-	definition, err := catalog.LoadDefinition(ctx, j.Source, j.Definition)
+	definition, err := store.LoadDefinition(ctx, j.Source, j.Definition)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +94,7 @@ func (j Job) attempt(ctx context.Context) (compiled *catalog.Compiled, err error
 		if err != nil {
 			return err
 		}
-		if compiled, err = catalog.Compile(ctx, j.Source, definition, build); err != nil {
+		if compiled, err = inspect.Compile(ctx, j.Source, definition, build); err != nil {
 			return err
 		}
 		return j.build(ctx, compiled, moment)
@@ -101,9 +102,9 @@ func (j Job) attempt(ctx context.Context) (compiled *catalog.Compiled, err error
 	return compiled, err
 }
 
-func (j Job) build(ctx context.Context, c *catalog.Compiled, moment Moment) error {
-	stored := &catalog.Build{Plan: c.Plan, Settings: c.RunsWith, Watch: c.Watch}
-	position, err := catalog.LoadPosition(ctx, j.Target, j.Summary.UID)
+func (j Job) build(ctx context.Context, c *inspect.Compiled, moment Moment) error {
+	stored := &store.Build{Plan: c.Plan, Settings: c.RunsWith, Watch: c.Watch}
+	position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (j Job) build(ctx context.Context, c *catalog.Compiled, moment Moment) erro
 			return err
 		}
 	}
-	if stored.Digest, err = database.Value[string](ctx, j.Target, catalog.BuildDigest, stored.Watch); err != nil {
+	if stored.Digest, err = database.Value[string](ctx, j.Target, store.BuildDigest, stored.Watch); err != nil {
 		return err
 	}
 
@@ -135,12 +136,12 @@ func (j Job) build(ctx context.Context, c *catalog.Compiled, moment Moment) erro
 	}
 	position.Relation, position.Definition, position.Build = table.relation, c.ID, c.Plan.Build
 	position.Snapshot, position.Clock, position.Batch, position.BuildSeconds = moment.Snapshot, moment.Clock, "", time.Since(started).Seconds()
-	return j.commit(ctx, stored, position, c.Strategy == catalog.Recompute)
+	return j.commit(ctx, stored, position, c.Strategy == store.Recompute)
 }
 
 // describe stores what the compiler found, and notes on the position the fingerprint that results. It returns
 // the source of each input, or errNeedsCapture.
-func (j Job) describe(ctx context.Context, c *catalog.Compiled, position *catalog.Position) ([]int32, error) {
+func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.Position) ([]int32, error) {
 	var sources []int32
 	for _, in := range captured(c) {
 		found, err := database.Values[int32](ctx, j.Source, `SELECT s.id FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source
@@ -168,8 +169,8 @@ func (j Job) describe(ctx context.Context, c *catalog.Compiled, position *catalo
 	return sources, err
 }
 
-func captured(c *catalog.Compiled) []plan.Input {
-	if c.Strategy == catalog.Recompute {
+func captured(c *inspect.Compiled) []plan.Input {
+	if c.Strategy == store.Recompute {
 		return nil
 	}
 	return c.Plan.Inputs
@@ -177,7 +178,7 @@ func captured(c *catalog.Compiled) []plan.Input {
 
 // Capture installs what a plan needs on each of its sources, and returns the statements that it ran. Each
 // table is locked in a transaction of its own, unless the caller holds one.
-func Capture(ctx context.Context, conn *database.Conn, c *catalog.Compiled, waiting func()) ([]string, error) {
+func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, waiting func()) ([]string, error) {
 	var all []string
 	for _, in := range captured(c) {
 		var steps []string
@@ -200,7 +201,7 @@ func Capture(ctx context.Context, conn *database.Conn, c *catalog.Compiled, wait
 	return all, nil
 }
 
-func (j Job) commit(ctx context.Context, stored *catalog.Build, position catalog.Position, recomputed bool) error {
+func (j Job) commit(ctx context.Context, stored *store.Build, position store.Position, recomputed bool) error {
 	err := j.Target.Do(ctx, "INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)",
 		position.Build, j.Summary.UID, stored)
 	if err != nil {
@@ -212,11 +213,11 @@ func (j Job) commit(ctx context.Context, stored *catalog.Build, position catalog
 	if j.Remote() {
 		// The target must not keep a snapshot that the source could still lose.
 		position.Batch = uuid.NewString()
-		if _, err := catalog.RecordBatch(ctx, j.Source, position.Batch, position.Snapshot); err != nil {
+		if _, err := store.RecordBatch(ctx, j.Source, position.Batch, position.Snapshot); err != nil {
 			return err
 		}
 	}
-	if err := j.Target.Do(ctx, catalog.StorePosition, position.Args(j.Summary.UID)...); err != nil {
+	if err := j.Target.Do(ctx, store.StorePosition, position.Args(j.Summary.UID)...); err != nil {
 		return err
 	}
 	if recomputed {
@@ -232,7 +233,7 @@ func (j Job) commit(ctx context.Context, stored *catalog.Build, position catalog
 		if err := j.Source.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
 			return err
 		}
-		if err := catalog.Mirror(ctx, j.Source, j.Summary.UID, position); err != nil {
+		if err := store.Mirror(ctx, j.Source, j.Summary.UID, position); err != nil {
 			return err
 		}
 	}
@@ -244,7 +245,7 @@ func Checksum(p *plan.Plan) string {
 	return fmt.Sprintf("SELECT COALESCE(sum(hashtextextended(ROW(%s)::text, 0)), 0) FROM %s", joined(p.Columns), p.View)
 }
 
-func (j Job) finishEntry(ctx context.Context, position catalog.Position) error {
+func (j Job) finishEntry(ctx context.Context, position store.Position) error {
 	counted := 0
 	if !j.Routine && (j.Summary.Built || !j.Summary.Building) {
 		counted = 1

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/summaryctl/summaryctl/internal/catalog"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // essence is what has to be alike in two databases for the object w to behave alike.
@@ -27,7 +28,7 @@ const locale = `SELECT concat_ws(' ', pg_encoding_to_char(encoding), datcollate,
 
 // checkTarget makes sure that a remote target would evaluate the query as the source does, and returns the
 // objects to watch there.
-func checkTarget(ctx context.Context, s catalog.Sessions, c *catalog.Compiled) ([]catalog.Watched, error) {
+func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]store.Watched, error) {
 	var locales []string
 	for _, conn := range s.All() {
 		found, err := database.Value[string](ctx, conn, locale)
@@ -37,7 +38,7 @@ func checkTarget(ctx context.Context, s catalog.Sessions, c *catalog.Compiled) (
 		locales = append(locales, strings.ReplaceAll(strings.ToLower(found), "utf-8", "utf8"))
 	}
 	if locales[0] != locales[1] {
-		return nil, &catalog.Forbidden{Reason: fmt.Sprintf("the target's encoding and default collation (%s) differ from the source's (%s), "+
+		return nil, &store.Forbidden{Reason: fmt.Sprintf("the target's encoding and default collation (%s) differ from the source's (%s), "+
 			"so text would sort differently; create the target database with the same ones", locales[1], locales[0])}
 	}
 	needs, err := database.Structs[struct {
@@ -51,13 +52,13 @@ func checkTarget(ctx context.Context, s catalog.Sessions, c *catalog.Compiled) (
 	if err != nil {
 		return nil, err
 	}
-	watch := []catalog.Watched{}
+	watch := []store.Watched{}
 	var problems []string
 	for _, need := range needs {
 		if err := s.Target.Do(ctx, "SAVEPOINT probe"); err != nil {
 			return nil, err
 		}
-		found, there := catalog.Watched{Class: need.Class}, ""
+		found, there := store.Watched{Class: need.Class}, ""
 		err := s.Target.QueryRow(ctx, "SELECT w.id, "+essence+" FROM (SELECT $1::text AS class, objid AS id FROM pg_get_object_address($2, $3, $4)) w",
 			need.Class, need.Kind, need.Names, need.Args).Scan(&found.ID, &there)
 		switch {
@@ -74,7 +75,7 @@ func checkTarget(ctx context.Context, s catalog.Sessions, c *catalog.Compiled) (
 		}
 	}
 	if len(problems) > 0 {
-		return nil, &catalog.Forbidden{Reason: "the target " + strings.Join(problems, ", ") + "; define each there as it is in the source database"}
+		return nil, &store.Forbidden{Reason: "the target " + strings.Join(problems, ", ") + "; define each there as it is in the source database"}
 	}
 	return watch, nil
 }

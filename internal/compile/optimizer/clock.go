@@ -1,0 +1,170 @@
+package optimizer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+)
+
+// joinClockToRows makes generate_series(current_date - 30, ...) and the like a lateral join to the clock.
+func (o *optimizer) joinClockToRows(root algebra.Node) algebra.Node {
+	return algebra.Transform(root, func(n algebra.Node) algebra.Node {
+		rows, ok := n.(*algebra.Rows)
+		if !ok || !o.readsClock(rows.Select) {
+			return n
+		}
+		return algebra.Keep(&algebra.Join{L: o.clockValues(rows), R: rows, Lateral: true}, rows.Out)
+	})
+}
+
+func (o *optimizer) readsClock(exprs ...*algebra.Expr) bool { return algebra.Uses(exprs...).Has(o.Now) }
+
+func (o *optimizer) onlyClock(e *algebra.Expr) bool {
+	return slices.Equal(algebra.Uses(e), algebra.Cols{o.Now})
+}
+
+// placeClock gives every remaining use of the clock an operator. A comparison of a row's value with the
+// clock becomes a test, which costs only the rows that cross the edge. Any other use joins the clock to all
+// rows.
+func (o *optimizer) placeClock(root algebra.Node) algebra.Node {
+	return algebra.Transform(root, func(n algebra.Node) algebra.Node {
+		if !o.readsClock(algebra.OwnExprs(n)...) {
+			return n
+		}
+		inputs, _ := n.Parts()
+		tested := inputs
+		switch n := n.(type) {
+		case *algebra.Opaque:
+			values := o.clockValues(n)
+			if n.Params != nil {
+				values = &algebra.Join{L: n.Params, R: values}
+			}
+			n.Params = values
+			return n
+		case *algebra.Filter:
+			var plain []*algebra.Expr
+			n.Conds, plain = algebra.Partition(n.Conds, func(e *algebra.Expr) bool { return o.readsClock(e) })
+			n.In = algebra.Where(n.In, plain)
+		case *algebra.Join:
+			n.Guard = nil
+			if n.Lateral {
+				tested = inputs[:1]
+			}
+		}
+		for _, in := range tested {
+			o.extractTests(n, in)
+		}
+		if o.readsClock(algebra.OwnExprs(n)...) {
+			*inputs[0] = &algebra.Join{L: *inputs[0], R: o.clockValues(n)}
+		}
+		return n
+	})
+}
+
+// clockValues replaces the parts of n's expressions that depend on the clock alone, and returns the one row
+// that computes them. A tick that leaves current_date as it was then changes nothing.
+func (o *optimizer) clockValues(n algebra.Node) algebra.Node {
+	clock := &algebra.Clock{Out: o.Copies(algebra.Cols{o.Now})[0]}
+	values := &algebra.Project{In: clock}
+	_, places := n.Parts()
+	for _, place := range places {
+		whole := *place
+		_, isRows := n.(*algebra.Rows)
+		_, isOpaque := n.(*algebra.Opaque)
+		_, isKeyed := n.(*algebra.Keyed)
+		*place = whole.Rewrite(func(e *algebra.Expr) *algebra.Expr {
+			if !o.onlyClock(e) || e == whole && (isRows || isOpaque || isKeyed) {
+				return nil
+			}
+			value := algebra.Substitution{o.Now: clock.Out.Expr()}.One(e)
+			if at := algebra.IndexOf(values.Exprs, value); at >= 0 {
+				return values.Out[at].Expr()
+			}
+			col := o.ColsFor(e)[0]
+			if col.Type.Pseudo {
+				return nil
+			}
+			values.Out = append(values.Out, col)
+			values.Exprs = append(values.Exprs, value)
+			return col.Expr()
+		})
+	}
+	return values
+}
+
+// extractTests replaces n's comparisons between the clock and the columns of one input.
+func (o *optimizer) extractTests(n algebra.Node, in *algebra.Node) {
+	cols := (*in).Cols()
+	timed := &algebra.Timed{Now: o.Now}
+	var valueCols algebra.Cols
+	var values []*algebra.Expr
+	var extract func(e *algebra.Expr, guarded bool) *algebra.Expr
+	extract = func(e *algebra.Expr, guarded bool) *algebra.Expr {
+		if !o.readsClock(e) || e.Col != nil {
+			return e
+		}
+		if value, edge := o.comparison(e, cols); value != nil && (!guarded || !algebra.CanFail(value)) {
+			at := algebra.IndexOf(values, value)
+			if at < 0 {
+				at, values, valueCols = len(values), append(values, value), append(valueCols, o.ColsFor(value)...)
+			}
+			if col := valueCols[at]; col.Type.Equality && !col.Type.Pseudo {
+				cond := e.Rewrite(func(part *algebra.Expr) *algebra.Expr {
+					if part == value {
+						return col.Expr()
+					}
+					return nil
+				})
+				// An ordered DISTINCT aggregate needs its two copies of an expression to stay alike.
+				if same := slices.IndexFunc(timed.Tests, func(t algebra.Test) bool { return t.Cond.String() == cond.String() }); same >= 0 {
+					return timed.Tests[same].Out.Expr()
+				}
+				out := o.NewCol(e.Label(), algebra.Bool)
+				timed.Tests = append(timed.Tests, algebra.Test{Out: out, Value: col, Cond: cond, Edge: edge})
+				return out.Expr()
+			}
+		}
+		changed := *e
+		changed.Args = slices.Clone(e.Args)
+		for i, arg := range e.Args {
+			changed.Args[i] = extract(arg, guarded || i > 0 && strings.HasPrefix(e.Parts[0], "CASE"))
+		}
+		return &changed
+	}
+	_, places := n.Parts()
+	for _, place := range places {
+		*place = extract(*place, false)
+	}
+	if len(timed.Tests) > 0 {
+		timed.In = algebra.Extend(*in, valueCols, values)
+		*in = timed
+	}
+}
+
+// comparison recognises `value < edge`, and `clock - value < constant`, whose edge is clock - constant.
+func (o *optimizer) comparison(e *algebra.Expr, cols algebra.Cols) (value, edge *algebra.Expr) {
+	if !slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, e.Op) {
+		return nil, nil
+	}
+	ofRow := func(part *algebra.Expr) bool { return mentions(cols, part) && cols.Covers(algebra.Uses(part)) }
+	for i := range 2 {
+		one, other := e.Args[i], e.Args[1-i]
+		if ofRow(one) && o.onlyClock(other) {
+			return one, other
+		}
+		if one.Op != "-" || len(algebra.Uses(other)) > 0 || !o.onlyClock(one.Args[0]) || !ofRow(one.Args[1]) {
+			continue
+		}
+		types := o.Types(one.Args[0], one.Args[1], other)
+		switch {
+		case types[0].Name == "date" && types[1].Name == "date" && types[2].Name == "integer":
+			return one.Args[1], algebra.SQL("%s - %s", one.Args[0], other)
+		case strings.HasPrefix(types[0].Name, "timestamp") && types[1].Name == types[0].Name && types[2].Name == "interval":
+			// Intervals compare with days of 24 hours and months of 30 days, whatever the calendar says.
+			return one.Args[1], algebra.SQL("%s - (extract(year FROM %s) * 360 + extract(month FROM %s) * 30 + extract(day FROM %s))::float8"+
+				" * interval '24 hours' - (%s - date_trunc('day', %s))", one.Args[0], other, other, other, other, other)
+		}
+	}
+	return nil, nil
+}

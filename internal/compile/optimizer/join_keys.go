@@ -1,0 +1,85 @@
+package optimizer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+)
+
+// equalitySides splits `x = y` into the side that names only left and the side that names only right.
+func equalitySides(cond *algebra.Expr, left, right algebra.Cols) (l, r *algebra.Expr, ok bool) {
+	if cond.Op != "=" && cond.Op != algebra.OpSame && !strings.HasSuffix(cond.Op, ".=") {
+		return nil, nil, false
+	}
+	only := func(e *algebra.Expr, cols algebra.Cols) bool {
+		return mentions(cols, e) && cols.Covers(algebra.Uses(e))
+	}
+	for i := range 2 {
+		if l, r = cond.Args[i], cond.Args[1-i]; only(l, left) && only(r, right) {
+			return l, r, true
+		}
+	}
+	return nil, nil, false
+}
+
+// findJoinKeys picks the equalities by which a join's state is indexed. The condition is still checked on
+// every candidate, so a key only has to hash alike whatever the condition calls equal.
+func (o *optimizer) findJoinKeys(root algebra.Node) algebra.Node {
+	algebra.Walk(root, func(n algebra.Node) {
+		join, ok := n.(*algebra.Join)
+		if !ok || join.Lateral {
+			return
+		}
+		for _, cond := range join.Conds {
+			l, r, ok := equalitySides(cond, join.L.Cols(), join.R.Cols())
+			if !ok {
+				continue
+			}
+			types := o.Types(l, r)
+			common, ok := comparedAs(cond.Op, types[0], types[1])
+			if ok && common.Hashable {
+				join.Keys = append(join.Keys, algebra.JoinKey{
+					L: algebra.Cast(l, common), R: algebra.Cast(r, common), Type: common, NullsMatch: cond.Op == algebra.OpSame,
+				})
+			}
+		}
+	})
+	return root
+}
+
+// widenings lists families of types in which `=` compares as the later of its two operands.
+var widenings = [][]string{
+	{"smallint", "integer", "bigint", "numeric", "double precision"},
+	{"real", "double precision"},
+	{"character varying", "name", "text"},
+	{"date", "timestamp without time zone", "timestamp with time zone"},
+}
+
+// comparedAs returns the type whose own equality the operator applies to a and b.
+func comparedAs(operator string, a, b algebra.Type) (algebra.Type, bool) {
+	if strings.Contains(operator, ".") && !strings.Contains(a.Name, ".") {
+		return a, false // somebody's own operator on a built-in type
+	}
+	if a.Name != b.Name {
+		at := slices.IndexFunc(widenings, func(family []string) bool {
+			return slices.Contains(family, a.Name) && slices.Contains(family, b.Name)
+		})
+		if at < 0 {
+			return a, false
+		}
+		if slices.Index(widenings[at], b.Name) > slices.Index(widenings[at], a.Name) {
+			a, b = b, a
+		}
+	}
+	if a.Name == "name" {
+		a.Name = "text" // a cast to name would cut the other side short
+	}
+	if b.Nondeterministic && a.Collation != b.Collation {
+		if a.Collation != "" {
+			return a, false
+		}
+		a.Collation, a.Nondeterministic = b.Collation, true
+	}
+	return a, !a.Nondeterministic || b.Collation == "" || b.Collation == a.Collation
+}

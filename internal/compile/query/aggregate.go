@@ -1,0 +1,246 @@
+package query
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+)
+
+// aggregateCall notes a built-in aggregate that may have a delta rule. Such an expression's arguments are
+// its argument and its FILTER. Any other aggregate has its whole text as the only argument.
+type aggregateCall struct {
+	name     string
+	distinct bool
+}
+
+// grouping is one GROUP BY. Its result has the columns keys, carried and results.
+type grouping struct {
+	in      algebra.Node
+	keys    algebra.Cols
+	carried algebra.Cols // the same in all rows of a group
+	calls   []*algebra.Expr
+	results algebra.Cols
+}
+
+func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
+	call := n.GetFuncCall()
+	name := builtin(call.Funcname)
+	if _, known := accumulatorRules[name]; known && len(call.Args) <= 1 {
+		arg, filter := algebra.Text("true"), algebra.Text("true")
+		if !call.AggStar {
+			arg = b.expr(call.Args[0], s)
+		}
+		if call.AggFilter != nil {
+			filter = b.expr(call.AggFilter, s)
+		}
+		head := name + "("
+		if call.AggDistinct {
+			head += "DISTINCT "
+		}
+		e := algebra.SQL(head+"%s) FILTER (WHERE %s)", arg, filter)
+		e.Op, e.Detail = opAggregate, aggregateCall{name, call.AggDistinct}
+		return e
+	}
+	if call.AggWithinGroup && len(algebra.Uses(b.exprs(call.Args, s)...)) > 0 {
+		giveUp("an ordered-set aggregate whose direct argument is not a constant")
+	}
+	if call.AggDistinct && len(call.AggOrder) > 0 && readsTables(call) {
+		giveUp("an ordered DISTINCT aggregate of a subquery")
+	}
+	if len(call.AggOrder) == 0 && !call.AggDistinct && !call.AggStar && len(s.from.order) > 0 {
+		// PostgreSQL feeds the aggregate in the order of the subquery under it, and people rely on that.
+		s = &scope{outer: s}
+		for _, key := range s.outer.from.order {
+			s.from.fields = append(s.from.fields, field{key.Col.Name, key.Col})
+			call.AggOrder = append(call.AggOrder, sortSyntax(key))
+		}
+	}
+	return wrapAggregate(b.shallow(n, s))
+}
+
+func sortSyntax(key algebra.SortKey) *pg.Node {
+	direction, nulls := pg.SortByDir_SORTBY_ASC, pg.SortByNulls_SORTBY_NULLS_LAST
+	if key.Desc {
+		direction = pg.SortByDir_SORTBY_DESC
+	}
+	if key.NullsFirst {
+		nulls = pg.SortByNulls_SORTBY_NULLS_FIRST
+	}
+	return pg.MakeSortByNode(pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(key.Col.Name)}, 0), direction, nulls, 0)
+}
+
+func wrapAggregate(call *algebra.Expr) *algebra.Expr {
+	e := algebra.SQL("%s", call)
+	e.Op = opAggregate
+	return e
+}
+
+func (b *binder) jsonAggregate(n *pg.Node, s *scope) *algebra.Expr {
+	if n.GetJsonArrayAgg().GetConstructor().GetOver() != nil || n.GetJsonObjectAgg().GetConstructor().GetOver() != nil {
+		giveUp("a SQL/JSON aggregate used as a window function")
+	}
+	return wrapAggregate(b.shallow(n, s))
+}
+
+// callText returns the call as PostgreSQL would run it.
+func callText(e *algebra.Expr) *algebra.Expr {
+	if e.Detail == nil {
+		return e.Args[0]
+	}
+	if len(e.Args[1].Conjuncts()) > 0 {
+		return &algebra.Expr{Parts: e.Parts, Args: e.Args}
+	}
+	return algebra.SQL(e.Parts[0]+"%s)", e.Args[0])
+}
+
+// aggregate builds a GROUP BY from accumulators if every call has a rule, and as a keyed operator if not.
+func (b *binder) aggregate(g grouping) algebra.Node {
+	// Exact columns that depend on the keys can be keys themselves, which costs no further state.
+	loose := g.carried.Loose()
+	g.keys, g.carried = g.keys.Plus(g.carried.Minus(loose)...), loose
+	if n := b.accumulate(g); n != nil {
+		return n
+	}
+	in, samples := b.compute(g.in, g.carried.Exprs())
+	keyed := &algebra.Keyed{In: algebra.Keep(in, in.Cols().Minus(g.carried)), Keys: g.keys, Out: slices.Concat(g.results, g.carried)}
+	keyed.Exprs = mapExprs(g.calls, callText)
+	for _, sample := range samples {
+		keyed.Exprs = append(keyed.Exprs, algebra.SQL(algebra.AnyValue+"(%s)", sample.Expr()))
+	}
+	return keyed
+}
+
+// accumulate returns nil if some call has no delta rule.
+func (b *binder) accumulate(g grouping) algebra.Node {
+	inputs := make([][]*algebra.Expr, len(g.calls))
+	for i, e := range g.calls {
+		call, ok := e.Detail.(aggregateCall)
+		if !ok {
+			return nil
+		}
+		inputs[i] = e.Args[:1]
+		if call.name == "count" && e.Args[0].Op == opRow {
+			inputs[i] = append([]*algebra.Expr{algebra.Text("true")}, e.Args[0].Args...)
+		}
+		if filter := e.Args[1]; len(filter.Conjuncts()) > 0 {
+			inputs[i] = mapExprs(inputs[i], func(arg *algebra.Expr) *algebra.Expr {
+				return algebra.SQL("CASE WHEN %s THEN %s END", filter, arg)
+			})
+		}
+	}
+	flat := slices.Concat(inputs...)
+	var distinct []*algebra.Expr
+	for _, e := range flat {
+		if algebra.IndexOf(distinct, e) < 0 {
+			distinct = append(distinct, e)
+		}
+	}
+	cols := b.ColsFor(distinct...)
+	if slices.ContainsFunc(cols, func(c *algebra.Col) bool { return c.Type.Pseudo }) {
+		return nil
+	}
+	samples := b.Copies(g.carried)
+	in := algebra.Extend(g.in, slices.Concat(cols, samples), slices.Concat(distinct, g.carried.Exprs()))
+
+	// Each way of removing duplicates is a branch; the first has the calls that remove none.
+	branches := []*distinctBranch{{values: samples}}
+	args := make(algebra.Cols, len(g.calls))
+	for i, e := range g.calls {
+		var values algebra.Cols
+		for _, input := range inputs[i] {
+			values = values.Plus(cols[algebra.IndexOf(distinct, input)])
+		}
+		call := e.Detail.(aggregateCall)
+		branch := branches[0]
+		if call.distinct && call.name != "min" && call.name != "max" {
+			at := slices.IndexFunc(branches, func(d *distinctBranch) bool { return d.distinct && slices.Equal(d.values, values) })
+			if at < 0 {
+				at, branches = len(branches), append(branches, &distinctBranch{distinct: true, values: values})
+			}
+			branch = branches[at]
+		}
+		branch.values, branch.calls = branch.values.Plus(values[0]), append(branch.calls, i)
+		args[i] = values[0]
+	}
+	in, keys := b.combineBranches(in, g.keys, samples, branches, args)
+
+	acc := &accumulators{b: b, node: &algebra.Aggregate{Keys: g.keys}, exprs: keys}
+	finals := make([]*algebra.Expr, len(g.calls))
+	for i, e := range g.calls {
+		final := accumulatorRules[e.Detail.(aggregateCall).name](acc, args[i])
+		if final == nil {
+			return nil
+		}
+		finals[i] = final
+		if final.Col == nil || final.Col.Type.Name != g.results[i].Type.Name {
+			finals[i] = algebra.Cast(final, g.results[i].Type)
+		}
+	}
+	for _, sample := range samples {
+		finals = append(finals, acc.add(algebra.Sample, sample.Expr(), sample.Type))
+	}
+	acc.node.In = &algebra.Project{In: in, Out: slices.Concat(g.keys, acc.cols), Exprs: acc.exprs}
+	return algebra.Extend(acc.node, slices.Concat(g.results, g.carried), finals)
+}
+
+type distinctBranch struct {
+	distinct bool
+	values   algebra.Cols
+	calls    []int
+}
+
+// combineBranches returns the input of the accumulators and its keys, and points args at its columns. A
+// DISTINCT call reads a branch in which each value stands once a group; in other branches it sees NULL.
+// Samples are the first values of the first branch. Every branch gives them, since any row may be the one sampled.
+func (b *binder) combineBranches(in algebra.Node, keys, samples algebra.Cols, branches []*distinctBranch, args algebra.Cols) (algebra.Node, []*algebra.Expr) {
+	if len(branches) > 1 && len(branches[0].values) == 0 {
+		branches = branches[1:]
+	}
+	if len(branches) == 1 {
+		if branches[0].distinct {
+			in = &algebra.Aggregate{In: in, Keys: keys.Plus(branches[0].values...)}
+		}
+		return in, keys.Exprs()
+	}
+	shared := &algebra.Shared{Root: in}
+	union := &algebra.Union{Out: b.Copies(keys)}
+	starts := make([]int, len(branches))
+	for i, branch := range branches {
+		starts[i] = len(union.Out)
+		own := branch.values
+		if branch.distinct {
+			own = b.Copies(own)
+		}
+		union.Out = append(union.Out, own...)
+		for _, call := range branch.calls {
+			args[call] = own[slices.Index(branch.values, args[call])]
+		}
+	}
+	for i, branch := range branches {
+		rows, sampled := b.readBranch(shared, keys, samples, branch)
+		padded := &algebra.Project{In: rows, Out: b.Copies(union.Out)}
+		for _, col := range union.Out {
+			padded.Exprs = append(padded.Exprs, algebra.Null(col.Type))
+		}
+		copy(padded.Exprs, slices.Concat(rows.Cols()[:len(keys)], sampled).Exprs())
+		copy(padded.Exprs[starts[i]:], rows.Cols()[len(keys):][:len(branch.values)].Exprs())
+		union.Ins, union.From = append(union.Ins, padded), append(union.From, padded.Out)
+	}
+	return union, union.Out[:len(keys)].Exprs()
+}
+
+// readBranch returns rows that begin with the keys and the branch's values, and the samples of a DISTINCT branch.
+func (b *binder) readBranch(shared *algebra.Shared, keys, samples algebra.Cols, branch *distinctBranch) (algebra.Node, algebra.Cols) {
+	own := slices.Concat(keys, branch.values)
+	if !branch.distinct {
+		return b.Read(shared, own), nil
+	}
+	ref, sampled := b.Read(shared, slices.Concat(own, samples)), b.Copies(samples)
+	rows := &algebra.Aggregate{In: ref, Keys: slices.Clone(ref.Out[:len(own)])}
+	for i, out := range sampled {
+		rows.Calls = append(rows.Calls, algebra.Call{Func: algebra.Sample, Arg: ref.Out[len(own)+i], Out: out})
+	}
+	return rows, sampled
+}

@@ -1,0 +1,174 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+// The values of Summary.State and Definition.Strategy.
+const (
+	Live    = "live"
+	Failing = "failing"
+	Broken  = "broken"
+
+	Auto        = "auto"
+	Incremental = "incremental"
+	Recompute   = "recompute"
+)
+
+// ErrGone says that a summary was dropped.
+var ErrGone = errors.New("the summary was dropped")
+
+// Summary is a summary's entry in the source database.
+type Summary struct {
+	ID            int32
+	UID           string
+	Name          string // quoted and qualified
+	Schema, Table string
+	Target        string // empty if it lives beside its sources
+	Definition    int64
+	Strategy      string
+	Tick          time.Duration // zero if it has no clock
+	State         string
+	Error         string
+	Building      bool
+	Built         bool // it has a position
+	Paused        bool
+	Retries       int32
+	Wanted        int64
+	Sources       []int32
+	Generation    string
+}
+
+// Streaming reports whether batches are sent to the summary.
+func (s Summary) Streaming() bool { return s.Built && !s.Paused && s.State == Live }
+
+const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.table_name, s.target, s.definition, d.strategy,
+	COALESCE(d.tick, '0'), s.state, COALESCE(s.error, ''), s.building,
+	EXISTS (SELECT FROM summaryctl_private.positions p WHERE p.uid = s.uid AND p.snapshot IS NOT NULL),
+	c.paused OR m.suspended, c.retries, COALESCE(c.wanted, 0),
+	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text
+	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
+	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
+
+// Revision is a query whose result changes whenever that of Summaries may, but for a table's name.
+const Revision = `SELECT COALESCE(sum(hashtextextended(xmin::text || ctid::text, 0)), 0)::text FROM (
+	SELECT xmin, ctid FROM summaryctl_private.summaries UNION ALL SELECT xmin, ctid FROM summaryctl_private.controls
+	UNION ALL SELECT xmin, ctid FROM summaryctl_private.reads UNION ALL SELECT xmin, ctid FROM summaryctl_private.meta
+	UNION ALL SELECT xmin, ctid FROM summaryctl_private.slots) entries`
+
+// Summaries lists every summary.
+func Summaries(ctx context.Context, conn *database.Conn) ([]Summary, error) {
+	return database.Structs[Summary](ctx, conn, selectSummaries+" ORDER BY s.id")
+}
+
+// Load returns one summary, or ErrGone.
+func Load(ctx context.Context, conn *database.Conn, id int32) (Summary, error) {
+	found, err := database.Structs[Summary](ctx, conn, selectSummaries+" WHERE s.id = $1", id)
+	if err != nil {
+		return Summary{}, err
+	}
+	if len(found) == 0 {
+		return Summary{}, ErrGone
+	}
+	return found[0], nil
+}
+
+// Find returns the summary that a SQL name means.
+func Find(ctx context.Context, conn *database.Conn, name string) (Summary, error) {
+	id, err := database.Value[int32](ctx, conn, "SELECT summaryctl_private.find($1, $2)", name, conn.UserPath)
+	if err != nil {
+		return Summary{}, err
+	}
+	return Load(ctx, conn, id)
+}
+
+// Definition is a query and how it is to be maintained.
+type Definition struct {
+	ID       int64
+	Query    string
+	Settings map[string]string
+	Strategy string
+	Every    time.Duration
+}
+
+// View returns the name of the definition's view.
+func (d Definition) View() string { return fmt.Sprintf("summaryctl_private.definition_%d", d.ID) }
+
+// LoadDefinition returns a definition.
+func LoadDefinition(ctx context.Context, conn *database.Conn, id int64) (Definition, error) {
+	d := Definition{ID: id}
+	err := conn.QueryRow(ctx, "SELECT query, settings, strategy, COALESCE(every, '0') FROM summaryctl_private.definitions WHERE id = $1", id).
+		Scan(&d.Query, &d.Settings, &d.Strategy, &d.Every)
+	return d, err
+}
+
+// UseSettings is a statement that sets a JSON object of settings for the rest of the transaction.
+const UseSettings = "SELECT count(pg_catalog.set_config(key, value, true)) FROM pg_catalog.jsonb_each_text($1)"
+
+// Sessions are the connections on which a summary is worked. Target is Source if it has no other target.
+type Sessions struct{ Source, Target *database.Conn }
+
+// Remote reports whether the summary lives in another database.
+func (s Sessions) Remote() bool { return s.Source != s.Target }
+
+// All returns each connection once.
+func (s Sessions) All() []*database.Conn {
+	if s.Remote() {
+		return []*database.Conn{s.Source, s.Target}
+	}
+	return []*database.Conn{s.Source}
+}
+
+// Rollback ends any open transaction.
+func (s Sessions) Rollback() {
+	s.Source.Rollback()
+	s.Target.Rollback()
+}
+
+// ErrBusy says that somebody else holds a summary's apply lock.
+var ErrBusy = errors.New("the summary is paused, or being built, verified or dropped")
+
+// Locked runs work under the summary's apply lock. Unless told to wait for it, it may return ErrBusy.
+func (s Sessions) Locked(ctx context.Context, uid string, wait bool, work func() error) error {
+	defer func() {
+		s.Rollback()
+		brief, cancel := database.Briefly(ctx)
+		defer cancel()
+		for _, conn := range s.All() {
+			if conn.Do(brief, "SELECT pg_advisory_unlock($1, hashtext($2))", LockApply, uid) != nil {
+				conn.Close()
+			}
+		}
+	}()
+	lock := "SELECT pg_try_advisory_lock($1, hashtext($2))"
+	if wait {
+		lock = "SELECT true FROM pg_advisory_lock($1, hashtext($2))"
+	}
+	for _, conn := range s.All() {
+		if got, err := database.Value[bool](ctx, conn, lock, LockApply, uid); err != nil {
+			return err
+		} else if !got {
+			return ErrBusy
+		}
+	}
+	return work()
+}
+
+// MarkHealthy is a statement that clears the failure of summary $1, if it has one.
+const MarkHealthy = `WITH cleared AS (DELETE FROM summaryctl_private.exceptions WHERE summary = $1)
+	UPDATE summaryctl_private.summaries SET state = 'live', error = NULL WHERE id = $1 AND (state <> 'live' OR error IS NOT NULL)`
+
+// MarkFailed records why a summary is behind. A failing one gets an entry in the exception queue.
+func MarkFailed(ctx context.Context, conn *database.Conn, id int32, state string, cause error, tries int) error {
+	return conn.Do(ctx, `WITH marked AS (
+			UPDATE summaryctl_private.summaries SET state = $2, error = $3, errors = errors + 1
+			WHERE id = $1 AND ($2 = 'failing' OR (state, error) IS DISTINCT FROM ($2, $3)) RETURNING id)
+		INSERT INTO summaryctl_private.exceptions (summary, sqlstate, error, tries) SELECT id, $4, $3, $5 FROM marked WHERE $2 = 'failing'
+		ON CONFLICT (summary) DO UPDATE SET sqlstate = $4, error = $3, tries = exceptions.tries + 1, tried_at = now()`,
+		id, state, database.Explain(cause), database.Code(cause), tries)
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
+)
+
+type options struct {
+	faults   int
+	seed     uint64
+	cluster  bool
+	only     string
+	patience time.Duration
+	dir      string
+	logf     func(format string, args ...any)
+}
+
+type report struct {
+	seed                                    uint64
+	faults, equal                           int
+	commits, excusedWrites, failedWrites    int64
+	reads, tornReads                        int64
+	rebuilds                                string
+	took, slowestRecovery, slowestStatement time.Duration
+}
+
+func (r report) String() string {
+	return fmt.Sprintf(`seed            %d
+faults survived %d in %s; the slowest recovery took %s
+transactions    %d committed; the slowest took %s
+failed writes   %d, and %d while PostgreSQL was down
+reads           %d, of which %d were wrong
+at the end      %d of %d summaries equal their queries, after %s rebuilds`,
+		r.seed, r.faults, r.took.Round(time.Second), r.slowestRecovery.Round(time.Millisecond), r.commits, r.slowestStatement.Round(time.Millisecond),
+		r.failedWrites, r.excusedWrites, r.reads, r.tornReads, r.equal, len(summaries), cmp.Or(r.rebuilds, "uncounted"))
+}
+
+// play sets the servers up, injects the faults under load, and compares the summaries with their queries.
+func play(ctx context.Context, o options) (r report, err error) {
+	r.seed = o.seed
+	w := &world{options: o, random: rand.New(rand.NewPCG(o.seed, 0))}
+	defer func() { err = errors.Join(err, w.close()) }()
+	if err := w.open(ctx); err != nil {
+		return r, err
+	}
+
+	started := time.Now()
+	loaded, stop := context.WithCancelCause(ctx)
+	var load sync.WaitGroup
+	w.startLoad(loaded, &load, stop)
+	err = w.injectAll(loaded, &r)
+	stop(errFinished)
+	load.Wait()
+	if cause := context.Cause(loaded); !errors.Is(cause, errFinished) {
+		err = cause
+	}
+	r.took = time.Since(started)
+	w.tally.fill(&r)
+	if err != nil {
+		return r, err
+	}
+	return r, w.compare(ctx, &r)
+}
+
+var errFinished = errors.New("finished")
+
+// injectAll deals the faults like cards, so that each kind comes once before any comes twice.
+func (w *world) injectAll(ctx context.Context, r *report) error {
+	kinds := slices.DeleteFunc(w.repertoire(), func(f fault) bool { return !strings.Contains(f.name, w.only) })
+	if len(kinds) == 0 {
+		return fmt.Errorf("no fault of this mode has %q in its name", w.only)
+	}
+	for ; r.faults < w.faults; r.faults++ {
+		if r.faults%len(kinds) == 0 {
+			w.random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+		}
+		f := kinds[r.faults%len(kinds)]
+		recovery, err := w.inject(ctx, f, r.faults)
+		if err != nil {
+			return fmt.Errorf("fault %d (%s): %w", r.faults+1, f.name, err)
+		}
+		r.slowestRecovery = max(r.slowestRecovery, recovery)
+		w.logf("%3d %-48s caught up in %s", r.faults+1, f.name, recovery.Round(time.Millisecond))
+	}
+	return nil
+}
+
+// inject returns how long the summaries took to catch up once the fault was over.
+func (w *world) inject(ctx context.Context, f fault, number int) (time.Duration, error) {
+	// Faults that suit either kind of JetStream meet each for five in a row.
+	embedded := !w.cluster && (f.needs == embeddedStream || f.needs == anyStream && number/5%2 == 1)
+	if err := w.useStream(ctx, embedded); err != nil {
+		return 0, err
+	}
+	if err := f.inject(ctx); err != nil {
+		return 0, err
+	}
+	over := time.Now()
+	err := w.awaitProgress(ctx, summaries)
+	return time.Since(over), cmp.Or(err, w.checkRuns())
+}
+
+// awaitProgress returns once each summary's reader has seen a transaction that committed after the call.
+func (w *world) awaitProgress(ctx context.Context, which []summary) error {
+	var now int64
+	if err := w.queryRow(ctx, "SELECT sum(touches) FROM accounts", &now); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(w.patience)
+	for _, s := range which {
+		for w.tally.seenBy(s.name) <= now {
+			if time.Now().After(deadline) {
+				status, _ := w.ctl.Call(ctx, "", "status") // only to explain the failure
+				return fmt.Errorf("%s has not caught up after %s:\n%s%s", s.name, w.patience, status.Stdout, status.Stderr)
+			}
+			if err := sleep(ctx, 10*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// compare checks the summaries from outside, and then with verify.
+func (w *world) compare(ctx context.Context, r *report) error {
+	if err := w.call(ctx, "wait", "--timeout", w.patience.String()); err != nil {
+		return err
+	}
+	for _, s := range summaries {
+		got, gotErr := readAll(ctx, w.home(s).url(), "TABLE "+s.name)
+		want, wantErr := readAll(ctx, w.source.url(), s.query)
+		if err := errors.Join(gotErr, wantErr); err != nil {
+			return err
+		}
+		if diff := oracle.Diff(got, want); diff != "" {
+			return fmt.Errorf("%s differs from its query: %s", s.name, diff)
+		}
+		r.equal++
+	}
+	return errors.Join(w.call(ctx, "verify"), w.queryRow(ctx, "SELECT sum(rebuilds)::text FROM summaryctl.status", &r.rebuilds))
+}
+
+func readAll(ctx context.Context, url, query string) (oracle.Result, error) {
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return oracle.Result{}, err
+	}
+	defer conn.Close(ctx)
+	return oracle.Read(ctx, conn, query)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
+)
+
+// owner is the name of the database and of the role that owns it, which is no superuser.
+const owner = "bank"
+
+// postgres is a server. The load reaches it directly, and run through the proxy.
+type postgres struct {
+	*cluster.Cluster
+	proxy *proxy
+	// phase is odd while the server is down on purpose, and never repeats.
+	phase atomic.Int64
+}
+
+func (p *postgres) open(ctx context.Context) (err error) {
+	if p.Cluster, err = cluster.New(nil); err != nil {
+		return err
+	}
+	for _, statement := range []string{"CREATE ROLE " + owner + " LOGIN", "CREATE DATABASE " + owner + " OWNER " + owner} {
+		if err := execute(ctx, p.URL(cluster.Superuser, "postgres"), statement); err != nil {
+			return err
+		}
+	}
+	p.proxy, err = newProxy(fmt.Sprintf("127.0.0.1:%d", p.Port))
+	return err
+}
+
+func (p *postgres) url() string { return p.URL(owner, owner) }
+
+func (p *postgres) proxiedURL() string {
+	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", owner, p.proxy.Listen, owner)
+}
+
+// outage stops the server in the given way, and starts it again after meanwhile.
+func (p *postgres) outage(stop func() error, meanwhile func() error) error {
+	p.phase.Add(1)
+	defer p.phase.Add(1)
+	return errors.Join(stop(), meanwhile(), p.Start())
+}
+
+// repeat calls work until ctx ends, and returns its first error that no outage explains.
+func (p *postgres) repeat(ctx context.Context, pause time.Duration, excused func(), work func(context.Context, *pgx.Conn) error) error {
+	for sleep(ctx, pause) == nil {
+		phase := p.phase.Load()
+		err := p.session(ctx, pause, func(ctx context.Context, conn *pgx.Conn) error {
+			before := p.phase.Load()
+			err := work(ctx, conn)
+			if err == nil && before%2 == 0 {
+				phase = before // this session has outlived any earlier outage
+			}
+			return err
+		})
+		if _, wrong := errors.AsType[wrongRead](err); err == nil || wrong || phase%2 == 0 && phase == p.phase.Load() {
+			return err
+		}
+		excused()
+	}
+	return nil
+}
+
+// session lets a statement finish when ctx ends, so that every error is a real one.
+func (p *postgres) session(ctx context.Context, pause time.Duration, work func(context.Context, *pgx.Conn) error) error {
+	lasting := context.WithoutCancel(ctx)
+	conn, err := pgx.Connect(lasting, fmt.Sprintf("%s&statement_timeout=%d", p.url(), blockedAfter.Milliseconds()))
+	if err != nil {
+		return err
+	}
+	defer conn.Close(lasting)
+	for err == nil && sleep(ctx, pause) == nil {
+		err = work(lasting, conn)
+	}
+	return err
+}
+
+func execute(ctx context.Context, url, sql string) error {
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, sql)
+	return err
+}

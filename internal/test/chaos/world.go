@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/summaryctl/summaryctl/internal/test/testenv/natsd"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/product"
+)
+
+// world is the servers and processes of one run. Only the goroutine that injects faults changes it.
+type world struct {
+	options
+	random *rand.Rand
+	tally  tally
+
+	source, target postgres // the target is for cluster mode
+	nats           natsd.Cluster
+	natsProxies    []*proxy
+	ctl            product.Binary
+	runs           []*product.Process
+	embedded       bool
+}
+
+func (w *world) open(ctx context.Context) (err error) {
+	if w.ctl.Path, err = product.Build(w.dir); err != nil {
+		return err
+	}
+	if err := w.source.open(ctx); err != nil {
+		return err
+	}
+	w.ctl.Dir, w.ctl.Env = w.dir, []string{"SUMMARYCTL_DATABASE_URL=" + w.source.url()}
+	servers, runs := 1, 1
+	if w.cluster {
+		servers, runs = 3, 2
+		if err := w.target.open(ctx); err != nil {
+			return err
+		}
+	}
+	if err := w.openNATS(servers); err != nil {
+		return err
+	}
+	if err := execute(ctx, w.source.url(), schema); err != nil {
+		return err
+	}
+	for _, s := range summaries {
+		create := w.call
+		if w.home(s) == &w.source {
+			create = w.callWithoutTarget
+		}
+		if err := create(ctx, "create", s.name, "--strategy", s.strategy, "--query", s.query); err != nil {
+			return err
+		}
+	}
+	w.runs = make([]*product.Process, runs)
+	for i := range w.runs {
+		if err := w.startRun(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) openNATS(servers int) error {
+	program, err := natsd.Build(w.dir)
+	if err != nil {
+		return err
+	}
+	if w.nats, err = natsd.NewCluster(program, w.dir, servers); err != nil {
+		return err
+	}
+	if err := w.nats.Start(); err != nil {
+		return err
+	}
+	for _, server := range w.nats {
+		p, err := newProxy(server.Address)
+		if err != nil {
+			return err
+		}
+		w.natsProxies = append(w.natsProxies, p)
+	}
+	return nil
+}
+
+// close ends everything, and leaves the logs in the run's folder.
+func (w *world) close() (err error) {
+	for _, run := range w.runs {
+		if run != nil {
+			run.Kill()
+		}
+	}
+	w.nats.Kill()
+	for _, p := range w.natsProxies {
+		p.Stop()
+	}
+	for name, server := range map[string]*postgres{"source": &w.source, "target": &w.target} {
+		if server.proxy != nil {
+			server.proxy.Stop()
+		}
+		if server.Cluster != nil {
+			err = errors.Join(err, os.WriteFile(filepath.Join(w.dir, name+".log"), []byte(server.Log()), 0o600), server.Close())
+		}
+	}
+	return err
+}
+
+// home returns the server that holds a summary.
+func (w *world) home(s summary) *postgres {
+	if w.cluster && s.remote {
+		return &w.target
+	}
+	return &w.source
+}
+
+func (w *world) dataDir() string { return filepath.Join(w.dir, "data") }
+
+func (w *world) startRun(i int) (err error) {
+	args := []string{"run", "--database-url", w.source.proxiedURL(), "--data-dir", w.dataDir()}
+	if w.cluster {
+		args = append(args, "--target-url", w.target.proxiedURL())
+	}
+	if !w.embedded {
+		var urls []string
+		for _, p := range w.natsProxies {
+			urls = append(urls, "nats://"+p.Listen)
+		}
+		args = append(args, "--nats-url", strings.Join(urls, ","), "--nats-replicas", strconv.Itoa(len(urls)), "--nats-max-bytes", "64MiB")
+	}
+	w.runs[i], err = w.ctl.Start(args...)
+	return err
+}
+
+// checkRuns fails if a process has given up, which no fault here is a reason for.
+func (w *world) checkRuns() error {
+	for _, run := range w.runs {
+		if !run.Running() {
+			return errors.New("summaryctl run has exited:\n" + run.Log())
+		}
+	}
+	return nil
+}
+
+// useStream moves run between the embedded JetStream and the outside one, and returns when it is at work.
+func (w *world) useStream(ctx context.Context, embedded bool) error {
+	if embedded != w.embedded {
+		w.embedded = embedded
+		if err := errors.Join(w.runs[0].Stop(), w.startRun(0)); err != nil {
+			return err
+		}
+	}
+	return w.awaitProgress(ctx, summaries)
+}
+
+// call runs a command that must succeed. It does not go through the proxies.
+func (w *world) call(ctx context.Context, args ...string) error {
+	return w.callWithoutTarget(ctx, w.withTarget(args...)...)
+}
+
+func (w *world) withTarget(args ...string) []string {
+	if w.cluster {
+		return append(args, "--target-url", w.target.url())
+	}
+	return args
+}
+
+func (w *world) callWithoutTarget(ctx context.Context, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*w.patience)
+	defer cancel()
+	result, err := w.ctl.Call(ctx, "", args...)
+	if err == nil && result.Code != 0 {
+		err = fmt.Errorf("summaryctl %s exited %d:\n%s%s", args[0], result.Code, result.Stdout, result.Stderr)
+	}
+	return err
+}
+
+func (w *world) queryRow(ctx context.Context, sql string, into any) error {
+	conn, err := pgx.Connect(ctx, w.source.url())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return conn.QueryRow(ctx, sql).Scan(into)
+}

@@ -1,0 +1,39 @@
+CREATE OR REPLACE FUNCTION summaryctl_private.first_of(anyelement, anyelement) RETURNS anyelement
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$ BEGIN RETURN $1; END $$;
+
+CREATE OR REPLACE AGGREGATE summaryctl_private.any_value(anyelement) (
+  SFUNC = summaryctl_private.first_of, COMBINEFUNC = summaryctl_private.first_of, STYPE = anyelement, PARALLEL = SAFE
+);
+
+-- Returns a float's value with every digit, which a cast does not, and NULL if it is not finite.
+CREATE OR REPLACE FUNCTION summaryctl_private.exact(value double precision) RETURNS numeric
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+  bits bigint := ('x' || pg_catalog.encode(pg_catalog.float8send(value), 'hex'))::bit(64)::bigint;
+  exponent integer := (bits >> 52) & 2047;
+  mantissa bigint := bits & 4503599627370495;
+BEGIN
+  IF exponent = 2047 THEN
+    RETURN NULL;
+  ELSIF value = 0 THEN
+    RETURN 0;
+  ELSIF exponent > 0 THEN
+    mantissa := mantissa + 4503599627370496;
+  END IF;
+  exponent := GREATEST(exponent, 1) - 1075;
+  IF bits < 0 THEN
+    mantissa := -mantissa;
+  END IF;
+  IF exponent >= 0 THEN
+    RETURN mantissa * pg_catalog.round(2::numeric ^ exponent::numeric);
+  END IF;
+  RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
+END $$;
+
+-- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
+CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
+SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
+BEGIN
+  RETURN hashtextextended(value::text COLLATE "C", 0);
+END $$;

@@ -1,0 +1,20 @@
+-- Gives an object to the catalog's owner and takes back what default privileges gave to others.
+CREATE OR REPLACE FUNCTION summaryctl_private.make_private(kind text, object text, acl aclitem[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
+  other oid;
+BEGIN
+  IF pg_get_userbyid(owner) <> current_user AND kind <> 'SEQUENCE' THEN
+    EXECUTE format('ALTER %s %s OWNER TO %s', kind, object, owner);
+  END IF;
+  FOR other IN SELECT DISTINCT grantee FROM aclexplode(acl) WHERE grantee <> grantor AND grantee <> owner LOOP
+    EXECUTE format('REVOKE ALL ON %s %s FROM %s', kind, object, CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END);
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.make_private(CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, relacl)
+  FROM pg_class WHERE oid = relation
+$$;

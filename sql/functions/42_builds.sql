@@ -1,0 +1,49 @@
+-- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
+CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  RETURN QUERY SELECT c.* FROM unnest(ARRAY['state_' || build, 'output_' || build]) prefix, LATERAL (SELECT * FROM pg_class
+    WHERE relname > (prefix || '_')::name AND relname < (prefix || '`')::name OFFSET 0) c
+  WHERE c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind IN ('r', 'v');
+END $$;
+
+-- Drops the state of a summary's builds, except the one to keep.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_builds(summary uuid, keep bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  build bigint;
+  relation record;
+BEGIN
+  FOR build IN DELETE FROM summaryctl_private.builds WHERE uid = summary AND id IS DISTINCT FROM keep RETURNING id LOOP
+    FOR relation IN SELECT oid::regclass AS name, relkind FROM summaryctl_private.relations_of(build) LOOP
+      EXECUTE format('DROP %s %s', CASE relation.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, relation.name);
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- Drops a summary's table, state and position, in the database that holds them.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_output(summary uuid, keep_table boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  relation regclass;
+  own_index regclass;
+BEGIN
+  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  DELETE FROM summaryctl_private.positions p WHERE uid = summary RETURNING p.relation INTO relation;
+  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r') THEN
+    RETURN;
+  ELSIF NOT keep_table THEN
+    EXECUTE format('DROP TABLE %s', relation);
+    RETURN;
+  END IF;
+  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s', relation);
+  FOR own_index IN SELECT c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+      WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' LOOP
+    EXECUTE format('DROP INDEX %s', own_index);
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.state_bytes(build bigint) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM summaryctl_private.relations_of(build)
+$$;

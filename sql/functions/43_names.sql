@@ -1,0 +1,26 @@
+-- A summary goes by the present name of its table.
+CREATE OR REPLACE VIEW summaryctl_private.named AS
+SELECT s.id, COALESCE(n.nspname::text, s.schema_name) AS schema_name, COALESCE(c.relname::text, s.table_name) AS table_name,
+  pg_catalog.format('%I.%I', COALESCE(n.nspname::text, s.schema_name), COALESCE(c.relname::text, s.table_name)) AS name, c.oid AS relid
+FROM summaryctl_private.summaries s
+LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+LEFT JOIN pg_catalog.pg_class c ON c.oid = p.relation AND c.relkind = 'r'
+LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace;
+
+-- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
+CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text[] := parse_ident(name)::name[];
+  found integer[];
+  on_path boolean;
+BEGIN
+  SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
+  FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
+  IF found IS NULL THEN
+    RAISE EXCEPTION 'there is no summary named %', name USING ERRCODE = 'undefined_object', HINT = 'summaryctl status lists the summaries.';
+  ELSIF cardinality(found) > 1 AND on_path IS NOT TRUE THEN
+    RAISE EXCEPTION 'several summaries are named %', name USING ERRCODE = 'ambiguous_alias', HINT = 'Add its schema.';
+  END IF;
+  RETURN found[1];
+END $$;

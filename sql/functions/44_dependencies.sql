@@ -1,0 +1,28 @@
+-- Lists the relations that a view reads, through other views.
+CREATE OR REPLACE FUNCTION summaryctl_private.relations_under(view regclass) RETURNS SETOF oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH RECURSIVE under(relid) AS (
+    SELECT view::oid
+    UNION
+    SELECT unnest(ARRAY(SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+      WHERE r.ev_class = under.relid AND d.refclassid = 'pg_class'::regclass))
+    FROM under WHERE (SELECT relkind FROM pg_class WHERE oid = under.relid) = 'v'
+  )
+  SELECT relid FROM under
+$$;
+
+CREATE OR REPLACE VIEW summaryctl_private.dependencies AS
+SELECT s.id AS summary, upstream.id AS upstream
+FROM summaryctl_private.summaries s, summaryctl_private.relations_under(summaryctl_private.view_of(s.definition)) under, summaryctl_private.named upstream
+WHERE upstream.relid = under;
+
+-- Returns the summaries, and all that they read, each after those that it reads.
+CREATE OR REPLACE FUNCTION summaryctl_private.with_upstream(ids integer[]) RETURNS TABLE (summary integer, level integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH RECURSIVE edge AS MATERIALIZED (TABLE summaryctl_private.dependencies), reached(summary, level) AS (
+    SELECT unnest(ids), 0
+    UNION
+    SELECT e.upstream, r.level - 1 FROM reached r JOIN edge e ON e.summary = r.summary WHERE r.level > -1000
+  )
+  SELECT summary, min(level) FROM reached GROUP BY 1 ORDER BY 2, 1
+$$;
