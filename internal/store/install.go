@@ -11,7 +11,7 @@ import (
 )
 
 // Version is the version of the catalog that this program works with.
-const Version = 1
+const Version = 5
 
 // The first keys of our advisory locks. install.sql uses the same numbers.
 const (

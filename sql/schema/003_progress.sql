@@ -1,0 +1,1 @@
+-- Why a summary stands still.
