@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -19,20 +20,30 @@ func Code(err error) string {
 	return ""
 }
 
-// HasCode reports whether err's SQLSTATE starts with one of the prefixes.
-func HasCode(err error, prefixes ...string) bool {
+// HasCode reports whether err's SQLSTATE is one of the codes, which package pgerrcode names.
+func HasCode(err error, codes ...string) bool {
 	code := Code(err)
-	return code != "" && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(code, prefix) })
+	return code != "" && slices.ContainsFunc(codes, func(prefix string) bool { return strings.HasPrefix(code, prefix) })
 }
 
-// Contended reports whether err is a lock timeout, a deadlock or a serialisation failure.
-func Contended(err error) bool { return HasCode(err, "55P03", "40") }
+// InClass reports whether err's SQLSTATE is in one of the classes, such as pgerrcode.IsDataException.
+func InClass(err error, classes ...func(code string) bool) bool {
+	code := Code(err)
+	// A class's test knows only the codes that PostgreSQL itself raises, and always the one that ends in 000.
+	return len(code) == 5 && slices.ContainsFunc(classes, func(has func(string) bool) bool { return has(code[:2] + "000") })
+}
 
-// Passing reports whether err says nothing about the statement: the server was away, busy or full.
-func Passing(err error) bool {
+// IsLockConflict reports whether err is a lock timeout, a deadlock or a serialisation failure.
+func IsLockConflict(err error) bool {
+	return HasCode(err, pgerrcode.LockNotAvailable) || InClass(err, pgerrcode.IsTransactionRollback)
+}
+
+// IsTransient reports whether err says nothing about the statement: the server was away, busy or full.
+func IsTransient(err error) bool {
 	var unreachable *Unreachable
 	var network net.Error
-	return HasCode(err, "08", "53", "57", "58", "25006", "25P03") || Contended(err) ||
+	return InClass(err, pgerrcode.IsConnectionException, pgerrcode.IsInsufficientResources, pgerrcode.IsOperatorIntervention, pgerrcode.IsSystemError) ||
+		HasCode(err, pgerrcode.ReadOnlySQLTransaction, pgerrcode.IdleInTransactionSessionTimeout) || IsLockConflict(err) ||
 		errors.As(err, &unreachable) || errors.As(err, &network) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, context.Canceled) || err != nil && pgconn.SafeToRetry(err)
 }

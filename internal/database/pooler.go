@@ -13,13 +13,13 @@ var ErrPooler = errors.New("a transaction pooler is in the way, and summaryctl n
 
 // refuseTransactionPooler looks for a server session that changes hands between two clients. It runs before
 // anything is set on the session, because a setting would leak to the application's connections.
-func refuseTransactionPooler(ctx context.Context, first *pgx.Conn, config *pgx.ConnConfig) error {
-	second, err := pgx.ConnectConfig(ctx, config)
+func (c *Conn) refuseTransactionPooler(ctx context.Context, purpose string) error {
+	second, err := c.Address.dial(ctx, purpose)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = second.Close(ctx) }() // nothing depends on a clean end
-	clients := []*pgx.Conn{first, second}
+	clients := []*pgx.Conn{c.Conn, second}
 	var pids [2]uint32
 	// The turns are uneven, or a pool that hands out two sessions in rotation would pass.
 	for _, own := range []int{0, 1, 0, 0, 1, 1, 0} {

@@ -22,12 +22,12 @@ func TestFrozenProcessLosesItsTableLocks(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	err = conn.Within(t.Context(), time.Second, func() error {
+	err = conn.WithLockTimeout(t.Context(), time.Second, func() error {
 		err := conn.Do(t.Context(), "LOCK TABLE public.orders IN SHARE ROW EXCLUSIVE MODE")
 		db.Exec("SET lock_timeout = '30s'; INSERT INTO orders VALUES (1)")
 		return err
 	})
-	if !database.Passing(err) {
+	if !database.IsTransient(err) {
 		t.Fatalf("the commit gave %v, want an error that is worth another try", err)
 	}
 }
