@@ -3,7 +3,6 @@ package database
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -79,38 +78,6 @@ func (c *Conn) Transact(ctx context.Context, work func() error) error {
 		return err
 	}
 	return c.Do(ctx, "COMMIT")
-}
-
-// WithLockRetry runs a transaction that locks the application's tables. It waits only briefly for each lock, so
-// that writers never queue behind it for long, and tries again until ctx ends.
-func (c *Conn) WithLockRetry(ctx context.Context, waiting func(), work func() error) error {
-	for timeout := 50 * time.Millisecond; ; timeout = min(timeout*3/2, 500*time.Millisecond) {
-		err := c.WithLockTimeout(ctx, timeout, work)
-		if !IsLockConflict(err) {
-			return err
-		}
-		if waiting != nil {
-			waiting()
-		}
-		if err := Sleep(ctx, 3*timeout); err != nil {
-			return fmt.Errorf("a long transaction holds a lock on a table: %w", err)
-		}
-	}
-}
-
-// frozenAfter is how long PostgreSQL lets a silent process keep the locks that it took in WithLockTimeout.
-const frozenAfter = 5 * time.Second
-
-// WithLockTimeout runs a transaction that fails if it has to wait longer than timeout for a lock. The application may be
-// queued behind the locks that it gets, so its session ends if this process freezes.
-func (c *Conn) WithLockTimeout(ctx context.Context, timeout time.Duration, work func() error) error {
-	return c.Transact(ctx, func() error {
-		if err := c.Do(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
-			timeout.Milliseconds(), frozenAfter.Milliseconds())); err != nil {
-			return err
-		}
-		return work()
-	})
 }
 
 // Value returns the only column of the only row.

@@ -33,9 +33,9 @@ func InClass(err error, classes ...func(code string) bool) bool {
 	return len(code) == 5 && slices.ContainsFunc(classes, func(has func(string) bool) bool { return has(code[:2] + "000") })
 }
 
-// IsLockConflict reports whether err is a lock timeout, a deadlock or a serialisation failure.
+// IsLockConflict reports whether err is a lock timeout, a deadlock, a serialisation failure or ErrGaveWay.
 func IsLockConflict(err error) bool {
-	return HasCode(err, pgerrcode.LockNotAvailable) || InClass(err, pgerrcode.IsTransactionRollback)
+	return HasCode(err, pgerrcode.LockNotAvailable) || InClass(err, pgerrcode.IsTransactionRollback) || errors.Is(err, ErrGaveWay)
 }
 
 // IsTransient reports whether err says nothing about the statement: the server was away, busy or full.
