@@ -57,6 +57,8 @@ type Query struct {
 	Builder *algebra.Builder
 	// RowTypes lists the tables whose whole rows it reads, and so whose every column matters.
 	RowTypes []uint32
+	// Ambiguities has a sentence for each place where the query may have more than one valid answer.
+	Ambiguities []string
 }
 
 // Unsupported is a query that triggers cannot follow.
