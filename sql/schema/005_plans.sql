@@ -1,1 +1,2 @@
--- Plans and fresh views.
+-- The body of the function from which a fresh view reads a build's pending changes.
+ALTER TABLE summaryctl_private.builds ADD COLUMN fresh_body text;

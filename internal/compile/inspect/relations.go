@@ -21,7 +21,7 @@ SELECT oid, format('%I.%I', $1, $2), CASE WHEN relkind = 'v' THEN summaryctl_pri
   CASE
     WHEN relkind = 'v' THEN ''
     WHEN oid < 16384 OR nspname = 'summaryctl_private' THEN 'a system table'
-    WHEN relkind = 'm' THEN 'a materialized view'
+    WHEN relkind = 'm' AND oid <> ALL (COALESCE(NULLIF(current_setting('summaryctl.adopted', true), ''), '{}')::oid[]) THEN 'a materialized view'
     WHEN relkind = 'S' THEN 'a sequence'
     WHEN EXISTS (SELECT FROM tables WHERE relkind = 'f') THEN 'a foreign table, or has one as a partition'
     ELSE ''
