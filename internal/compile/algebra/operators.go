@@ -9,22 +9,6 @@ type Node interface {
 	Parts() ([]*Node, []**Expr)
 }
 
-// Table is a source.
-type Table struct {
-	OID  uint32
-	Name string // quoted and qualified
-	Only bool   // without its inheritance children
-	Rows float64
-}
-
-// Scan reads a source.
-type Scan struct {
-	Table   Table
-	Out     Cols
-	Numbers []int16 // the attribute number of each column
-	Unique  []Cols  // its unique keys; a hint for the optimiser, never relied on
-}
-
 // Clock is one row that holds the time.
 type Clock struct{ Out *Col }
 
@@ -51,38 +35,6 @@ type Project struct {
 type Repeat struct {
 	In    Node
 	Times *Expr
-}
-
-// JoinKind tells joins apart. A right join is a left join with its sides swapped.
-type JoinKind int
-
-// A mark join gives each left row once, with a column that says whether a right row matches it.
-const (
-	Inner JoinKind = iota
-	Left
-	Full
-	Mark
-)
-
-// Join pairs rows. Until it is decorrelated, R may name columns of L.
-type Join struct {
-	Kind  JoinKind
-	L, R  Node
-	Conds []*Expr
-	Mark  *Col
-	Guard *Expr // if set, R's result matters only for the left rows that meet it
-
-	Lateral bool      // R reads no table and is evaluated for each left row
-	Keys    []JoinKey // the equalities by which both sides are indexed
-	Out     Cols      // set once unused columns are dropped
-	Pruned  bool
-}
-
-// JoinKey is a pair of expressions of one type that are equal in every match.
-type JoinKey struct {
-	L, R       *Expr
-	Type       Type
-	NullsMatch bool
 }
 
 // Union is UNION ALL. From[i] lists the columns of Ins[i] that become Out.
@@ -171,6 +123,8 @@ type Ref struct {
 type Test struct {
 	Out, Value *Col
 	Cond, Edge *Expr
+	// Horizon, if set, depends on the clock alone. A row whose Value is NULL or below it never again meets the filter above.
+	Horizon *Expr
 }
 
 // Timed adds the results of comparisons with the clock.
@@ -189,16 +143,6 @@ func (n *Repeat) Cols() Cols  { return n.In.Cols() }
 func (n *Union) Cols() Cols   { return n.Out }
 func (n *TopN) Cols() Cols    { return n.In.Cols() }
 func (n *Ref) Cols() Cols     { return n.Out }
-
-func (n *Join) Cols() Cols {
-	switch {
-	case n.Pruned:
-		return n.Out
-	case n.Kind == Mark:
-		return n.L.Cols().Plus(n.Mark)
-	}
-	return slices.Concat(n.L.Cols(), n.R.Cols())
-}
 
 func (n *Aggregate) Cols() Cols {
 	cols := slices.Clone(n.Keys)
@@ -241,14 +185,6 @@ func (n *Union) Parts() ([]*Node, []**Expr)     { return places(n.Ins), nil }
 func (n *Aggregate) Parts() ([]*Node, []**Expr) { return []*Node{&n.In}, nil }
 func (n *TopN) Parts() ([]*Node, []**Expr)      { return []*Node{&n.In}, nil }
 func (n *Timed) Parts() ([]*Node, []**Expr)     { return []*Node{&n.In}, nil }
-
-func (n *Join) Parts() ([]*Node, []**Expr) {
-	exprs := places(n.Conds)
-	if n.Guard != nil {
-		exprs = append(exprs, &n.Guard)
-	}
-	return []*Node{&n.L, &n.R}, exprs
-}
 
 func (n *Keyed) Parts() ([]*Node, []**Expr) {
 	return []*Node{&n.In}, append(places(n.Exprs), places(n.Having)...)

@@ -4,11 +4,9 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
@@ -50,7 +48,6 @@ func (in *inspector) watch(class string, id uint32) {
 // Compile turns a definition into a plan. The caller holds a transaction, whose settings it changes.
 func Compile(ctx context.Context, conn *database.Conn, d store.Definition, build int64) (*Compiled, error) {
 	c := &Compiled{Definition: d, RunsWith: maps.Clone(d.Settings)}
-	c.RunsWith["search_path"] = "pg_catalog, pg_temp"
 	if d.Strategy != store.Recompute {
 		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
 	}
@@ -76,10 +73,6 @@ func Compile(ctx context.Context, conn *database.Conn, d store.Definition, build
 	if err != nil {
 		return nil, err
 	}
-	if d.Strategy == store.Recompute || slices.ContainsFunc(in.watched, func(w store.Watched) bool { return w.Class == "pg_proc" || w.Class == "pg_operator" }) {
-		// The user's functions may rely on it, and pg_get_viewdef cannot always qualify an operator.
-		c.RunsWith["search_path"] = d.Settings["search_path"]
-	}
 	c.Watch = in.watched
 	return c, nil
 }
@@ -103,24 +96,13 @@ func (in *inspector) recompute(c *Compiled, build int64) error {
 }
 
 func (in *inspector) incremental(c *Compiled, build int64) error {
-	definition, err := in.inspectViews(c.View())
-	if err != nil {
-		return err
-	}
-	bound, err := query.Bind(definition, in)
-	if err != nil {
-		return err
-	}
-	root, err := optimizer.Optimize(bound.Root, bound.Out, bound.Builder)
-	if errors.Is(err, optimizer.ErrCorrelatedOpaque) {
-		definition.Opaque = err.Error()
-		if bound, err = query.Bind(definition, in); err == nil {
-			root, err = optimizer.Optimize(bound.Root, bound.Out, bound.Builder)
+	var root algebra.Node
+	err := in.bind(c.Definition, func(bound *query.Query) (err error) {
+		if root, err = optimizer.Optimize(bound.Root, bound.Out, bound.Builder); err != nil {
+			return err
 		}
-	}
-	if err == nil {
-		err = algebra.Try(func() { c.Plan = plan.Compile(root, bound.Out, build) })
-	}
+		return algebra.Try(func() { c.Plan = plan.Compile(root, bound.Out, build) })
+	})
 	if err != nil {
 		return err
 	}
@@ -130,63 +112,7 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 	case c.Plan.Clock != "":
 		c.Tick = cmp.Or(c.Every, time.Second)
 	}
-	for _, table := range bound.RowTypes {
-		in.watch("pg_class", table)
-	}
-	// This raises if row security would hide rows from the query that triggers would still see.
-	if err := in.conn.Do(in.ctx, "EXPLAIN SELECT FROM "+c.View()); err != nil {
-		if database.HasCode(err, "42501") {
-			err = &query.Unsupported{Reason: strings.SplitN(database.Explain(err), "\n", 2)[0] + " (the role has to see every row that triggers see)"}
-		}
-		return err
-	}
 	return in.watchTypes(c, root)
-}
-
-// inspectViews checks the functions under a view, and watches what can be replaced under it.
-func (in *inspector) inspectViews(view string) (query.Definition, error) {
-	var d query.Definition
-	views, err := database.Structs[struct {
-		OID, Rule uint32
-		Text      string
-	}](in.ctx, in.conn, `SELECT c.oid, r.oid, summaryctl_private.view_text(c.oid) FROM summaryctl_private.relations_under($1::text::regclass) under
-		JOIN pg_class c ON c.oid = under AND c.relkind = 'v' JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
-		ORDER BY c.oid <> $1::text::regclass`, view)
-	if err != nil || len(views) == 0 {
-		return d, cmp.Or(err, store.ErrGone)
-	}
-	var ids, rules []uint32
-	for _, v := range views {
-		ids, rules, d.Views = append(ids, v.OID), append(rules, v.Rule), append(d.Views, v.Text)
-	}
-	d.SQL = views[0].Text
-	for _, rule := range rules[1:] {
-		in.watch("pg_rewrite", rule)
-	}
-	named, err := database.Structs[store.Watched](in.ctx, in.conn, `SELECT refclassid::regclass::text, refobjid FROM pg_depend
-		WHERE classid = 'pg_rewrite'::regclass AND objid = ANY ($1) AND refobjid >= 16384 AND refclassid <> 'pg_class'::regclass
-		UNION ALL SELECT 'pg_attrdef', a.oid FROM pg_depend d JOIN pg_attrdef a ON a.adrelid = d.refobjid AND a.adnum = d.refobjsubid
-		JOIN pg_attribute c ON c.attrelid = a.adrelid AND c.attnum = a.adnum AND c.attgenerated <> ''
-		WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = ANY ($1) AND d.refclassid = 'pg_class'::regclass`, rules)
-	if err != nil {
-		return d, err
-	}
-	for _, w := range named {
-		in.watch(w.Class, w.ID)
-	}
-	functions, err := database.Structs[function](in.ctx, in.conn, selectFunctions+calledByViews, ids)
-	if err != nil {
-		return d, err
-	}
-	for _, f := range functions {
-		if f.Aggregate {
-			d.Aggregates = append(d.Aggregates, f.Schema+"."+f.Name)
-		}
-		if f.ReturnsSet {
-			d.SetFunctions = append(d.SetFunctions, f.Schema+"."+f.Name)
-		}
-	}
-	return d, in.checkFunctions(functions, "")
 }
 
 // watchTypes watches the user's types and collations that the plan holds, and refuses those that cannot travel.
