@@ -1,148 +1,44 @@
-// Package consumer keeps each summary equal to its query, with one worker for each.
+// Package consumer runs the half of summaryctl that applies batches from JetStream to the summaries. It is
+// summaryctl run --only consumer, for a program to embed.
 //
-// A worker applies the batches that JetStream delivers, and acknowledges them after the commit: a crash in
-// between causes a redelivery, which the stored position discards. Whatever else goes wrong it answers in a
-// fixed order. It reads the missing changes from the outbox; if deltas are not enough, it rebuilds; and if the
-// query itself fails, the summary keeps its last exact contents and the worker tries again.
-//
-// Programs run it through summaries.Client.Run, which supplies its environment.
+// Package producer is the other half, and [summaries.Client.Run] runs both in one process.
 package consumer
 
 import (
 	"context"
-	"reflect"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/service"
-	"github.com/summaryctl/summaryctl/internal/store"
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
-// watchEvery is how often the catalog is looked at for summaries that came, went or changed.
-const watchEvery = 200 * time.Millisecond
-
-type supervisor struct {
-	service.Env
-	pools    map[string]*database.Pool // by target; the source database has the empty name
-	rebuilds chan struct{}             // bounds those that run at once, so that others keep a connection
-	workers  map[int32]*worker
-	running  sync.WaitGroup
-
-	seen      changes.Snapshot
-	revision  string
-	summaries []store.Summary
-	warned    map[string]bool
+// Config says what the consumer reads and which summaries it keeps.
+type Config struct {
+	// Database says how to reach the database that has the sources and any targets, and where to log.
+	Database summaries.Config
+	// NATS names the JetStream that the producer publishes to. Its URL is required.
+	NATS summaries.NATSOptions
+	// Summaries names those to consume for. Empty selects all that no other process has taken.
+	Summaries []string
+	// Connections bounds the connections to the source database. Zero selects 8.
+	Connections int
+	// Tries is how often a failing query is tried before it goes to the exception queue. Zero selects 5.
+	Tries int
+	// RetryDelay is the pause between those tries. Zero selects one second.
+	RetryDelay time.Duration
+	// Ready, if set, is told whenever the consumer gains or loses its connections.
+	Ready func(ready bool)
 }
 
-// Run consumes for every summary that no other process has taken, until ctx ends.
-func Run(ctx context.Context, env service.Env) error {
-	purpose := "consumer " + env.Lease.Holder
-	s := &supervisor{
-		Env: env, pools: map[string]*database.Pool{"": database.NewPool(env.Database, purpose, env.Connections)},
-		rebuilds: make(chan struct{}, max(1, env.Connections/3)), workers: map[int32]*worker{}, warned: map[string]bool{},
-	}
-	for name, address := range env.Targets {
-		s.pools[name] = database.NewPool(address, purpose, max(1, env.Connections/2))
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer func() {
-		cancel()
-		s.running.Wait()
-		for _, pool := range s.pools {
-			pool.Close()
-		}
-	}()
-	for {
-		if err := s.Lease.Use(ctx, s.refresh); err != nil {
-			return err
-		}
-		if err := s.assign(ctx); err != nil {
-			return err
-		}
-		if err := database.Sleep(ctx, service.UntilBeat(watchEvery)); err != nil {
-			return err
-		}
-	}
-}
-
-// refresh reads the list of summaries, if it may have changed.
-func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
-	now, err := database.Value[changes.Snapshot](ctx, conn, "SELECT pg_current_snapshot()::text")
-	if err != nil || s.seen.Covers(now) {
+// Run consumes until ctx ends, and then returns nil. It takes over the summaries of a consumer that is gone, and
+// reconnects for ever. It returns an error only for what no retry can put right.
+func Run(ctx context.Context, config Config) error {
+	client, err := summaries.Open(config.Database)
+	if err != nil {
 		return err
 	}
-	s.seen = now
-	revision, err := database.Value[string](ctx, conn, store.Revision)
-	if err != nil || revision == s.revision {
-		return err
-	}
-	s.revision = revision
-	if s.summaries, err = store.Summaries(ctx, conn); err != nil || len(s.Summaries) == 0 {
-		return err
-	}
-	var chosen []int32
-	for _, name := range s.Summaries {
-		found, err := store.Find(ctx, conn, name)
-		if database.HasCode(err, "42") {
-			s.warnOnce("waiting for a summary that --summary names", "error", database.Explain(err))
-		} else if err != nil {
-			return err
-		}
-		chosen = append(chosen, found.ID)
-	}
-	s.summaries = slices.DeleteFunc(s.summaries, func(summary store.Summary) bool { return !slices.Contains(chosen, summary.ID) })
-	return nil
-}
-
-func (s *supervisor) warnOnce(message, key, value string) {
-	if !s.warned[value] {
-		s.warned[value] = true
-		s.Log.Warn(message, key, value)
-	}
-}
-
-// assign starts a worker for each summary whose lock it can take, and stops those of summaries that are gone.
-func (s *supervisor) assign(ctx context.Context) error {
-	present := map[int32]store.Summary{}
-	uids := map[string]bool{}
-	var free []int32
-	for _, summary := range s.summaries {
-		present[summary.ID], uids[summary.UID] = summary, true
-		switch w := s.workers[summary.ID]; {
-		case s.pools[summary.Target] == nil:
-			s.warnOnce("a summary's target is not in this process's settings; add it under targets, or set --target-url", "target", summary.Target)
-		case w == nil:
-			free = append(free, summary.ID)
-		case !reflect.DeepEqual(w.told, summary):
-			w.told = summary
-			w.wake()
-		}
-	}
-	var stopped []int32
-	for id, w := range s.workers {
-		if _, ok := present[id]; !ok {
-			w.stop()
-			delete(s.workers, id)
-			stopped = append(stopped, id)
-		}
-	}
-	for _, pool := range s.pools {
-		pool.Expire(func(uid string) bool { return !uids[uid] })
-	}
-	for _, id := range stopped {
-		if err := s.Lease.Release(ctx, store.LockConsumer, id); err != nil {
-			return err
-		}
-	}
-	if len(free) == 0 {
-		return nil
-	}
-	taken, err := s.Lease.Take(ctx, store.LockConsumer, free...)
-	for _, id := range taken {
-		s.workers[id] = s.start(ctx, present[id])
-	}
-	return err
+	defer client.Close()
+	return client.Run(ctx, summaries.RunOptions{
+		Only: "consumer", NATS: config.NATS, Summaries: config.Summaries, Connections: config.Connections,
+		Tries: config.Tries, RetryDelay: config.RetryDelay, Ready: config.Ready,
+	})
 }

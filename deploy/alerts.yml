@@ -41,7 +41,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.summary }} is {{ $labels.state }}"
-          description: summaryctl status and summaryctl exceptions say why. It heals once the cause is mended.
+          description: summaryctl status and summaryctl exceptions say why. It heals once the cause is removed.
+
+      - alert: SummaryStalled
+        expr: max without (instance) (summaryctl_summary_stalled)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.summary }} does not advance: {{ $labels.cause }}"
+          description: summaryctl status says what holds it up. It goes on once the cause is removed.
 
       # A recomputed summary lags by up to its interval, so exclude those that run less often than this.
       - alert: SummaryLagging

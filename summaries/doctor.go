@@ -25,34 +25,45 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-// sqlChecks each return one row for each problem.
-var sqlChecks = []struct {
-	check, level, fine string
-	needsCatalog       bool
-	sql                string
-}{
-	{"version", "error", "PostgreSQL is 15 or later, and a primary", false, `
+const versionProblems = `
 		SELECT 'PostgreSQL ' || current_setting('server_version') || ' is too old; upgrade to 15 or later' WHERE current_setting('server_version_num')::int < 150000
-		UNION ALL SELECT 'this server is a standby; connect to the primary' WHERE pg_is_in_recovery()`},
-	{"privileges", "error", "the role has what it needs", false, `
-		SELECT format('role %I may not create schemas; GRANT CREATE ON DATABASE %I TO %1$I', current_user, current_database())
-		WHERE to_regnamespace('summaryctl_private') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
-		UNION ALL SELECT format('role %I may not create temporary tables; GRANT TEMPORARY ON DATABASE %I TO %1$I', current_user, current_database())
-		WHERE NOT has_database_privilege(current_database(), 'TEMPORARY')`},
-	{"capture", "error", "every source has its triggers", true, `
-		SELECT 'capture is suspended; run SELECT summaryctl.resume_capture()' FROM summaryctl_private.meta WHERE suspended
-		UNION ALL SELECT format('the triggers or partitions of %s changed; summaryctl run or summaryctl rebuild repairs them', relid::regclass)
-		FROM summaryctl_private.sources s WHERE signature IS DISTINCT FROM summaryctl_private.signature(s) AND NOT (SELECT suspended FROM summaryctl_private.meta)
-		UNION ALL SELECT format('role %I no longer owns %s; GRANT %s TO %1$I', current_user, relid::regclass, relowner::regrole)
-		FROM summaryctl_private.sources JOIN pg_class c ON c.oid = relid WHERE NOT pg_has_role(relowner, 'USAGE')`},
+		UNION ALL SELECT 'this server is a standby; connect to the primary' WHERE pg_is_in_recovery()`
+
+// databaseChecks each return one sentence for each problem.
+var databaseChecks = []struct {
+	check, fine  string
+	needsCatalog bool
+	problems     func(context.Context, *database.Conn) ([]string, error)
+}{
+	{"version", "PostgreSQL is 15 or later, and a primary", false, func(ctx context.Context, conn *database.Conn) ([]string, error) {
+		return database.Values[string](ctx, conn, versionProblems)
+	}},
+	{"privileges", "the role has what it needs", false, store.PrivilegeProblems},
+	{"capture", "every source has its triggers", true, store.CaptureProblems},
 }
 
-// longTransactions returns a row for each transaction that is older than $1.
+// longTransactions returns a row for each transaction that is older than $1, and one for those whose age is hidden.
 const longTransactions = `
 		SELECT format('session %s has had a transaction open for %s, so dead rows pile up; end it', pid, date_trunc('second', now() - xact_start))
 		FROM pg_stat_activity WHERE xact_start < now() - $1::interval AND pid <> pg_backend_pid() AND backend_type = 'client backend'
 		UNION ALL SELECT format('the transaction %L was prepared %s ago, so dead rows pile up; COMMIT PREPARED or ROLLBACK PREPARED it', gid, date_trunc('second', now() - prepared))
-		FROM pg_prepared_xacts WHERE prepared < now() - $1::interval`
+		FROM pg_prepared_xacts WHERE prepared < now() - $1::interval
+		UNION ALL SELECT format('role %I cannot see how long the transactions of other roles have been open (sessions %s); GRANT pg_read_all_stats TO %1$I',
+			session_user, string_agg(pid::text, ', ' ORDER BY pid))
+		FROM pg_stat_activity WHERE state IS NULL AND usesysid IS NOT NULL AND datid IS NOT NULL
+		AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'virtualxid') HAVING count(*) > 0`
+
+// findLongTransactions looks as the login role, which may see more than the catalog's owner.
+func findLongTransactions(ctx context.Context, conn *database.Conn, age time.Duration) (found []string, err error) {
+	err = conn.Transact(ctx, func() error {
+		if err := conn.Do(ctx, "SET LOCAL ROLE NONE"); err != nil {
+			return err
+		}
+		found, err = database.Values[string](ctx, conn, longTransactions, age)
+		return err
+	})
+	return found, err
+}
 
 type findings []Finding
 
@@ -78,6 +89,7 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 	var found findings
 	var ownStream string
 	var unfit bool
+	var consumers int
 	err := c.session(ctx, func(conn *database.Conn) (err error) {
 		found.add("connection", "error", "reached "+conn.Address.String())
 		found.add("pooler", "error", "no transaction pooler is in the way")
@@ -85,18 +97,18 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 		if unfit = usable != nil && !errors.Is(usable, store.ErrNotInstalled); unfit {
 			found.add("catalog", "error", "", problemsOf(usable)...)
 		}
-		for _, check := range sqlChecks {
+		for _, check := range databaseChecks {
 			var problems []string
 			if unfit && check.needsCatalog {
 				continue
 			} else if usable == nil || !check.needsCatalog {
-				if problems, err = database.Values[string](ctx, conn, check.sql); err != nil {
+				if problems, err = check.problems(ctx, conn); err != nil {
 					return err
 				}
 			}
-			found.add(check.check, check.level, check.fine, problems...)
+			found.add(check.check, "error", check.fine, problems...)
 		}
-		long, err := database.Values[string](ctx, conn, longTransactions, longTransaction)
+		long, err := findLongTransactions(ctx, conn, longTransaction)
 		if err != nil {
 			return err
 		}
@@ -110,7 +122,7 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 	case err != nil:
 		found.add("connection", "error", "", problemsOf(err)...)
 	case !unfit:
-		c.checkSummaries(ctx, &found)
+		consumers = c.checkSummaries(ctx, &found)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.targets)) {
 		err := c.targets[name].With(ctx, "", func(conn *database.Conn) error { return conn.Ping(ctx) })
@@ -119,36 +131,40 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 	if nats.URL == "" {
 		found.add("nats", "error", "JetStream is embedded")
 	} else {
-		found.add("nats", "error", "JetStream is reachable and fit for use", problemsOf(checkNATS(ctx, nats, ownStream))...)
+		found.add("nats", "error", "JetStream is reachable and fit for use", problemsOf(checkNATS(ctx, nats, ownStream, consumers))...)
 	}
 	return found
 }
 
-func (c *Client) checkSummaries(ctx context.Context, found *findings) {
+// checkSummaries returns how many there are.
+func (c *Client) checkSummaries(ctx context.Context, found *findings) int {
 	status, err := c.Status(ctx)
 	if err != nil {
 		found.add("summaries", "error", "", problemsOf(err)...)
-		return
+		return 0
 	}
 	var stuck, idle, outbox []string
 	for _, s := range status.Summaries {
-		if s.State == store.Failing || s.State == store.Broken {
-			stuck = append(stuck, fmt.Sprintf("%s is %s (%s); mend the cause, and it heals by itself", s.Name, s.State, strings.ReplaceAll(s.Error, "\n", " ")))
+		if s.State == store.Failing || s.State == store.Broken || s.State == stalled {
+			stuck = append(stuck, fmt.Sprintf("%s is %s (%s); remove the cause, and it heals by itself", s.Name, s.State, strings.ReplaceAll(s.Error, "\n", " ")))
 		}
 	}
 	for _, warning := range status.Warnings {
 		if warning == notRunning {
 			idle = append(idle, warning+"; start it")
+		} else if strings.HasPrefix(warning, producerStalled) {
+			stuck = append(stuck, warning)
 		} else {
 			outbox = append(outbox, warning+"; let the summaries catch up, or in an emergency run SELECT summaryctl.suspend_capture()")
 		}
 	}
-	found.add("summaries", "error", "none is failing or broken", stuck...)
+	found.add("summaries", "error", "none is stalled, failing or broken", stuck...)
 	found.add("run", "warning", "no summary is left without a producer", idle...)
 	found.add("outbox", "warning", "no outbox is large or growing", outbox...)
+	return len(status.Summaries)
 }
 
-func checkNATS(ctx context.Context, o NATSOptions, ownStream string) error {
+func checkNATS(ctx context.Context, o NATSOptions, ownStream string, consumers int) error {
 	conn, err := stream.Open(o.options(""), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
@@ -156,7 +172,7 @@ func checkNATS(ctx context.Context, o NATSOptions, ownStream string) error {
 	defer conn.Close()
 	for tries := 0; tries < 10 && conn.Check() != nil && database.Sleep(ctx, 100*time.Millisecond) == nil; tries++ {
 	}
-	if _, _, err = conn.Find(ctx, stream.Database{OwnStream: cmp.Or(ownStream, stream.SharedName)}); errors.Is(err, stream.ErrAway) {
+	if err = conn.CheckRoom(ctx, stream.Database{OwnStream: cmp.Or(ownStream, stream.SharedName)}, consumers); errors.Is(err, stream.ErrAway) {
 		err = fmt.Errorf("%w; check that it is up, and --nats-url and the credentials", err)
 	}
 	return err

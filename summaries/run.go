@@ -8,18 +8,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/summaryctl/summaryctl/consumer"
+	"github.com/summaryctl/summaryctl/internal/consume"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
+	"github.com/summaryctl/summaryctl/internal/produce"
 	"github.com/summaryctl/summaryctl/internal/service"
 	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
-	"github.com/summaryctl/summaryctl/producer"
 )
 
 const defaultOutboxBytes = 4 << 30
@@ -72,7 +73,7 @@ func (o NATSOptions) options(dataDir string) stream.Options {
 
 // Run keeps the summaries current until ctx ends, and then returns nil. It may start before any summary exists,
 // reconnects for ever, and stands by while another process does the same work. It returns an error only for
-// what no retry can mend.
+// what no retry can put right.
 func (c *Client) Run(ctx context.Context, o RunOptions) error {
 	embedded := o.NATS.URL == ""
 	switch {
@@ -95,9 +96,13 @@ func (c *Client) Run(ctx context.Context, o RunOptions) error {
 	log := c.config.Log
 	log.Info("starting", "database", c.source.Address.String())
 	var backoff lease.Backoff
+	var streamFailedAt atomic.Int64
 	for {
-		err := lease.Hold(ctx, c.source.Address, func(ctx context.Context, l *lease.Lease) error { return c.term(ctx, l, o) })
+		err := lease.Hold(ctx, c.source.Address, func(ctx context.Context, l *lease.Lease) error { return c.term(ctx, l, o, &streamFailedAt) })
 		o.Ready(false)
+		if errors.Is(err, lease.ErrDatabaseWanted) {
+			c.source.Close()
+		}
 		var unusable *stream.Unusable
 		var unfit *store.Unfit
 		if errors.As(err, &unusable) || errors.As(err, &unfit) || errors.Is(err, database.ErrPooler) {
@@ -137,9 +142,10 @@ func lockDataDir(given string, address database.Address) (*flock.Flock, error) {
 }
 
 // term works for as long as one lease lasts.
-func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions) error {
+func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions, streamFailedAt *atomic.Int64) error {
 	env := service.Env{
 		Database: c.source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.config.Log, Summaries: o.Summaries,
+		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
 		PollInterval: cmp.Or(o.PollInterval, 5*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
 		Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
 	}
@@ -172,11 +178,12 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions) error {
 		if err := awaitCatalog(ctx, env); err != nil {
 			return err
 		}
+		group.Go(func() error { env.Stalls.Report(ctx, l); return nil })
 		if o.Only != "consumer" {
-			group.Go(func() error { return producer.Run(ctx, env) })
+			group.Go(func() error { return produce.Run(ctx, env) })
 		}
 		if o.Only != "producer" {
-			return consumer.Run(ctx, env)
+			return consume.Run(ctx, env)
 		}
 		return nil
 	})
@@ -242,11 +249,17 @@ func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
 			return err
 		}
 		// With no run up in between, this is the only chance to empty the outbox.
-		return c.session(working, func(conn *database.Conn) error {
-			return producer.Trim(working, conn, service.Env{Log: c.config.Log, OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes)})
-		})
+		return c.Trim(working, o.OutboxMaxBytes)
 	})
 	return group.Wait()
+}
+
+// Trim deletes, once, the changes that every summary has applied, and cuts short an outbox that is larger than
+// outboxMaxBytes; zero selects 4 GiB. Run does so every second.
+func (c *Client) Trim(ctx context.Context, outboxMaxBytes int64) error {
+	return c.ifInstalled(ctx, func(conn *database.Conn) error {
+		return produce.Trim(ctx, conn, service.Env{Log: c.config.Log, OutboxMaxBytes: cmp.Or(outboxMaxBytes, defaultOutboxBytes)})
+	})
 }
 
 // awaitFailure returns the error of a summary that stays failing or broken although it had time for a new try.
@@ -254,9 +267,7 @@ func (c *Client) awaitFailure(ctx context.Context, retryDelay time.Duration) err
 	for database.Sleep(ctx, 2*retryDelay) == nil {
 		var stuck []string
 		_ = c.session(ctx, func(conn *database.Conn) (err error) { // Wait reports a database that is away
-			stuck, err = database.Values[string](ctx, conn, `SELECT n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
-				JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
-				WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN pg_try_advisory_xact_lock($1, hashtext(s.uid::text)) END`, store.LockApply)
+			stuck, err = store.Failures(ctx, conn)
 			return err
 		})
 		if len(stuck) > 0 {

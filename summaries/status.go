@@ -1,12 +1,15 @@
 package summaries
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -16,17 +19,21 @@ import (
 type Status struct {
 	Summaries []SummaryStatus `json:"summaries"`
 	Sources   []SourceStatus  `json:"sources"`
-	// Running says whether some process is producing batches.
+	// Running says whether some process is producing batches. A standby cannot tell, and supposes so.
 	Running  bool     `json:"running"`
 	Warnings []string `json:"warnings"`
+	// Standby says whether the database is one. The figures are then those that it has replayed.
+	Standby bool `json:"standby"`
+	// ProducerStallCause is a word for what keeps the producer from advancing, if anything does. A warning says more.
+	ProducerStallCause string `json:"producer_stall_cause"`
 }
 
 // SummaryStatus is the state of one summary.
 type SummaryStatus struct {
 	Name string `json:"name"`
-	// State is "building", "live", "paused", "failing" or "broken".
+	// State is "building", "live", "stalled", "paused", "failing" or "broken".
 	State string `json:"state"`
-	// Maintenance is that of the plan's dearest operator: "delta", "keyed" or "full".
+	// Maintenance is that of the plan's most expensive operator: "delta", "keyed" or "full".
 	Maintenance    string  `json:"maintenance"`
 	Strategy       string  `json:"strategy"`
 	Target         string  `json:"target"`
@@ -40,6 +47,15 @@ type SummaryStatus struct {
 	Error      string `json:"error"`
 	// Sources names the captured tables that it reads, which may be summaries.
 	Sources []string `json:"sources"`
+	// StallCause is a word for what keeps a stalled summary from advancing: "lock", "connections", "slow", "resources",
+	// "query", "database", "target", "nats", "no_consumer" or "no_producer". Error says more.
+	StallCause string `json:"stall_cause"`
+	Query      string `json:"query"`
+	// FreshView is the quoted name of its fresh view, or empty.
+	FreshView string `json:"fresh_view"`
+	// The rows whose FrozenColumn is less than FrozenBefore are frozen. Both are empty if none is.
+	FrozenColumn string `json:"frozen_column"`
+	FrozenBefore string `json:"frozen_before"`
 }
 
 // SourceStatus is the state of one captured table.
@@ -48,55 +64,90 @@ type SourceStatus struct {
 	OutboxBytes int64  `json:"outbox_bytes"`
 }
 
-const notRunning = "summaryctl run is not up, so nothing is applied and nothing trims the outbox"
+const (
+	notRunning      = "summaryctl run is not up, so nothing is applied and nothing trims the outbox"
+	producerStalled = "the producer is stalled: "
+	stalled         = "stalled"
+)
 
 // staleAfter is the lag from which a summary's backlog is worth a warning.
 const staleAfter = time.Minute
 
-func running(ctx context.Context, conn *database.Conn) (bool, error) {
-	return database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1 AND objid = $2 AND granted
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`, store.LockLeader, store.LeaderProducer)
-}
-
-const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
-
 // Status reads the state of every summary. It needs no connection to any target, nor to NATS.
-func (c *Client) Status(ctx context.Context) (*Status, error) {
-	var status *Status
-	read := func(conn *database.Conn) (err error) {
-		status.Summaries, err = database.Structs[SummaryStatus](ctx, conn, `SELECT t.name, t.state, COALESCE(t.maintenance, ''), t.strategy, t.target,
-			t.lag_seconds, t.pending_changes, t.applied_changes, t.rebuilds, t.errors, t.state_bytes, COALESCE(t.error, ''),
-			ARRAY(SELECT DISTINCT `+sourceName+` FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
-				JOIN summaryctl_private.reads r USING (definition) JOIN summaryctl_private.sources o ON o.id = r.source WHERE n.name = t.name ORDER BY 1)
-			FROM summaryctl.status t ORDER BY 1`)
-		if err != nil {
-			return err
-		}
-		status.Sources, err = database.Structs[SourceStatus](ctx, conn, `SELECT `+sourceName+`,
-			COALESCE(sum(pg_total_relation_size(to_regclass('summaryctl_private.outbox_' || o.id))), 0)::bigint FROM summaryctl_private.sources o GROUP BY 1 ORDER BY 1`)
-		if err != nil {
-			return err
-		}
-		if status.Running, err = running(ctx, conn); err != nil {
-			return err
-		}
-		limit, err := database.Value[int64](ctx, conn, "SELECT COALESCE(outbox_max_bytes, $1) FROM summaryctl_private.meta", int64(defaultOutboxBytes))
-		status.warn(limit)
-		return err
+func (c *Client) Status(ctx context.Context) (*Status, error) { return c.StatusOf(ctx) }
+
+// StatusOf is Status for the named summaries and their sources, or for all if there are no names.
+func (c *Client) StatusOf(ctx context.Context, names ...string) (*Status, error) {
+	with := c.installed
+	if len(names) == 0 {
+		with = c.ifInstalled
 	}
 	for tries := 1; ; tries++ {
-		status = &Status{Summaries: []SummaryStatus{}, Sources: []SourceStatus{}, Warnings: []string{}}
+		status := &Status{Summaries: []SummaryStatus{}, Sources: []SourceStatus{}, Warnings: []string{}}
+		err := with(ctx, func(conn *database.Conn) error { return status.read(ctx, conn, names) })
 		// An outbox may be dropped between being listed and being counted.
-		if err := c.ifInstalled(ctx, read); !database.HasCode(err, "42P01") || tries == 3 {
+		if !database.HasCode(err, pgerrcode.UndefinedTable) || tries == 3 {
 			return status, err
 		}
 	}
 }
 
-func (s *Status) warn(outboxLimit int64) {
+// Running reports whether some Run is up for the database. A standby cannot tell, and supposes so; with no catalog
+// there is nothing for one to do, and the answer is yes too.
+func (c *Client) Running(ctx context.Context) (running bool, err error) {
+	running = true
+	err = c.ifInstalled(ctx, func(conn *database.Conn) (err error) {
+		running, err = store.Running(ctx, conn)
+		return err
+	})
+	return running, err
+}
+
+func (s *Status) read(ctx context.Context, conn *database.Conn, names []string) error {
+	wanted := map[string]bool{}
+	for _, name := range names {
+		found, err := store.Find(ctx, conn, name)
+		if err != nil {
+			return err
+		}
+		wanted[found.Name] = true
+	}
+	summaries, err := store.SummaryStatuses(ctx, conn)
+	if err != nil {
+		return err
+	}
+	var read []string
+	for _, summary := range summaries {
+		if len(names) == 0 || wanted[summary.Name] {
+			s.Summaries, read = append(s.Summaries, SummaryStatus(summary)), append(read, summary.Sources...)
+		}
+	}
+	sources, err := store.SourceStatuses(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for _, source := range sources {
+		if len(names) == 0 || slices.Contains(read, source.Name) {
+			s.Sources = append(s.Sources, SourceStatus(source))
+		}
+	}
+	producer, err := store.ReadProducerStatus(ctx, conn)
+	if err != nil {
+		return err
+	}
+	s.Running, s.Standby, s.ProducerStallCause = producer.Running, producer.Standby, producer.Stall.Cause
+	s.warn(producer)
+	return nil
+}
+
+func (s *Status) warn(producer store.ProducerStatus) {
 	if len(s.Summaries) > 0 && !s.Running {
 		s.Warnings = append(s.Warnings, notRunning)
 	}
+	if producer.Stall.Cause != "" {
+		s.Warnings = append(s.Warnings, producerStalled+producer.Stall.Detail)
+	}
+	outboxLimit := cmp.Or(producer.OutboxLimit, defaultOutboxBytes)
 	for _, source := range s.Sources {
 		if source.OutboxBytes > outboxLimit/2 {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the outbox of %s has grown to %s, and outbox.max_bytes is %s",
@@ -104,7 +155,7 @@ func (s *Status) warn(outboxLimit int64) {
 		}
 	}
 	for _, summary := range s.Summaries {
-		stuck := summary.State == "paused" || summary.State == store.Failing || summary.LagSeconds > staleAfter.Seconds()
+		stuck := summary.State == "paused" || summary.State == store.Failing || summary.State == stalled || summary.LagSeconds > staleAfter.Seconds()
 		if stuck && summary.PendingChanges > 0 {
 			changes := humanize.Comma(summary.PendingChanges) + " " + english.PluralWord(int(summary.PendingChanges), "change", "")
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the outbox is growing: %s has %s pending", summary.Name, changes))

@@ -15,7 +15,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	var longTransaction time.Duration
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "Check the database, capture and NATS, and say how to mend what is wrong",
+		Short:   "Check the database, capture and NATS, and say how to fix what is wrong",
 		Example: "  summaryctl doctor\n  summaryctl doctor --nats-url nats://localhost:4222",
 		Args:    cobra.NoArgs,
 		RunE: a.do(func(ctx context.Context, _ []string) (err error) {

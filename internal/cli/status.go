@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -12,24 +13,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
-		Use:     "status",
-		Short:   "Show each summary's state, lag and size",
-		Example: "  summaryctl status\n  summaryctl status --watch\n  summaryctl status --json",
-		Args:    cobra.NoArgs,
-		RunE: a.do(func(ctx context.Context, _ []string) error {
+		Use:               "status [NAME]...",
+		Short:             "Show each summary's state, lag and size",
+		Example:           "  summaryctl status\n  summaryctl status --watch\n  summaryctl status revenue --json",
+		ValidArgsFunction: a.completeNames,
+		RunE: a.do(func(ctx context.Context, names []string) error {
 			if !watch {
-				return a.showStatus(ctx)
+				return a.showStatus(ctx, names)
 			}
 			for {
 				if isTerminal(a.stdout) && !a.json {
 					a.print("\x1b[H\x1b[2J%s", time.Now().Format(time.TimeOnly))
 				}
-				if err := a.showStatus(ctx); err != nil && ctx.Err() == nil {
+				if err := a.showStatus(ctx, names); err != nil && ctx.Err() == nil {
 					a.say("summaryctl: %s", database.Explain(err))
 				}
 				if database.Sleep(ctx, time.Second) != nil {
@@ -42,8 +44,8 @@ func (a *app) statusCommand() *cobra.Command {
 	return a.withJSON(cmd)
 }
 
-func (a *app) showStatus(ctx context.Context) error {
-	status, err := a.client.Status(ctx)
+func (a *app) showStatus(ctx context.Context, names []string) error {
+	status, err := a.client.StatusOf(ctx, names...)
 	switch {
 	case err != nil:
 		return err
@@ -60,11 +62,39 @@ func (a *app) showStatus(ctx context.Context) error {
 			s.Name, s.State, s.Maintenance, lag.String(), humanize.Comma(s.PendingChanges), fmt.Sprint(s.Rebuilds), humanize.IBytes(uint64(s.StateBytes)), s.Error,
 		})
 	}
+	addColumn(rows, "FRESH VIEW", status, func(s summaries.SummaryStatus) string { return s.FreshView })
+	addColumn(rows, "FROZEN", status, func(s summaries.SummaryStatus) string {
+		if s.FrozenColumn == "" {
+			return ""
+		}
+		return s.FrozenColumn + " < " + s.FrozenBefore
+	})
 	err = a.printTable(rows)
 	for _, warning := range status.Warnings {
 		a.say("warning: %s", warning)
 	}
 	return err
+}
+
+// addColumn puts a column before the last one, the error, if any summary has a value for it.
+func addColumn(rows [][]string, title string, status *summaries.Status, value func(summaries.SummaryStatus) string) {
+	cells := []string{title}
+	for _, s := range status.Summaries {
+		cells = append(cells, value(s))
+	}
+	if strings.Join(cells, "") == title {
+		return
+	}
+	for i, row := range rows {
+		rows[i] = slices.Insert(row, len(row)-1, cells[i])
+	}
+}
+
+// warnIfNoRun says that nothing keeps the summaries current, if so. Any error is left for the command's own work to meet.
+func (a *app) warnIfNoRun(ctx context.Context) {
+	if running, err := a.client.Running(ctx); err == nil && !running {
+		a.say("warning: summaryctl run is not up, and no summary advances until one is started")
+	}
 }
 
 // printTable aligns rows. No cell can break its line or send a control code to the terminal.

@@ -12,14 +12,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+// The catalog turns away the sessions of an older summaryctl by summaryctl.catalog_version.
 const sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
 ('search_path', 'pg_catalog, pg_temp'), ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),
 ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
 ('transaction_timeout', '0'), ('row_security', 'off'), ('jit', 'off'), ('standard_conforming_strings', 'on'),
-('client_min_messages', 'warning'), ('summaryctl.writing', 'on'), ('work_mem', '32MB'),
+('client_min_messages', 'warning'), ('summaryctl.writing', 'on'), ('summaryctl.catalog_version', '5'), ('work_mem', '32MB'),
 ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'),
 ('client_connection_check_interval', CASE WHEN pg_catalog.version() ~* 'linux' THEN '1s' ELSE '0' END)
-) s(name, value) WHERE name = 'summaryctl.writing' OR pg_catalog.current_setting(name, true) IS NOT NULL`
+) s(name, value) WHERE pg_catalog.starts_with(name, 'summaryctl.') OR pg_catalog.current_setting(name, true) IS NOT NULL`
 
 // From PostgreSQL 16 a membership may lack SET. Such a role goes on as itself, with the privileges that it inherits.
 const actAsOwner = `SELECT pg_catalog.set_config('role', pg_catalog.pg_get_userbyid(nspowner), false) FROM pg_catalog.pg_namespace

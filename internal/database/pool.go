@@ -11,6 +11,9 @@ import (
 // prepared statements.
 type Pool struct {
 	Address Address
+	// Settings, if set before the first use, is a statement that each new session runs.
+	Settings string
+
 	purpose string
 	permits chan struct{}
 
@@ -39,6 +42,12 @@ func (p *Pool) With(ctx context.Context, summary string, work func(*Conn) error)
 		var err error
 		if conn, err = p.Address.Connect(ctx, p.purpose); err != nil {
 			return err
+		}
+		if p.Settings != "" {
+			if err := conn.Do(ctx, p.Settings); err != nil {
+				conn.Close()
+				return err
+			}
 		}
 	}
 	err := work(conn)

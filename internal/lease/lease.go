@@ -6,6 +6,7 @@ package lease
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ func Hold(ctx context.Context, address database.Address, work func(context.Conte
 		return err
 	}
 	defer l.conn.Close()
-	if err := l.conn.Do(ctx, fmt.Sprintf("SET idle_session_timeout = %d", silence.Milliseconds())); err != nil {
+	if err := l.conn.Do(ctx, fmt.Sprintf("SET idle_session_timeout = %d; SET synchronous_commit = off", silence.Milliseconds())); err != nil {
 		return err
 	}
 	held, lost := context.WithCancelCause(ctx)
@@ -48,7 +49,7 @@ func Hold(ctx context.Context, address database.Address, work func(context.Conte
 	var beating sync.WaitGroup
 	beating.Go(func() {
 		for database.Sleep(held, heartbeat) == nil {
-			_ = l.Use(held, func(ctx context.Context, conn *database.Conn) error { return conn.Ping(ctx) }) // Use notices a lost session
+			_ = l.Use(held, l.giveWay) // Use notices a lost session
 		}
 	})
 	err = work(held, l)
@@ -57,6 +58,20 @@ func Hold(ctx context.Context, address database.Address, work func(context.Conte
 	}
 	lost(nil)
 	beating.Wait()
+	return err
+}
+
+// ErrDatabaseWanted ends a lease so that the process closes its sessions. Its next ones wait until the command is over.
+var ErrDatabaseWanted = errors.New("giving way to a command that drops, copies or renames the database")
+
+// giveWay ends the lease if a command has locked the database itself. It then waits five seconds for all other
+// sessions to leave.
+func (l *Lease) giveWay(ctx context.Context, conn *database.Conn) error {
+	wanted, err := database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'object' AND classid = 'pg_database'::regclass
+		AND objid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND mode IN ('ShareLock', 'AccessExclusiveLock'))`)
+	if wanted {
+		l.lost(ErrDatabaseWanted)
+	}
 	return err
 }
 

@@ -3,6 +3,7 @@ package service
 
 import (
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -18,6 +19,9 @@ type Env struct {
 	Stream    *stream.Conn
 	OwnStream string
 	Log       *slog.Logger
+	Stalls    *Stalls
+	// StreamFailedAt is when a batch last could not be published, in Unix seconds. It outlasts the lease.
+	StreamFailedAt *atomic.Int64
 
 	PollInterval   time.Duration
 	OutboxMaxBytes int64

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -54,11 +55,14 @@ const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.tabl
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
 	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
 
-// Revision is a query whose result changes whenever that of Summaries may, but for a table's name.
-const Revision = `SELECT COALESCE(sum(hashtextextended(xmin::text || ctid::text, 0)), 0)::text FROM (
+// Revision returns a text that changes whenever the result of Summaries may, but for a table's name.
+func Revision(ctx context.Context, conn *database.Conn) (string, error) {
+	return database.Value[string](ctx, conn, selectRevision)
+}
+
+const selectRevision = `SELECT COALESCE(sum(hashtextextended(xmin::text || ctid::text, 0)), 0)::text FROM (
 	SELECT xmin, ctid FROM summaryctl_private.summaries UNION ALL SELECT xmin, ctid FROM summaryctl_private.controls
-	UNION ALL SELECT xmin, ctid FROM summaryctl_private.reads UNION ALL SELECT xmin, ctid FROM summaryctl_private.meta
-	UNION ALL SELECT xmin, ctid FROM summaryctl_private.slots) entries`
+	UNION ALL SELECT xmin, ctid FROM summaryctl_private.reads UNION ALL SELECT xmin, ctid FROM summaryctl_private.meta) entries`
 
 // Summaries lists every summary.
 func Summaries(ctx context.Context, conn *database.Conn) ([]Summary, error) {
@@ -116,7 +120,7 @@ var ErrBusy = errors.New("the summary is paused, or being built, verified or dro
 func (s Sessions) Locked(ctx context.Context, uid string, wait bool, work func() error) error {
 	defer func() {
 		s.Rollback()
-		brief, cancel := database.Briefly(ctx)
+		brief, cancel := database.CleanupContext(ctx)
 		defer cancel()
 		for _, conn := range s.All() {
 			if conn.Do(brief, "SELECT pg_advisory_unlock($1, hashtext($2))", LockApply, uid) != nil {
@@ -142,7 +146,7 @@ func (s Sessions) Locked(ctx context.Context, uid string, wait bool, work func()
 const MarkHealthy = `WITH cleared AS (DELETE FROM summaryctl_private.exceptions WHERE summary = $1)
 	UPDATE summaryctl_private.summaries SET state = 'live', error = NULL WHERE id = $1 AND (state <> 'live' OR error IS NOT NULL)`
 
-// MarkFailed records why a summary is behind. A failing one gets an entry in the exception queue.
+// MarkFailed makes a summary failing or broken. A failing one gets an entry in the exception queue.
 func MarkFailed(ctx context.Context, conn *database.Conn, id int32, state string, cause error, tries int) error {
 	return conn.Do(ctx, `WITH marked AS (
 			UPDATE summaryctl_private.summaries SET state = $2, error = $3, errors = errors + 1
@@ -150,4 +154,38 @@ func MarkFailed(ctx context.Context, conn *database.Conn, id int32, state string
 		INSERT INTO summaryctl_private.exceptions (summary, sqlstate, error, tries) SELECT id, $4, $3, $5 FROM marked WHERE $2 = 'failing'
 		ON CONFLICT (summary) DO UPDATE SET sqlstate = $4, error = $3, tries = exceptions.tries + 1, tried_at = now()`,
 		id, state, database.Explain(cause), database.Code(cause), tries)
+}
+
+// CountError counts a failure that leaves the summary live.
+func CountError(ctx context.Context, conn *database.Conn, id int32) error {
+	return conn.Do(ctx, "UPDATE summaryctl_private.summaries SET errors = errors + 1 WHERE id = $1", id)
+}
+
+// AbandonDefinition drops a new query that could not be built, and notes why on the summary that keeps its old one.
+func AbandonDefinition(ctx context.Context, conn *database.Conn, id int32, definition int64, cause error) error {
+	return conn.Do(ctx, `UPDATE summaryctl_private.summaries SET error = $3, errors = errors + 1
+		FROM summaryctl_private.remove_definition($2) WHERE id = $1`, id, definition, "its new query was not built: "+database.Explain(cause))
+}
+
+// Failures describes the summaries that are failing or broken, and that nobody is trying to bring forward right now.
+func Failures(ctx context.Context, conn *database.Conn) ([]string, error) {
+	return database.Values[string](ctx, conn, `SELECT n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
+		JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
+		WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN `+notBeingApplied+` END`)
+}
+
+// notBeingApplied selects a summary s whose apply lock is free, and keeps it so until the transaction ends.
+const notBeingApplied = "pg_try_advisory_xact_lock(summaryctl_private.lock_class('apply'), hashtext(s.uid::text))"
+
+// WrittenSince returns the present snapshot, and whether any of the sources has changed since an earlier one.
+func WrittenSince(ctx context.Context, conn *database.Conn, sources []int32, since changes.Snapshot) (now changes.Snapshot, written bool, err error) {
+	err = conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, EXISTS (SELECT FROM unnest($1::int[]) source
+		WHERE (summaryctl_private.pending(source, $2::text::pg_snapshot, pg_current_snapshot(), 1)).weighted > 0)`,
+		sources, changes.Later(since, changes.Snapshot{Xmax: 1}).String()).Scan(&now, &written)
+	return now, written, err
+}
+
+// RebuildIsCheaper says why a rebuild would be quicker than applying a summary's backlog, or returns nothing.
+func RebuildIsCheaper(ctx context.Context, conn *database.Conn, id int32) (string, error) {
+	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.rebuild_is_cheaper($1), '')", id)
 }

@@ -102,7 +102,9 @@ func (c *Conn) Channel(ctx context.Context, db Database) (*Channel, error) {
 		if c.Embedded() {
 			options.Replicas = 1
 		}
-		if found, err = c.js.CreateStream(ctx, Config(name, options)); err != nil {
+		config := Config(name, options)
+		config.Duplicates = 0 // no message has an id, so the server's own window will do
+		if found, err = c.js.CreateStream(ctx, config); err != nil {
 			return nil, fmt.Errorf("create the stream %s (see the settings nats.max_bytes and nats.replicas, or make it from summaryctl stream-config): %w", name, err)
 		}
 	}
@@ -111,6 +113,42 @@ func (c *Conn) Channel(ctx context.Context, db Database) (*Channel, error) {
 		conn: c, stream: found, prefix: "summaryctl." + name + "." + db.Generation + ".",
 		partSize: max(min(limit, int(c.nats.MaxPayload()), partBytes+headroom)-headroom, headroom),
 	}, nil
+}
+
+// CheckRoom says which of the account's or the stream's limits leaves no room for the stream, or for so many consumers.
+func (c *Conn) CheckRoom(ctx context.Context, db Database, consumers int) error {
+	found, name, err := c.Find(ctx, db)
+	if err != nil {
+		return err
+	}
+	account, err := c.js.AccountInfo(ctx)
+	if err != nil {
+		return fmt.Errorf("read the JetStream account's limits: %w", err)
+	}
+	tier, replicas := account.Tier, max(c.options.Replicas, 1)
+	if own, tiered := account.Tiers[fmt.Sprintf("R%d", replicas)]; tiered {
+		tier, replicas = own, 1
+	}
+	limits, size := tier.Limits, c.options.MaxBytes
+	var problem string
+	switch {
+	case limits.MaxConsumers > 0 && limits.MaxConsumers < consumers:
+		problem = fmt.Sprintf("the account's max_consumers is %d, and each of %d summaries needs one; raise it", limits.MaxConsumers, consumers)
+	case found != nil:
+		if most := found.CachedInfo().Config.MaxConsumers; most > 0 && most < consumers {
+			problem = fmt.Sprintf("its max_consumers is %d, and each of %d summaries needs one; raise it", most, consumers)
+		}
+	case limits.MaxStreams > 0 && tier.Streams >= limits.MaxStreams:
+		problem = fmt.Sprintf("the account has reached its max_streams of %d; raise it", limits.MaxStreams)
+	case limits.StoreMaxStreamBytes > 0 && size > limits.StoreMaxStreamBytes:
+		problem = fmt.Sprintf("the account's disk_max_stream_bytes is %d; set nats.max_bytes below it", limits.StoreMaxStreamBytes)
+	case limits.MaxStore >= 0 && size*int64(replicas) > limits.MaxStore-int64(tier.ReservedStore):
+		problem = fmt.Sprintf("the account's max_file leaves %d bytes; set nats.max_bytes below that", limits.MaxStore-int64(tier.ReservedStore))
+	}
+	if problem != "" {
+		return fmt.Errorf("there is no room for the stream %s: %s", name, problem)
+	}
+	return nil
 }
 
 func checkStream(config jetstream.StreamConfig) error {

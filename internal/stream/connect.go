@@ -42,6 +42,12 @@ type Unusable struct{ Reason string }
 
 func (e *Unusable) Error() string { return e.Reason }
 
+// Failure is an error of JetStream, as opposed to one of PostgreSQL.
+type Failure struct{ Err error }
+
+func (e *Failure) Error() string { return e.Err.Error() }
+func (e *Failure) Unwrap() error { return e.Err }
+
 // ErrAway says that there is no connection to NATS at the moment.
 var ErrAway = errors.New("NATS cannot be reached")
 

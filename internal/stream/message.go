@@ -17,7 +17,7 @@ import (
 )
 
 // Version is the version of the messages.
-const Version = 1
+const Version = 2
 
 const (
 	headerVersion = "Summaryctl-Version"
@@ -66,9 +66,14 @@ type Message struct {
 	Ack func() error
 }
 
+// errOutdated is a message that an earlier release left in the stream. The outbox has whatever it carried.
+var errOutdated = errors.New("a message has an earlier version")
+
 // Decode reads a message, given the way to look up its headers.
 func Decode(header func(string) string, data []byte) (Message, error) {
-	if version := header(headerVersion); version != strconv.Itoa(Version) {
+	if version := header(headerVersion); version == "1" {
+		return Message{}, errOutdated
+	} else if version != strconv.Itoa(Version) {
 		return Message{}, fmt.Errorf("a message has version %.20q and this summaryctl reads version %d; run the same release everywhere", version, Version)
 	}
 	if header(headerPart) == "" {

@@ -36,7 +36,7 @@ func (p *Publisher) send(ctx context.Context, subject string, header nats.Header
 		return
 	}
 	header.Set(headerVersion, strconv.Itoa(Version))
-	// A retry could overtake later messages; the outbox is the way to mend a loss.
+	// A retry could overtake later messages; the outbox is the way to make up for a loss.
 	future, err := p.channel.conn.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: data}, jetstream.WithRetryAttempts(0))
 	if p.err = err; err == nil {
 		p.waiting = append(p.waiting, future)
@@ -85,17 +85,23 @@ type PartWriter struct {
 	batch     string
 	contents  Contents
 	buffer    []byte
+	room      int64 // negative once the changes have proved too large to send
 }
 
-// Parts returns a writer for the changes of one source in a batch.
-func (p *Publisher) Parts(ctx context.Context, batch string, source int32, columns []int16) *PartWriter {
-	return &PartWriter{ctx: ctx, publisher: p, batch: batch, contents: Contents{Source: source, Columns: columns}}
+// Parts returns a writer for the changes of one source in a batch. It sends at most limit bytes, and never more
+// than a quarter of the stream.
+func (p *Publisher) Parts(ctx context.Context, batch string, source int32, columns []int16, limit int64) *PartWriter {
+	if size := p.channel.stream.CachedInfo().Config.MaxBytes; size > 0 {
+		limit = min(limit, size/4)
+	}
+	return &PartWriter{ctx: ctx, publisher: p, batch: batch, contents: Contents{Source: source, Columns: columns}, room: limit}
 }
 
 // Write never fails, since that would end the session that is copying; Flush reports what went wrong.
 func (w *PartWriter) Write(data []byte) (int, error) {
 	size := w.publisher.channel.partSize
-	for rest := data; len(rest) > 0 && w.publisher.err == nil; {
+	w.room -= int64(len(data))
+	for rest := data; len(rest) > 0 && w.room >= 0 && w.publisher.err == nil; {
 		n := min(len(rest), size-len(w.buffer))
 		if w.buffer, rest = append(w.buffer, rest[:n]...), rest[n:]; len(w.buffer) == size {
 			w.sendPart()
@@ -112,10 +118,10 @@ func (w *PartWriter) sendPart() {
 	w.publisher.send(w.ctx, w.publisher.channel.sourceSubject(w.contents.Source), header, w.buffer)
 }
 
-// Finish sends the last part, and describes them all.
-func (w *PartWriter) Finish() Contents {
-	if len(w.buffer) > 0 {
+// Finish sends the last part and describes them all, unless the changes went past the limit.
+func (w *PartWriter) Finish() (contents Contents, whole bool) {
+	if len(w.buffer) > 0 && w.room >= 0 {
 		w.sendPart()
 	}
-	return w.contents
+	return w.contents, w.room >= 0
 }

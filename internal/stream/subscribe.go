@@ -25,7 +25,11 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 	for _, source := range sources {
 		subjects = append(subjects, ch.sourceSubject(source))
 	}
-	consumer, err := ch.stream.CreateConsumer(ctx, consumerConfig(subjects))
+	config := consumerConfig(subjects)
+	if limit := ch.stream.CachedInfo().Config.ConsumerLimits.InactiveThreshold; limit > 0 {
+		config.InactiveThreshold = min(config.InactiveThreshold, limit)
+	}
+	consumer, err := ch.stream.CreateConsumer(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("create a JetStream consumer: %w", err)
 	}
@@ -77,10 +81,16 @@ func (r *receiver) consume() (jetstream.ConsumeContext, error) {
 	if r.conn.Embedded() {
 		beat = embeddedHeartbeat
 	}
+	const pullBytes = 4 * (partBytes + headroom)
+	var pull jetstream.PullConsumeOpt = jetstream.PullMaxBytes(pullBytes)
+	// The server writes its operator's max_request_batch into each consumer, and refuses a pull that asks for more.
+	if most := r.consumer.CachedInfo().Config.MaxRequestBatch; most > 0 {
+		pull = jetstream.PullMaxMessagesWithBytesLimit(min(most, 64), pullBytes)
+	}
 	running, err := r.consumer.Consume(r.receive,
-		jetstream.PullMaxBytes(4*(partBytes+headroom)), jetstream.PullExpiry(max(30*time.Second, 3*beat)), jetstream.PullHeartbeat(beat),
+		pull, jetstream.PullExpiry(max(30*time.Second, 3*beat)), jetstream.PullHeartbeat(beat),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
-			if !r.silent.passing(err) {
+			if !r.silent.isolated(err) {
 				r.fail(err)
 			}
 		}))
@@ -120,7 +130,9 @@ func (r *receiver) receive(raw jetstream.Msg) {
 	message, err := Decode(raw.Headers().Get, raw.Data())
 	if err != nil {
 		// Skipping it leaves a gap like any lost message, and the outbox fills it.
-		r.conn.log.Warn("skipped a message that cannot be read", "error", err)
+		if !errors.Is(err, errOutdated) {
+			r.conn.log.Warn("skipped a message that cannot be read", "error", err)
+		}
 		return
 	}
 	if metadata, err := raw.Metadata(); err == nil {
@@ -142,8 +154,8 @@ type silences struct{ last atomic.Pointer[time.Time] }
 
 func (s *silences) broken() { s.last.Store(nil) }
 
-// passing reports whether err is a silence that does not follow straight on another.
-func (s *silences) passing(err error) bool {
+// isolated reports whether err is a silence that does not follow straight on another.
+func (s *silences) isolated(err error) bool {
 	if !errors.Is(err, jetstream.ErrNoHeartbeat) {
 		return false
 	}

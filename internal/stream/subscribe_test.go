@@ -15,7 +15,7 @@ func TestOnlyASecondSilenceInARowEndsASubscription(t *testing.T) {
 		expect := func(what string, after time.Duration, err error, passing bool) {
 			t.Helper()
 			time.Sleep(after)
-			if s.passing(err) != passing {
+			if s.isolated(err) != passing {
 				t.Errorf("%s: want passing to be %t", what, passing)
 			}
 		}

@@ -17,14 +17,16 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	upMetric       = describe("up", "Whether the status could be read from the database.")
-	readyMetric    = describe("ready", "Whether this process has its connections, as /readyz says.")
-	producerMetric = describe("producer_running", "Whether some process is producing batches.")
-	stateMetric    = describe("summary_state", "1 for the state that the summary is in, and 0 for the others.", "summary", "state")
-	outboxMetric   = describe("source_outbox_bytes", "The size on disk of the source's outbox.", "source")
+	upMetric            = describe("up", "Whether the status could be read from the database.")
+	readyMetric         = describe("ready", "Whether this process has its connections, as /readyz says.")
+	producerMetric      = describe("producer_running", "Whether some process is producing batches.")
+	stateMetric         = describe("summary_state", "1 for the state that the summary is in, and 0 for the others.", "summary", "state")
+	stallMetric         = describe("summary_stalled", "1 while the summary is stalled, with a word for the cause.", "summary", "cause")
+	producerStallMetric = describe("producer_stalled", "1 while the producer is stalled, with a word for the cause.", "cause")
+	outboxMetric        = describe("source_outbox_bytes", "The size on disk of the source's outbox.", "source")
 
 	// states goes from best to worst.
-	states = []string{"live", "building", "paused", "failing", "broken"}
+	states = []string{"live", "building", "paused", "stalled", "failing", "broken"}
 )
 
 var summaryMetrics = []struct {
@@ -78,9 +80,15 @@ func (s *Server) collect(ctx context.Context, out chan<- prometheus.Metric) {
 		return
 	}
 	flag(producerMetric, status.Running)
+	if status.ProducerStallCause != "" {
+		flag(producerStallMetric, true, status.ProducerStallCause)
+	}
 	for _, summary := range status.Summaries {
 		for _, metric := range summaryMetrics {
 			out <- prometheus.MustNewConstMetric(metric.desc, metric.kind, metric.value(summary), summary.Name)
+		}
+		if summary.StallCause != "" {
+			flag(stallMetric, true, summary.Name, summary.StallCause)
 		}
 		for _, state := range states {
 			flag(stateMetric, summary.State == state, summary.Name, state)

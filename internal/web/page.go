@@ -36,13 +36,14 @@ type tally struct {
 }
 
 type card struct {
-	Name, State, Maintenance, Strategy, Target string
-	Lag                                        time.Duration
-	Pending, PerSecond, Rebuilds, StateBytes   int64
-	Plot                                       plot
-	Plan                                       *summaries.Operator
-	HasError                                   bool
-	Exception                                  *exception
+	Name, State, Maintenance, Strategy, Target        string
+	StallCause, FreshView, FrozenColumn, FrozenBefore string
+	Lag                                               time.Duration
+	Pending, PerSecond, Rebuilds, StateBytes          int64
+	Plot                                              plot
+	Plan                                              *summaries.Operator
+	HasError                                          bool
+	Exception                                         *exception
 }
 
 type exception struct {
@@ -88,6 +89,7 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 			Name: summary.Name, State: summary.State, Maintenance: summary.Maintenance, Strategy: summary.Strategy, Target: summary.Target,
 			Lag: seconds(summary.LagSeconds), Pending: summary.PendingChanges, PerSecond: int64(math.Round(rate(samples))),
 			Rebuilds: summary.Rebuilds, StateBytes: summary.StateBytes, Plot: plotLag(samples),
+			StallCause: summary.StallCause, FreshView: summary.FreshView, FrozenColumn: summary.FrozenColumn, FrozenBefore: summary.FrozenBefore,
 			HasError: summary.Error != "", Exception: exceptions[summary.Name],
 		}
 		// One that is not built yet, or was dropped a moment ago, has no plan.

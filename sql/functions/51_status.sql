@@ -1,44 +1,106 @@
+-- Measures what a definition's outboxes hold past a position. An outbox that is locked or being dropped counts as empty.
+CREATE OR REPLACE FUNCTION summaryctl_private.pending_for(definition_id bigint, since pg_snapshot,
+  OUT changes bigint, OUT oldest timestamptz, OUT lost boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+BEGIN
+  SELECT sum(b.changes), min(b.oldest), bool_or(since IS NOT NULL AND NOT summaryctl_private.covers(since, o.trimmed)) INTO changes, oldest, lost
+  FROM summaryctl_private.reads r JOIN summaryctl_private.sources o ON o.id = r.source, summaryctl_private.backlog(o.id, since) b
+  WHERE r.definition = definition_id;
+EXCEPTION WHEN lock_not_available THEN
+  changes := 0;
+END $$;
+
+-- Measures a summary's state. In a target, or while a rebuild has it locked, the last measure stands in.
+CREATE OR REPLACE FUNCTION summaryctl_private.state_size(p summaryctl_private.positions) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+BEGIN
+  RETURN CASE WHEN p.relation IS NULL THEN p.state_bytes ELSE summaryctl_private.state_bytes(p.build) END;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN p.state_bytes;
+END $$;
+
+-- Measures a source's outbox, by the planner's figure while it is locked.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_size(source integer) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  outbox regclass := to_regclass('summaryctl_private.outbox_' || source);
+BEGIN
+  RETURN COALESCE(pg_total_relation_size(outbox), 0);
+EXCEPTION WHEN lock_not_available THEN
+  RETURN (SELECT relpages * current_setting('block_size')::bigint FROM pg_class WHERE oid = outbox);
+END $$;
+
+-- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
+-- it has no consumer. The last two are not its own, and matter only once it is behind.
+CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH seen AS MATERIALIZED (
+    SELECT pg_is_in_recovery() AS standby, summaryctl_private.held_locks('consumer') AS consumers, summaryctl_private.held_locks('leader') AS leaders
+  )
+  SELECT s.id, reason.cause, reason.detail, reason.rank = 1
+  FROM seen, summaryctl_private.summaries s LEFT JOIN summaryctl_private.positions p USING (uid), LATERAL (
+    SELECT 1 AS rank, t.cause, t.detail FROM summaryctl_private.stalls t
+    WHERE t.summary = s.id AND t.applied_at IS NOT DISTINCT FROM p.applied_at AND (standby OR s.id = ANY (consumers))
+    UNION ALL
+    SELECT 2, t.cause, 'the producer is stalled: ' || t.detail FROM summaryctl_private.stalls t WHERE t.summary = 0 AND (standby OR 1 = ANY (leaders))
+    UNION ALL
+    SELECT 3, 'no_consumer', 'no process consumes for it; start a run whose --only and --summary allow it' ||
+      CASE WHEN s.target <> '' THEN format(', and whose settings have the target %s', s.target) ELSE '' END
+    WHERE cardinality(leaders) > 0 AND s.id <> ALL (consumers)
+    UNION ALL
+    SELECT 4, 'no_producer', 'no process produces batches; start a run without --only consumer' WHERE cardinality(leaders) > 0 AND 1 <> ALL (leaders)
+    ORDER BY 1 LIMIT 1) reason
+$$;
+
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
-  applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text)
+  applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   SELECT n.name,
     CASE
       WHEN c.paused OR m.suspended THEN 'paused'
       WHEN damage IS NOT NULL THEN 'broken'
       WHEN s.state <> 'live' THEN s.state
+      WHEN stalled THEN 'stalled'
       WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
       ELSE 'live'
     END,
     d.maintenance, d.strategy, s.target,
     CASE
       WHEN o.lost OR p.fingerprint IS DISTINCT FROM f.fingerprint OR d.strategy = 'recompute' THEN COALESCE(extract(epoch FROM statement_timestamp() - p.applied_at), 0)
-      ELSE GREATEST(0, extract(epoch FROM statement_timestamp() - p.clock - d.tick),
-        extract(epoch FROM statement_timestamp() - CASE WHEN o.oldest IS NOT NULL THEN GREATEST(o.oldest, p.applied_at) END))
+      ELSE overdue
     END::double precision,
-    COALESCE(o.changes, 0)::bigint, COALESCE(p.changes, 0), s.rebuilds, s.errors,
-    COALESCE(CASE WHEN s.target = '' THEN summaryctl_private.state_bytes(p.build) ELSE p.state_bytes END, 0),
-    COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END, s.error, damage,
-      CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END)
+    COALESCE(o.changes, 0), COALESCE(p.changes, 0), s.rebuilds, s.errors, COALESCE(summaryctl_private.state_size(p), 0),
+    COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
+      CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
+      CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error),
+    CASE WHEN stalled THEN t.cause END, d.query, NULL::text, NULL::text, NULL::text
   FROM summaryctl_private.meta m, summaryctl_private.summaries s
   JOIN summaryctl_private.named n ON n.id = s.id
   JOIN summaryctl_private.controls c ON c.summary = s.id
   JOIN summaryctl_private.definitions d ON d.id = s.definition
   JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
+  LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
   LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
-  LATERAL (SELECT sum(x.changes) AS changes, min(x.oldest) AS oldest,
-      bool_or(p.snapshot IS NOT NULL AND NOT summaryctl_private.covers(p.snapshot, t.trimmed)) AS lost
-    FROM summaryctl_private.reads r JOIN summaryctl_private.sources t ON t.id = r.source,
-      summaryctl_private.backlog(t.id, p.snapshot) x
-    WHERE r.definition = d.id) o,
+  summaryctl_private.pending_for(d.id, p.snapshot) o,
   LATERAL (SELECT CASE
     WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'
     WHEN p.relation IS NOT NULL AND n.relid IS NULL THEN 'its table was dropped; run summaryctl rebuild or summaryctl drop'
-  END) b(damage)
+  END) b(damage),
+  LATERAL (SELECT GREATEST(0, extract(epoch FROM statement_timestamp() - p.clock - d.tick),
+    extract(epoch FROM statement_timestamp() - CASE WHEN o.oldest IS NOT NULL THEN GREATEST(o.oldest, p.applied_at) END))) l(overdue),
+  LATERAL (SELECT s.state = 'live' AND damage IS NULL AND NOT c.paused AND NOT m.suspended AND (t.own OR NOT t.own AND overdue > 3)) x(stalled)
   ORDER BY n.name
 $$;
 
 CREATE OR REPLACE VIEW summaryctl.status AS SELECT * FROM summaryctl_private.status();
+DO $$
+BEGIN
+  IF pg_catalog.to_regprocedure('summaryctl_private.status_1()') IS NOT NULL THEN
+    DROP FUNCTION summaryctl_private.status_1();
+  END IF;
+END $$;
 
 CREATE OR REPLACE VIEW summaryctl.exceptions AS
 SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tried_at

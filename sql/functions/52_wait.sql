@@ -1,11 +1,11 @@
 -- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does.
 CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET lock_timeout = '20ms' AS $$
 DECLARE
   s record;
   reason text;
 BEGIN
-  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, p.snapshot, p.fingerprint, p.clock INTO s
+  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, d.strategy, p.snapshot, p.fingerprint, p.clock INTO s
   FROM summaryctl_private.summaries m JOIN summaryctl_private.controls c ON c.summary = m.id
   JOIN summaryctl_private.definitions d ON d.id = m.definition LEFT JOIN summaryctl_private.positions p ON p.uid = m.uid
   WHERE m.id = summary_id;
@@ -13,7 +13,8 @@ BEGIN
     RETURN NULL;
   ELSIF s.building OR s.snapshot IS NULL OR s.wanted IS NOT NULL OR s.state = 'broken' THEN
     reason := 'it is being built';
-  ELSIF s.tick IS NOT NULL AND s.clock < clock THEN
+  -- A standby cannot ask for a tick. Only a recomputed summary needs one to see what was replayed.
+  ELSIF s.tick IS NOT NULL AND s.clock < clock AND (s.strategy = 'recompute' OR NOT pg_is_in_recovery()) THEN
     reason := 'its clock has yet to advance';
   ELSIF EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.sources o ON o.id = r.source
       WHERE r.definition = s.definition AND NOT summaryctl_private.covers(s.snapshot, upto)
@@ -30,50 +31,94 @@ BEGIN
     WHEN s.state <> 'live' THEN 'it is ' || s.state || ': ' || s.error
     ELSE reason || COALESCE(' (' || s.error || ')', '')
   END;
-EXCEPTION WHEN undefined_table THEN
+EXCEPTION WHEN undefined_table OR lock_not_available THEN
   RETURN 'its capture is being changed';
 END $$;
 
--- Returns once a summary, or every one, reflects all that was committed before the call.
-CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Starts a wait for the named summaries, or for all. A summary's changes are the input of those that read it, so
+-- the wait goes level by level, each with a snapshot of its own.
+CREATE OR REPLACE FUNCTION summaryctl_private.begin_wait(names text[], path text[]) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT jsonb_build_object('called', clock_timestamp(), 'levels', COALESCE(jsonb_agg(ids ORDER BY level), '[]')) FROM (
+    SELECT level, array_agg(summary) AS ids FROM summaryctl_private.with_upstream(CASE
+      WHEN names IS NULL THEN ARRAY(SELECT id FROM summaryctl_private.summaries)
+      ELSE ARRAY(SELECT summaryctl_private.find(name, path) FROM unnest(names) name) END)
+    GROUP BY level) levels
+$$;
+
+-- Goes on with a wait for at most a while. holdups is NULL once it is over, and else says what it waits for.
+CREATE OR REPLACE FUNCTION summaryctl_private.continue_wait(INOUT progress jsonb, at_most interval, OUT holdups text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-  called timestamptz := clock_timestamp();
+  called timestamptz := progress ->> 'called';
+  deadline timestamptz := clock_timestamp() + at_most;
+  upto pg_snapshot := progress ->> 'upto';
   ids integer[];
-  step record;
-  upto pg_snapshot;
-  reason text;
+  reasons text[];
 BEGIN
-  IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
-    RAISE EXCEPTION 'summaryctl.wait cannot wait for a write that is not committed'
-      USING ERRCODE = 'active_sql_transaction', HINT = 'COMMIT first, then call it.';
-  ELSIF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
-    RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
-      USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
-  ELSIF pg_is_in_recovery() THEN
-    RAISE EXCEPTION 'summaryctl.wait cannot run on a standby' USING ERRCODE = 'feature_not_supported', HINT = 'Call it on the primary.';
-  END IF;
-  ids := CASE WHEN name IS NULL THEN ARRAY(SELECT id FROM summaryctl_private.summaries) ELSE ARRAY[summaryctl_private.find(name, '{}')] END;
-  FOR step IN SELECT array_agg(summary) AS ids FROM summaryctl_private.with_upstream(ids) GROUP BY level ORDER BY level LOOP
-    upto := pg_current_snapshot();
+  WHILE progress -> 'levels' <> '[]' LOOP
+    ids := ARRAY(SELECT jsonb_array_elements_text(progress -> 'levels' -> 0)::integer);
+    upto := COALESCE(upto, (SELECT pg_current_snapshot()));
     -- Each block ends in an exception, which lets go of the locks that it took.
     BEGIN
-      PERFORM pg_advisory_xact_lock_shared(1935868420, id) FROM unnest(step.ids) id;
+      PERFORM pg_advisory_xact_lock_shared(summaryctl_private.lock_class('clock'), id) FROM unnest(ids) id;
       LOOP
         BEGIN
-          SELECT n.name || ': ' || why INTO reason FROM summaryctl_private.named n, summaryctl_private.behind(n.id, upto, called) why
-          WHERE n.id = ANY (step.ids) AND why IS NOT NULL LIMIT 1;
+          SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called) why WHERE why IS NOT NULL;
           RAISE SQLSTATE 'SCT01';
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
-        IF reason IS NULL THEN
-          RAISE SQLSTATE 'SCT01';
-        ELSIF clock_timestamp() > called + timeout THEN
-          RAISE EXCEPTION 'timed out waiting for %', reason USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
-        END IF;
-        PERFORM pg_sleep(LEAST(0.1, 0.002 + extract(epoch FROM clock_timestamp() - called) / 10));
+        EXIT WHEN ids IS NULL OR clock_timestamp() > deadline;
+        PERFORM pg_sleep(LEAST(0.05, 0.002 + extract(epoch FROM clock_timestamp() - called) / 20));
       END LOOP;
+      RAISE SQLSTATE 'SCT01';
     EXCEPTION WHEN SQLSTATE 'SCT01' THEN
     END;
+    IF ids IS NOT NULL THEN
+      progress := jsonb_set(progress, '{levels, 0}', to_jsonb(ids)) || jsonb_build_object('upto', upto::text);
+      SELECT COALESCE(string_agg(n.name || ': ' || b.why || COALESCE(' (' || t.detail || ')', ''), '; ' ORDER BY n.name), 'a summary that is being dropped')
+      INTO holdups FROM unnest(ids, reasons) b(id, why) JOIN summaryctl_private.named n USING (id)
+      LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = n.id;
+      holdups := holdups || CASE WHEN summaryctl_private.running() THEN '' ELSE '; summaryctl run is not up' END;
+      RETURN;
+    END IF;
+    progress := (progress #- '{levels, 0}') - 'upto';
+    upto := NULL;
   END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  deadline timestamptz := clock_timestamp() + timeout;
+  progress jsonb;
+  holdups text;
+BEGIN
+  IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
+    RAISE EXCEPTION 'summaryctl.wait cannot wait for a write that is not committed'
+      USING ERRCODE = 'active_sql_transaction', HINT = 'COMMIT first, then call it. A fresh view or summaryctl.refresh sees such a write.';
+  ELSIF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
+    RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
+      USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
+  END IF;
+  progress := summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path);
+  SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(timeout, '200 ms')) w;
+  IF holdups IS NOT NULL AND NOT summaryctl_private.running() THEN
+    RAISE WARNING 'summaryctl run is not up, so this waits until one is started';
+  END IF;
+  IF holdups IS NOT NULL THEN
+    SELECT w.holdups INTO holdups FROM summaryctl_private.continue_wait(progress, deadline - clock_timestamp()) w;
+  END IF;
+  IF holdups IS NOT NULL THEN
+    RAISE EXCEPTION 'timed out waiting for %', holdups USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
+  END IF;
+END $$;
+
+-- Returns once a summary, or every one, reflects all that was committed before the call; on a standby, all that
+-- was replayed. It runs as the caller, to learn the caller's search path. Its body is bound when it is made, so the
+-- caller needs no right to the private schema.
+CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
+LANGUAGE sql
+BEGIN ATOMIC
+  SELECT summaryctl_private.wait(name, pg_catalog.current_schemas(false)::text[], timeout);
+END;

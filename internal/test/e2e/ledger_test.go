@@ -224,7 +224,7 @@ func (load *transfers) repeat(ctx context.Context, work func(*pgx.Conn) error) {
 			}
 			_ = conn.Close(context.Background())
 		}
-		if err != nil && (!load.outage.Load() || !database.Passing(err)) {
+		if err != nil && (!load.outage.Load() || !database.IsTransient(err)) {
 			load.l.t.Errorf("the application failed: %v", err)
 			return
 		}

@@ -1,4 +1,4 @@
-package consumer
+package consume
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -17,22 +18,22 @@ import (
 // errUnbuilt asks for the build of a summary that was defined in SQL, or whose builder was killed.
 var errUnbuilt = errors.New("it is not built yet")
 
-// replaceFailed starts the error of a summary that stays live under its old query.
-const replaceFailed = "its new query was not built: "
-
-// passing reports whether trying the same thing later may work.
-func passing(err error) bool {
-	return database.Passing(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||
+// isTransient reports whether trying the same thing later may work. A limit such as temp_file_limit will not go away.
+func isTransient(err error) bool {
+	if database.HasCode(err, pgerrcode.ConfigurationLimitExceeded) {
+		return false
+	}
+	return database.IsTransient(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||
 		errors.Is(err, apply.ErrDeposed) || errors.Is(err, apply.ErrCaptureChanged) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// mend takes the summary past something that a plain batch could not: first by the outbox, then by a rebuild.
+// repair takes the summary past something that a plain batch could not: first by the outbox, then by a rebuild.
 // A data error gets a rebuild too, since a delta can pair rows that never existed together.
-func (w *worker) mend(ctx context.Context, cause error) error {
+func (w *worker) repair(ctx context.Context, cause error) error {
 	if errors.Is(cause, apply.ErrGap) {
-		cause = w.locked(ctx, func(s store.Sessions) error { return w.catchUp(ctx, s) })
+		cause = w.locked(ctx, applying, w.catchUp)
 	}
-	if cause != nil && !passing(cause) {
+	if cause != nil && !isTransient(cause) {
 		cause = w.rebuild(ctx, cause)
 	}
 	switch {
@@ -40,7 +41,7 @@ func (w *worker) mend(ctx context.Context, cause error) error {
 		w.behind = false
 		w.recovered()
 		return nil
-	case passing(cause) || ctx.Err() != nil:
+	case isTransient(cause) || ctx.Err() != nil:
 		return cause
 	}
 	return w.fail(ctx, cause)
@@ -85,7 +86,7 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	if err != nil {
 		return err
 	}
-	w.applier.Heal = summary.State != store.Live || summary.Error != "" && !strings.HasPrefix(summary.Error, replaceFailed)
+	w.applier.Heal = summary.State != store.Live
 	_, err = w.applier.Apply(ctx, s, []apply.Batch{batch})
 	w.applier.Heal = false
 	return err
@@ -114,17 +115,18 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 	if !w.trouble.mayRebuild() {
 		return w.trouble.last
 	}
-	return w.build(ctx, func(job rebuild.Job) error {
+	return w.build(ctx, func(ctx context.Context, job rebuild.Job) error {
 		if errors.Is(cause, errUnbuilt) && job.Summary.Built && !job.Summary.Building && job.Summary.State == store.Live {
 			return nil // the command that had the lock has finished it
 		}
 		job.Routine = errors.Is(cause, errDue)
-		if !job.Routine && w.trouble.tries == 0 {
+		if !job.Routine && !w.trouble.logged {
+			w.trouble.logged = true
 			w.log.Info("rebuilding", "reason", forLog(cause))
 		}
 		started := time.Now()
 		_, err := job.Run(ctx)
-		if err != nil && !passing(err) {
+		if err != nil && ctx.Err() == nil && (!isTransient(err) || database.InClass(err, pgerrcode.IsInsufficientResources)) {
 			w.trouble.rebuildFailed(err, time.Since(started))
 		} else if err == nil && !job.Routine {
 			w.log.Info("rebuilt", "seconds", time.Since(started).Seconds())
@@ -133,15 +135,9 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 	})
 }
 
-func (w *worker) build(ctx context.Context, work func(rebuild.Job) error) error {
-	select {
-	case w.rebuilds <- struct{}{}:
-		defer func() { <-w.rebuilds }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	return w.locked(ctx, func(s store.Sessions) error {
-		err := work(rebuild.Job{Sessions: s, Summary: w.summary})
+func (w *worker) build(ctx context.Context, work func(context.Context, rebuild.Job) error) error {
+	return w.locked(ctx, building, func(ctx context.Context, s store.Sessions) error {
+		err := work(ctx, rebuild.Job{Sessions: s, Summary: w.summary})
 		// The temporary tables of the old plan may hold types that the user wants to drop next.
 		if scratch := s.Target.Scratch[w.summary.UID]; err == nil && scratch != nil && len(scratch.Tables) > 0 {
 			delete(s.Target.Scratch, w.summary.UID)
@@ -153,17 +149,16 @@ func (w *worker) build(ctx context.Context, work func(rebuild.Job) error) error 
 
 // replace switches to the definition that summaryctl.define asked for. If that fails, the old one stays live.
 func (w *worker) replace(ctx context.Context) error {
-	return w.build(ctx, func(job rebuild.Job) error {
+	return w.build(ctx, func(ctx context.Context, job rebuild.Job) error {
 		if job.Definition = job.Summary.Wanted; job.Definition == 0 {
 			return nil
 		}
 		w.log.Info("rebuilding", "reason", "it has a new query")
 		_, cause := job.Run(ctx)
-		if cause == nil || passing(cause) {
+		if cause == nil || isTransient(cause) || ctx.Err() != nil {
 			return cause
 		}
 		w.log.Error("the new query was not built, and the old one stays", "error", forLog(cause))
-		return job.Source.Do(ctx, `UPDATE summaryctl_private.summaries SET error = $3, errors = errors + 1
-			FROM summaryctl_private.remove_definition($2) WHERE id = $1`, job.Summary.ID, job.Definition, replaceFailed+database.Explain(cause))
+		return store.AbandonDefinition(ctx, job.Source, job.Summary.ID, job.Definition, cause)
 	})
 }

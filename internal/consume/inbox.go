@@ -1,7 +1,8 @@
-package consumer
+package consume
 
 import (
 	"hash/crc32"
+	"slices"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/changes"
@@ -30,11 +31,11 @@ type partial struct {
 	crc   uint32
 }
 
-func (in *inbox) add(message stream.Message) error {
+func (in *inbox) add(message stream.Message) {
 	if message.Mark != nil {
 		in.ack = message.Ack
 		in.end(message.Mark)
-		return nil
+		return
 	}
 	part := message.Part
 	if part.Batch != in.open {
@@ -48,11 +49,14 @@ func (in *inbox) add(message stream.Message) error {
 	}
 	// A repeat is ignored. One that comes too early is too, and the count at the end then falls short.
 	if part.Index != p.parts {
-		return nil
+		return
+	}
+	// A part that there is no room for is as good as lost.
+	if _, err := p.data.Write(part.Data); err != nil {
+		in.dropPartial()
+		return
 	}
 	p.parts, p.crc = p.parts+1, crc32.Update(p.crc, crc32.IEEETable, part.Data)
-	_, err := p.data.Write(part.Data)
-	return err
 }
 
 func (in *inbox) end(mark *stream.Mark) {
@@ -87,6 +91,11 @@ func (in *inbox) remind(mark *stream.Mark) {
 }
 
 func (in *inbox) waiting() bool { return len(in.ready) > 0 || in.reminder != nil }
+
+// addsNothingTo reports whether a position has all that is ready. A reminder or a tick always needs a look.
+func (in *inbox) addsNothingTo(position changes.Snapshot) bool {
+	return in.reminder == nil && !slices.ContainsFunc(in.ready, func(b apply.Batch) bool { return b.Tick || !position.Covers(b.To) })
+}
 
 func (in *inbox) dropReady() {
 	for _, batch := range in.ready {

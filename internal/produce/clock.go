@@ -1,10 +1,9 @@
-package producer
+package produce
 
 import (
 	"context"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
@@ -29,7 +28,7 @@ func (c *clockState) sent(clock time.Time) {
 }
 
 // dueClocks marks the followers whose clock should advance: their interval has passed, or somebody waits for
-// them. A waiter says so by sharing a lock, since it may be unable to write.
+// them.
 func (p *producer) dueClocks(ctx context.Context) (bool, error) {
 	var ticking []*follower
 	var ids []int32
@@ -42,22 +41,18 @@ func (p *producer) dueClocks(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	p.clocksAt = time.Now()
-	clocks, err := database.Structs[struct {
-		Clock, Now time.Time
-		Wanted     bool
-	}](ctx, p.conn, `SELECT COALESCE((SELECT p.clock FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = i.id), now()),
-		now(), NOT pg_try_advisory_xact_lock($2, id) FROM unnest($1::int[]) WITH ORDINALITY i(id, place) ORDER BY place`, ids, store.LockClock)
+	clocks, err := store.Clocks(ctx, p.conn, ids)
 	if err != nil {
 		return false, err
 	}
 	due := false
 	for i, f := range ticking {
 		at, c := clocks[i], &f.clock
-		if at.Clock.Before(c.last) && time.Since(c.sentAt) < tickAgainAfter {
+		if at.At.Before(c.last) && time.Since(c.sentAt) < tickAgainAfter {
 			continue
 		}
 		// A waiter that the last tick satisfied is gone by the second look.
-		c.due, c.wanted = at.Now.Sub(at.Clock) >= f.Tick || at.Wanted && c.wanted, at.Wanted
+		c.due, c.wanted = at.Now.Sub(at.At) >= f.Tick || at.Wanted && c.wanted, at.Wanted
 		due = due || c.due
 	}
 	return due, nil

@@ -1,11 +1,11 @@
-package producer
+package produce
 
 import (
 	"context"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -37,15 +37,7 @@ func (p *producer) checkFollowers(ctx context.Context) error {
 	for _, f := range p.followers {
 		ids = append(ids, f.ID)
 	}
-	standings, err := database.Structs[struct {
-		Position    changes.Snapshot
-		Fingerprint string
-		Fits        bool
-	}](ctx, p.conn, `SELECT p.snapshot::text, COALESCE(f.fingerprint, ''), COALESCE(f.fingerprint = p.fingerprint, s.id IS NULL)
-		FROM unnest($1::int[]) WITH ORDINALITY i(id, place) LEFT JOIN summaryctl_private.summaries s ON s.id = i.id
-		LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
-		LEFT JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries WHERE id = ANY ($1))) f ON f.definition = s.definition
-		ORDER BY place`, ids)
+	standings, err := store.Standings(ctx, p.conn, ids)
 	if err != nil {
 		return err
 	}
@@ -69,7 +61,7 @@ func (p *producer) checkFollowers(ctx context.Context) error {
 	if applied && time.Since(a.purgedAt) > time.Second {
 		if a.sequence > a.purged {
 			if err := p.channel.Purge(ctx, a.sequence); err != nil {
-				return &streamError{err}
+				return &stream.Failure{Err: err}
 			}
 		}
 		a.purged, a.sequence, a.snapshot, a.purgedAt = a.sequence, p.publisher.Last, p.from, time.Now()

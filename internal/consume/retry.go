@@ -1,9 +1,11 @@
-package consumer
+package consume
 
 import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/changes"
@@ -21,6 +23,8 @@ type trouble struct {
 	triedUpTo changes.Snapshot
 	retries   int32 // the operator's count of requests, at the last try
 	rebuildAt time.Time
+	marked    bool // the summary was made failing or broken
+	logged    bool // the log has said why it is being rebuilt
 }
 
 // rebuildFailed keeps a query that fails late in a long rebuild from taking more than a tenth of the time.
@@ -34,14 +38,16 @@ func (w *worker) recovered() {
 	if w.trouble.tries > 0 {
 		w.log.Info("the summary is live again")
 	}
-	w.trouble = trouble{}
+	w.trouble, w.lockRetries = trouble{}, database.LockRetries{}
+	w.progress.Advanced()
 }
 
 // cannotRun reports whether the query fails whatever the data.
 func cannotRun(err error) bool {
 	var unsupported *query.Unsupported
 	var forbidden *store.Forbidden
-	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.HasCode(err, "42", "0A", "3F", "2B")
+	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation,
+		pgerrcode.IsFeatureNotSupported, pgerrcode.IsInvalidSchemaName, pgerrcode.IsDependentPrivilegeDescriptorsStillExist)
 }
 
 // forLog describes an error without any row's value, which belongs in the database and not in a log.
@@ -70,13 +76,19 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 	} else if state != w.summary.State {
 		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "error", forLog(cause))
 	}
-	return w.locked(ctx, func(s store.Sessions) error {
+	w.progress.Failed(store.Stall{Cause: store.StallQuery, Detail: database.Explain(cause)})
+	return w.locked(ctx, bookkeeping, func(ctx context.Context, s store.Sessions) error {
+		if state == store.Live {
+			return store.CountError(ctx, s.Source, w.summary.ID)
+		}
 		if state == store.Broken && w.summary.State != store.Broken {
 			if err := (rebuild.Job{Sessions: s, Summary: w.summary}).Orphaned(ctx); err != nil {
 				w.log.Warn("could not empty the summary of a dropped source's rows", "error", forLog(err))
 			}
 		}
-		return store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
+		err := store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
+		t.marked = err == nil
+		return err
 	})
 }
 
@@ -85,7 +97,7 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 // correcting a row heals the summary, and none is skipped.
 func (w *worker) retry(ctx context.Context) error {
 	t, s := &w.trouble, w.summary
-	if s.State == store.Live && s.Error == "" && t.tries > 0 {
+	if s.State == store.Live && t.marked {
 		w.recovered() // a command has rebuilt it
 		return nil
 	}
@@ -97,16 +109,15 @@ func (w *worker) retry(ctx context.Context) error {
 	}
 	var now changes.Snapshot
 	var written bool
-	err := w.source.With(ctx, s.UID, func(conn *database.Conn) error {
-		return conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, EXISTS (SELECT FROM unnest($1::int[]) source
-			WHERE (summaryctl_private.pending(source, $2::text::pg_snapshot, pg_current_snapshot(), 1)).weighted > 0)`,
-			s.Sources, changes.Later(t.triedUpTo, changes.Snapshot{Xmax: 1}).String()).Scan(&now, &written)
+	err := w.withSource(ctx, bookkeeping, func(ctx context.Context, conn *database.Conn) (err error) {
+		now, written, err = store.WrittenSince(ctx, conn, s.Sources, t.triedUpTo)
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	patience := w.RetryDelay * time.Duration(min(max(t.tries-w.Tries, 1), 30))
-	if !asked && !written && waited < patience {
+	longest := w.RetryDelay * time.Duration(min(max(t.tries-w.Tries, 1), 30))
+	if !asked && !written && waited < longest {
 		w.pause(ctx, w.RetryDelay)
 		return nil
 	}
@@ -115,7 +126,7 @@ func (w *worker) retry(ctx context.Context) error {
 	}
 	t.retries, t.triedUpTo = s.Retries, now
 	if s.State == store.Broken {
-		return w.mend(ctx, &apply.NeedsRebuild{Reason: "it was broken"})
+		return w.repair(ctx, &apply.NeedsRebuild{Reason: "it was broken"})
 	}
-	return w.mend(ctx, apply.ErrGap)
+	return w.repair(ctx, apply.ErrGap)
 }

@@ -1,4 +1,4 @@
-package consumer
+package consume
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
@@ -55,8 +56,10 @@ func (w *worker) unsubscribe() {
 // follow applies batches as they come, until the summary's entry changes or something goes wrong.
 func (w *worker) follow(ctx context.Context) error {
 	if err := w.subscribe(ctx); err != nil {
-		return err
+		return &stream.Failure{Err: err}
 	}
+	// With nothing to apply, a subscription that lasts is the only sign that an earlier failure is over.
+	calm := time.After(time.Second)
 	var targetCheck, merging <-chan time.Time
 	if w.summary.Target != "" {
 		ticker := time.NewTicker(targetCheckEvery)
@@ -74,18 +77,18 @@ func (w *worker) follow(ctx context.Context) error {
 			return nil
 		case err := <-in.Failed:
 			w.unsubscribe()
-			return fmt.Errorf("receive from JetStream: %w", err)
+			return &stream.Failure{Err: fmt.Errorf("receive from JetStream: %w", err)}
+		case <-calm:
+			w.progress.Advanced()
+			continue
 		case <-targetCheck:
-			if err := w.with(ctx, func(s store.Sessions) error { return w.compareMirror(ctx, s) }); err != nil {
+			if err := w.with(ctx, bookkeeping, w.compareMirror); err != nil {
 				w.behind = true
 				return ignore(err, apply.ErrGap)
 			}
 			continue
 		case message := <-in.Messages:
-			if err := in.add(message); err != nil {
-				w.unsubscribe()
-				return err
-			}
+			in.add(message)
 			if !in.waiting() || message.More && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
 				continue
 			}
@@ -93,13 +96,13 @@ func (w *worker) follow(ctx context.Context) error {
 		}
 		merging = nil
 		if err := w.applyReady(ctx); err != nil {
-			return ignore(err, errMended)
+			return ignore(err, errRepaired)
 		}
 	}
 }
 
-// errMended ends follow after a repair, which may have changed the summary's entry.
-var errMended = errors.New("mended")
+// errRepaired ends follow after a repair, which may have changed the summary's entry.
+var errRepaired = errors.New("repaired")
 
 func ignore(err, harmless error) error {
 	if errors.Is(err, harmless) {
@@ -108,35 +111,46 @@ func ignore(err, harmless error) error {
 	return err
 }
 
-func (w *worker) applyReady(ctx context.Context) error {
+// applyBatches applies what is ready, and returns ErrGap if a reminder says that there is more.
+func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 	in := w.inbox
-	err := w.with(ctx, func(s store.Sessions) error {
-		if in.bytes > weighAbove {
-			if err := w.weigh(ctx, s.Source); err != nil {
-				return err
-			}
+	if in.bytes > weighAbove {
+		if err := w.weigh(ctx, s.Source); err != nil {
+			return err
 		}
-		position, err := w.applier.Apply(ctx, s, in.ready)
-		if mark := in.reminder; err == nil && mark != nil {
-			if !position.Snapshot.Covers(mark.To) || mark.Fingerprint != position.Fingerprint || mark.Tick && mark.Clock.After(position.Clock) {
-				return apply.ErrGap
-			}
-			if s.Remote() {
-				return w.compareMirror(ctx, s)
-			}
-		}
+	}
+	position, err := w.applier.Apply(ctx, s, in.ready)
+	if err != nil {
 		return err
-	})
+	}
+	w.reached = position.Snapshot
+	switch mark := in.reminder; {
+	case mark == nil:
+	case !position.Snapshot.Covers(mark.To) || mark.Fingerprint != position.Fingerprint || mark.Tick && mark.Clock.After(position.Clock):
+		return apply.ErrGap
+	case s.Remote():
+		return w.compareMirror(ctx, s)
+	}
+	return nil
+}
+
+func (w *worker) applyReady(ctx context.Context) (err error) {
+	in := w.inbox
+	if !in.addsNothingTo(w.reached) {
+		err = w.with(ctx, applying, w.applyBatches)
+	}
 	if errors.Is(err, store.ErrBusy) && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
 		return err
 	}
 	in.dropReady()
-	if err != nil {
-		w.behind = true
-		if err := w.mend(ctx, err); err != nil {
+	if err == nil {
+		w.progress.Advanced()
+	} else {
+		w.behind, w.reached = true, changes.Snapshot{}
+		if err := w.repair(ctx, err); err != nil {
 			return err
 		}
-		err = errMended
+		err = errRepaired
 	}
 	if ackErr := in.ack(); ackErr != nil {
 		w.log.Debug("an acknowledgement was lost", "error", ackErr)
@@ -149,9 +163,9 @@ func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
 	if w.summary.Strategy != store.Auto {
 		return nil
 	}
-	reason, err := database.Value[*string](ctx, source, "SELECT summaryctl_private.rebuild_is_cheaper($1)", w.summary.ID)
-	if err == nil && reason != nil {
-		err = &apply.NeedsRebuild{Reason: *reason}
+	reason, err := store.RebuildIsCheaper(ctx, source, w.summary.ID)
+	if reason != "" {
+		return &apply.NeedsRebuild{Reason: reason}
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package consumer
+package consume
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/service"
@@ -16,12 +17,22 @@ import (
 // busyPause is how long a worker leaves a summary to the command that has locked it.
 const busyPause = 100 * time.Millisecond
 
+// kind is a kind of work that a worker borrows sessions for.
+type kind int
+
+const (
+	bookkeeping kind = iota
+	applying
+	building
+	kindsOfWork
+)
+
 // worker maintains one summary.
 type worker struct {
 	service.Env
 	log            *slog.Logger
-	source, target *database.Pool
-	rebuilds       chan struct{}
+	source, target *sessions
+	progress       *service.Progress
 	changed        chan struct{}
 	stop           func()
 	told           store.Summary // what the supervisor last saw; only it touches this
@@ -32,17 +43,22 @@ type worker struct {
 	claimed bool
 	behind  bool // a batch was dropped, so the outbox has to be read
 	trouble trouble
+	// reached is the position after the last batch. A summary that reads its sources is often ahead of the stream.
+	reached     changes.Snapshot
+	lockRetries database.LockRetries
+	// slow says, for each kind of work, whether it was slow last time in the source database and in the target.
+	slow [kindsOfWork]struct{ source, target bool }
 }
 
 func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	w := &worker{
-		Env: s.Env, log: s.Log.With("summary", summary.Name), source: s.pools[""], target: s.pools[summary.Target], rebuilds: s.rebuilds,
+		Env: s.Env, log: s.Log.With("summary", summary.Name), source: s.pools[""], target: s.pools[summary.Target], progress: s.Stalls.Track(ctx, summary.ID),
 		changed: make(chan struct{}, 1), stop: func() { cancel(); <-done }, told: summary,
 		summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
-		// Only catching up checks a remote position, or clears the error that a predecessor left.
-		behind: summary.Target != "" || summary.Error != "",
+		// Only catching up checks a remote position.
+		behind: summary.Target != "",
 	}
 	s.running.Go(func() {
 		defer close(done)
@@ -71,37 +87,39 @@ func (w *worker) pause(ctx context.Context, d time.Duration) {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.unsubscribe()
+	ctx = w.lockRetries.Limit(ctx)
 	var backoff lease.Backoff
 	for ctx.Err() == nil {
 		switch err := w.turn(ctx); {
 		case err == nil:
 		case errors.Is(err, store.ErrBusy), errors.Is(err, store.ErrGone):
+			// A command that builds the summary is at work on it, and one that drops it soon ends this worker.
+			if errors.Is(err, store.ErrBusy) && w.summary.Built && !w.summary.Building {
+				w.progress.Failed(service.StallOf(err))
+			}
 			w.pause(ctx, busyPause)
 		default:
 			// A target that was restored, or a predecessor's late commit, names another holder.
-			w.claimed = false
-			w.noteTargetAway(ctx, err)
+			w.claimed, w.reached = false, changes.Snapshot{}
+			w.noteFailure(err)
 			_ = backoff.After(ctx, err, func(text string) { w.log.Warn("the consumer will try again", "error", text) }) // the loop checks ctx
 		}
 	}
 }
 
-// noteTargetAway lets status say why a remote summary lags. Catching up clears the note.
-func (w *worker) noteTargetAway(ctx context.Context, cause error) {
-	var unreachable *database.Unreachable
-	if w.source == w.target || !errors.As(cause, &unreachable) || unreachable.Address != w.target.Address {
-		return
+// noteFailure lets status say why the summary lags.
+func (w *worker) noteFailure(cause error) {
+	stall := service.StallOf(cause)
+	if unreachable, ok := errors.AsType[*database.Unreachable](cause); ok && unreachable.Address != w.source.Address {
+		stall = store.Stall{Cause: store.StallTarget, Detail: "its target is away: " + stall.Detail}
+		w.behind = true
 	}
-	w.behind = true
-	_ = w.source.With(ctx, w.summary.UID, func(conn *database.Conn) error { // the next try writes it, if this one cannot
-		return conn.Do(ctx, "UPDATE summaryctl_private.summaries SET error = $2 WHERE id = $1 AND state = 'live' AND error IS NULL",
-			w.summary.ID, "its target is away: "+database.Explain(cause))
-	})
+	w.progress.Failed(stall)
 }
 
 // turn does what the summary's entry calls for, until that entry changes or something goes wrong.
 func (w *worker) turn(ctx context.Context) error {
-	if err := w.source.With(ctx, w.summary.UID, func(conn *database.Conn) error { return w.reload(ctx, conn) }); err != nil {
+	if err := w.withSource(ctx, bookkeeping, w.reload); err != nil {
 		return err
 	}
 	s := w.summary
@@ -109,6 +127,7 @@ func (w *worker) turn(ctx context.Context) error {
 		w.unsubscribe()
 	}
 	if s.Paused {
+		w.progress.Advanced()
 		w.pause(ctx, time.Hour)
 		return nil
 	}
@@ -123,9 +142,9 @@ func (w *worker) turn(ctx context.Context) error {
 	case s.State != store.Live || w.trouble.tries > 0:
 		return w.retry(ctx)
 	case s.Building || !s.Built:
-		return w.mend(ctx, errUnbuilt)
+		return w.repair(ctx, errUnbuilt)
 	case w.behind:
-		return w.mend(ctx, apply.ErrGap)
+		return w.repair(ctx, apply.ErrGap)
 	}
 	return w.follow(ctx)
 }
@@ -138,32 +157,43 @@ func (w *worker) reload(ctx context.Context, source *database.Conn) error {
 	return err
 }
 
+func (w *worker) withSource(ctx context.Context, k kind, work func(context.Context, *database.Conn) error) error {
+	return w.source.lend(ctx, w.summary.UID, w.progress, &w.slow[k].source, func(ctx context.Context, conn *database.Conn) error {
+		if w.progress.EndStep(); k != building {
+			w.progress.Step(10*time.Second, store.Stall{Cause: store.StallSlow, Detail: "applying one batch has taken more than 10 s"})
+		}
+		return work(ctx, conn)
+	})
+}
+
 // with lends the worker its sessions. It takes the target's first, so that waiting for a target that is down
 // never ties up a session that other summaries need.
-func (w *worker) with(ctx context.Context, work func(store.Sessions) error) error {
-	return w.target.With(ctx, w.summary.UID, func(target *database.Conn) error {
-		if w.source == w.target {
-			return work(store.Sessions{Source: target, Target: target})
-		}
+func (w *worker) with(ctx context.Context, k kind, work func(context.Context, store.Sessions) error) error {
+	if w.source == w.target {
+		return w.withSource(ctx, k, func(ctx context.Context, conn *database.Conn) error {
+			return work(ctx, store.Sessions{Source: conn, Target: conn})
+		})
+	}
+	return w.target.lend(ctx, w.summary.UID, w.progress, &w.slow[k].target, func(ctx context.Context, target *database.Conn) error {
 		probe, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		if err := target.Ping(probe); err != nil {
-			return err
+			return &database.Unreachable{Address: target.Address, Err: err}
 		}
-		return w.source.With(ctx, w.summary.UID, func(source *database.Conn) error {
-			return work(store.Sessions{Source: source, Target: target})
+		return w.withSource(ctx, k, func(ctx context.Context, source *database.Conn) error {
+			return work(ctx, store.Sessions{Source: source, Target: target})
 		})
 	})
 }
 
 // locked runs work under the apply lock, with the summary's entry as it is under that lock.
-func (w *worker) locked(ctx context.Context, work func(store.Sessions) error) error {
-	return w.with(ctx, func(s store.Sessions) error {
+func (w *worker) locked(ctx context.Context, k kind, work func(context.Context, store.Sessions) error) error {
+	return w.with(ctx, k, func(ctx context.Context, s store.Sessions) error {
 		return s.Locked(ctx, w.summary.UID, false, func() error {
 			if err := w.reload(ctx, s.Source); err != nil {
 				return err
 			}
-			return work(s)
+			return work(ctx, s)
 		})
 	})
 }
@@ -176,12 +206,9 @@ func (w *worker) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = w.with(ctx, func(s store.Sessions) error {
+	err = w.with(ctx, bookkeeping, func(ctx context.Context, s store.Sessions) error {
 		for _, conn := range s.All() {
-			err := conn.Do(ctx, `SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity USING (pid)
-				WHERE locktype = 'advisory' AND classid = $1 AND objid = hashtext($2)::oid AND datname = current_database()
-				AND application_name ^@ 'summaryctl consumer ' AND application_name <> current_setting('application_name')`, store.LockApply, w.summary.UID)
-			if err != nil {
+			if err := store.EndOtherConsumers(ctx, conn, w.summary.UID); err != nil {
 				return err
 			}
 		}
@@ -189,7 +216,7 @@ func (w *worker) claim(ctx context.Context) error {
 			if err := store.Check(ctx, s.Target); errors.Is(err, store.ErrNotInstalled) {
 				return s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err })
 			}
-			return s.Target.Do(ctx, "UPDATE summaryctl_private.positions SET holder = $2 WHERE uid = $1::text::uuid AND holder IS DISTINCT FROM $2", w.summary.UID, w.Lease.Holder)
+			return store.SignPosition(ctx, s.Target, w.summary.UID, w.Lease.Holder)
 		})
 	})
 	w.claimed = err == nil

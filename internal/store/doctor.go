@@ -1,0 +1,26 @@
+package store
+
+import (
+	"context"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+// PrivilegeProblems describes each privilege on the database that the role lacks, with its remedy.
+func PrivilegeProblems(ctx context.Context, conn *database.Conn) ([]string, error) {
+	return database.Values[string](ctx, conn, `
+		SELECT format('role %I may not create schemas; GRANT CREATE ON DATABASE %I TO %1$I', current_user, current_database())
+		WHERE to_regnamespace('summaryctl_private') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
+		UNION ALL SELECT format('role %I may not create temporary tables; GRANT TEMPORARY ON DATABASE %I TO %1$I', current_user, current_database())
+		WHERE NOT has_database_privilege(current_database(), 'TEMPORARY')`)
+}
+
+// CaptureProblems describes each reason why changes may not reach an outbox, with its remedy.
+func CaptureProblems(ctx context.Context, conn *database.Conn) ([]string, error) {
+	return database.Values[string](ctx, conn, `
+		SELECT 'capture is suspended; run SELECT summaryctl.resume_capture()' FROM summaryctl_private.meta WHERE suspended
+		UNION ALL SELECT format('the triggers or partitions of %s changed; summaryctl run or summaryctl rebuild repairs them', relid::regclass)
+		FROM summaryctl_private.sources s WHERE signature IS DISTINCT FROM summaryctl_private.signature(s) AND NOT (SELECT suspended FROM summaryctl_private.meta)
+		UNION ALL SELECT format('role %I no longer owns %s; GRANT %s TO %1$I', current_user, relid::regclass, relowner::regrole)
+		FROM summaryctl_private.sources JOIN pg_class c ON c.oid = relid WHERE NOT pg_has_role(relowner, 'USAGE')`)
+}

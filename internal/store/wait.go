@@ -1,0 +1,35 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+// Wait is how far a wait has come. It can go on in another session.
+type Wait struct {
+	// Summaries has the ids of those that it waits for, and of all that they read.
+	Summaries []int32
+	progress  string
+}
+
+// BeginWait starts a wait for the named summaries, or for all, as summaryctl.wait does.
+func BeginWait(ctx context.Context, conn *database.Conn, names []string) (*Wait, error) {
+	progress, err := database.Value[string](ctx, conn, "SELECT summaryctl_private.begin_wait($1, $2)::text", append([]string(nil), names...), conn.UserPath)
+	if err != nil {
+		return nil, err
+	}
+	var begun struct{ Levels [][]int32 }
+	err = json.Unmarshal([]byte(progress), &begun)
+	return &Wait{Summaries: slices.Concat(begun.Levels...), progress: progress}, err
+}
+
+// Continue waits for at most a while. It says what is still behind, or returns nothing once the wait is over.
+func (w *Wait) Continue(ctx context.Context, conn *database.Conn, atMost time.Duration) (holdups string, err error) {
+	err = conn.QueryRow(ctx, "SELECT progress::text, COALESCE(holdups, '') FROM summaryctl_private.continue_wait($1::text::jsonb, $2)", w.progress, atMost).
+		Scan(&w.progress, &holdups)
+	return holdups, err
+}
