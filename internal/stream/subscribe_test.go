@@ -42,7 +42,7 @@ func TestAStalledReceiverPullsAgain(t *testing.T) {
 	must(err)
 	const parts = 20
 	publisher := channel.Publisher()
-	_, err = publisher.Parts(t.Context(), someBatch, 1, nil).Write(make([]byte, parts*channel.partSize))
+	_, err = publisher.Parts(t.Context(), someBatch, 1, nil, 1<<30).Write(make([]byte, parts*channel.partSize))
 	must(err)
 	must(publisher.Flush(t.Context()))
 
