@@ -58,7 +58,7 @@ BEGIN
   IF frozen.column_name IS NOT NULL THEN
     -- The union gives the table's columns the query's names.
     query := pg_catalog.format(E'SELECT * FROM (%1$s\n) query WHERE (%2$I < %3$s) IS NOT TRUE UNION ALL '
-      E'SELECT * FROM (SELECT * FROM (%1$s\n) query WHERE false UNION ALL TABLE ONLY %4$s) kept WHERE %2$I < %3$s',
+      'SELECT * FROM (SELECT * FROM (%1$s\n) query WHERE false UNION ALL TABLE ONLY %4$s) kept WHERE %2$I < %3$s',
       query, frozen.column_name, frozen.bound, relation);
   END IF;
   RETURN QUERY EXECUTE query;
