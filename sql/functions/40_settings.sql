@@ -6,3 +6,23 @@ RETURN (SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name
     'default_text_search_config', 'xmlbinary', 'xmloption']) name)
   || pg_catalog.jsonb_build_object('row_security', 'on', 'search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
     FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s !~ '^pg_temp'));
+
+-- Sets some settings for the rest of the transaction, and returns what they were. A NULL stands for the default.
+CREATE OR REPLACE FUNCTION summaryctl_private.swap_settings(settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+  previous jsonb := (SELECT pg_catalog.jsonb_object_agg(key, pg_catalog.current_setting(key, true)) FROM pg_catalog.jsonb_object_keys(settings) key);
+BEGIN
+  PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
+  RETURN previous;
+END $$;
+
+-- Runs a statement under some settings.
+CREATE OR REPLACE FUNCTION summaryctl_private.execute_with(settings jsonb, statement text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  previous jsonb := summaryctl_private.swap_settings(settings);
+BEGIN
+  EXECUTE statement;
+  PERFORM summaryctl_private.swap_settings(previous);
+END $$;

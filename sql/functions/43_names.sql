@@ -18,9 +18,36 @@ BEGIN
   SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
   FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
   IF found IS NULL THEN
-    RAISE EXCEPTION 'there is no summary named %', name USING ERRCODE = 'undefined_object', HINT = 'summaryctl status lists the summaries.';
+    RAISE EXCEPTION 'there is no summary named %', name
+      USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'summaryctl status lists the summaries.';
   ELSIF cardinality(found) > 1 AND on_path IS NOT TRUE THEN
-    RAISE EXCEPTION 'several summaries are named %', name USING ERRCODE = 'ambiguous_alias', HINT = 'Add its schema.';
+    RAISE EXCEPTION 'several summaries are named %', name USING ERRCODE = 'ambiguous_alias', SCHEMA = 'summaryctl', HINT = 'Add its schema.';
   END IF;
   RETURN found[1];
+END $$;
+
+-- Refuses a name that PostgreSQL would cut short.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_length(word text) RETURNS void
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF word::name::text <> word THEN
+    RAISE EXCEPTION '% is longer than the 63 bytes that PostgreSQL allows; choose a shorter name', quote_ident(word)
+      USING ERRCODE = 'name_too_long', SCHEMA = 'summaryctl';
+  END IF;
+END $$;
+
+-- Returns the schema and the name that a SQL name gives to something new.
+CREATE OR REPLACE FUNCTION summaryctl_private.new_name(sql_name text, default_schema text, OUT schema_name text, OUT name text)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text[] := parse_ident(sql_name);
+BEGIN
+  name := parts[cardinality(parts)];
+  schema_name := CASE cardinality(parts) WHEN 1 THEN default_schema WHEN 2 THEN parts[1] END;
+  IF schema_name IS NULL THEN
+    RAISE EXCEPTION 'cannot tell the schema of %', sql_name USING ERRCODE = 'invalid_name', SCHEMA = 'summaryctl', HINT = 'Write it as schema.name.';
+  ELSIF schema_name IN ('summaryctl', 'summaryctl_private') OR schema_name ^@ 'pg_' THEN
+    RAISE EXCEPTION 'the schema % is reserved; choose another', schema_name USING ERRCODE = 'reserved_name', SCHEMA = 'summaryctl';
+  END IF;
+  PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
 END $$;

@@ -1,0 +1,124 @@
+-- The catalog's rows are data: a schema-only dump leaves them out, and a test suite's cleaner truncates them. So what
+-- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
+
+-- Reading a function's text, unlike calling it, gives the version that belongs to the caller's snapshot.
+CREATE OR REPLACE FUNCTION summaryctl_private.records() RETURNS TABLE (id integer, content jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT substr(proname, 9)::integer, split_part(prosrc, '$json$', 2)::jsonb FROM pg_proc
+  WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.recorded_definition(summary integer, OUT view_name text, OUT settings jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT content #>> '{definitions,0,view_name}', content #> '{definitions,0,settings}' FROM summaryctl_private.records() WHERE id = summary
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.write_record(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET IntervalStyle = 'iso_8601' AS $$
+DECLARE
+  routine text := format('summaryctl_private.summary_%s()', summary_id);
+  body text;
+BEGIN
+  SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
+    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
+    -- The present one, and then any that is wanted.
+    'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
+        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
+      FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
+  INTO body FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+  WHERE s.id = summary_id AND EXISTS (SELECT FROM summaryctl_private.definitions WHERE id = s.definition);
+  IF body IS NULL OR body = (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
+    RETURN;
+  END IF;
+  -- Of two that replace one function at once, PostgreSQL fails the second.
+  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, summary_id);
+  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS jsonb LANGUAGE sql AS %L', routine, body);
+  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner)))
+  FROM pg_proc WHERE oid = to_regprocedure(routine);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.keep_record() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.write_record((to_jsonb(NEW) ->> TG_ARGV[0])::integer);
+  RETURN NULL;
+END $$;
+
+DO $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN SELECT * FROM (VALUES
+      ('summaryctl_private.summaries', 'id', 'definition, schema_name, table_name'),
+      ('summaryctl_private.controls', 'summary', 'wanted, applied'),
+      ('summaryctl_private.definitions', 'summary', 'renamed, view_name')) v(name, summary, columns)
+    WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = name::regclass AND tgname = 'keep_record')
+  LOOP
+    EXECUTE pg_catalog.format('CREATE TRIGGER keep_record AFTER UPDATE OF %s ON %s FOR EACH ROW EXECUTE FUNCTION summaryctl_private.keep_record(%L)',
+      t.columns, t.name, t.summary);
+  END LOOP;
+  PERFORM summaryctl_private.write_record(id) FROM summaryctl_private.summaries;
+END $$;
+
+-- Lists the summaries that the schema has and the catalog lacks, in whole or in part.
+CREATE OR REPLACE FUNCTION summaryctl_private.lost_records() RETURNS TABLE (id integer, content jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  SELECT r.* FROM summaryctl_private.records() r WHERE NOT EXISTS (
+    SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.definitions d ON d.id = s.definition LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+    WHERE s.id = r.id AND CASE WHEN p.uid IS NULL THEN summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) IS NULL OR s.target <> '' ELSE true END)
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT EXISTS (SELECT FROM summaryctl_private.lost_records())
+$$;
+
+-- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
+CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  lost record;
+  s summaryctl_private.summaries;
+  orphan record;
+BEGIN
+  IF NOT summaryctl_private.needs_revival() THEN
+    RETURN false;
+  END IF;
+  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, 0);
+  FOR lost IN SELECT * FROM summaryctl_private.lost_records() ORDER BY id LOOP
+    s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
+    INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
+    VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
+    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name
+    FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.controls (summary, wanted, applied)
+    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.positions (uid, relation)
+    SELECT s.uid, t FROM summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) t WHERE t IS NOT NULL AND s.target = ''
+    ON CONFLICT DO NOTHING;
+    PERFORM summaryctl_private.invalidate(s.uid);
+  END LOOP;
+  PERFORM setval(sequence, GREATEST(highest, nextval(sequence)))
+  FROM (VALUES ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)), ('definitions', (SELECT max(id) FROM summaryctl_private.definitions))) v(name, highest),
+    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+  -- Their numbers may be given out again.
+  FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
+    AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
+      OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))
+  LOOP
+    EXECUTE format('DROP %s IF EXISTS %s CASCADE', CASE orphan.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, orphan.name);
+  END LOOP;
+  RETURN true;
+END $$;
+
+-- Lets the SQL interface work where the catalog was emptied and no command has run since.
+CREATE OR REPLACE FUNCTION summaryctl_private.ensure_catalog() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM summaryctl_private.meta) THEN
+    PERFORM summaryctl_private.recover();
+  END IF;
+  PERFORM summaryctl_private.revive();
+END $$;

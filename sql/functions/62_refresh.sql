@@ -1,0 +1,109 @@
+-- Returns the statement that makes a table's rows, but for the frozen ones, those of another relation. Rows are
+-- compared by their bytes, which any type has. Deletes come first, so that no unique index objects.
+CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format($q$
+    WITH both_sides AS (
+      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE (%3$s) IS NOT TRUE
+      UNION ALL
+      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE (%3$s) IS NOT TRUE
+    ), surplus AS MATERIALIZED (
+      SELECT whole, tid FROM (
+        SELECT whole, tid, row_number() OVER (PARTITION BY image, tid IS NULL) AS place,
+          LEAST(count(tid) OVER same, count(*) FILTER (WHERE tid IS NULL) OVER same) AS matched
+        FROM (SELECT *, dense_rank() OVER (ORDER BY whole USING OPERATOR(pg_catalog.*<)) AS image FROM both_sides) ranked
+        WINDOW same AS (PARTITION BY image)) counted
+      WHERE place > matched
+    ), deleted AS (
+      DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(SELECT tid FROM surplus WHERE tid IS NOT NULL)) RETURNING 1
+    )
+    INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0$q$,
+    relation, result, frozen, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name))
+$$;
+
+-- Makes a summary's table equal its query inside the caller's transaction, and leaves its state to a rebuild. If it
+-- has been given a new query, it switches to that.
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+  d summaryctl_private.definitions;
+  settings jsonb;
+  present record;
+  needed record;
+  steps jsonb;
+BEGIN
+  PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
+  SELECT m.uid, m.target, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
+  JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  IF s.target <> '' THEN
+    RAISE EXCEPTION '% lives in another database, which this transaction cannot write to', s.name
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Use the commands of summaryctl.';
+  END IF;
+  PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
+  SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
+  -- With row_security off, a policy that would hide rows raises an error.
+  settings := d.settings || jsonb_build_object('summaryctl.writing', 'on', 'row_security', d.strategy = 'recompute');
+  present := summaryctl_private.columns_of(s.relation);
+  needed := summaryctl_private.columns_of(d.view_name::regclass);
+  IF s.wanted IS NULL AND cardinality(present.names) = cardinality(needed.names) THEN
+    needed.names := present.names; -- a column that the user renamed keeps its name
+  END IF;
+
+  IF s.relation IS NULL THEN
+    PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
+    PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
+    INSERT INTO summaryctl_private.positions (uid, relation) VALUES (s.uid, s.name::regclass) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
+  ELSIF present.names = needed.names AND present.types = needed.types THEN
+    PERFORM summaryctl_private.execute_with(settings,
+      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
+  ELSE
+    -- Readers go on while the query runs.
+    PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
+      string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
+    EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', s.relation);
+    steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types);
+    PERFORM summaryctl_private.execute_with(settings, format('INSERT INTO %s SELECT * FROM pg_temp.summaryctl_result WHERE (%s) IS NOT TRUE',
+      s.relation, summaryctl_private.frozen_condition(s.uid)));
+    DROP TABLE pg_temp.summaryctl_result;
+    PERFORM summaryctl_private.execute_with(settings, format('SELECT summaryctl_private.reattach(%L)', steps));
+  END IF;
+
+  PERFORM summaryctl_private.invalidate(s.uid);
+  IF s.wanted IS NOT NULL THEN
+    UPDATE summaryctl_private.controls SET wanted = NULL WHERE summary = summary_id;
+    UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
+    DELETE FROM summaryctl_private.exceptions WHERE summary = summary_id;
+    PERFORM summaryctl_private.remove_definition(s.definition);
+    PERFORM summaryctl_private.name_fresh_view(summary_id, summaryctl_private.fresh_view_name(summary_id));
+  END IF;
+END $$;
+
+-- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
+-- It has no search path of its own because the name is looked up along the caller's.
+CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+  PERFORM summaryctl_private.refresh_named(name, pg_catalog.current_schemas(false));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh_named(sql_name text, path name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  ids integer[];
+  summary_id integer;
+BEGIN
+  PERFORM summaryctl_private.ensure_catalog();
+  IF sql_name IS NOT NULL THEN
+    PERFORM summaryctl_private.refresh(summaryctl_private.find(sql_name, path));
+    RETURN;
+  END IF;
+  ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
+  PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
+  -- The order comes from the views.
+  PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+  WHERE s.id = ANY (ids) AND c.wanted IS NULL;
+  FOR summary_id IN SELECT summary FROM summaryctl_private.with_upstream(ids) LOOP
+    PERFORM summaryctl_private.refresh(summary_id);
+  END LOOP;
+END $$;
