@@ -1,51 +1,90 @@
 package summaries
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
 
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-type materializedView struct {
-	OID         uint32
-	Name, Query string
+// adoption is a view and what speaks against adopting it.
+type adoption struct {
+	store.View
+	refusal error
+	notes   []string
 }
 
-// materializedViews lists the one with the given name, or all.
-func (c *Client) materializedViews(ctx context.Context, name string) (views []materializedView, err error) {
+func (a adoption) definition(d Definition) Definition {
+	return Definition{Name: a.Name, Query: a.Query, Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView}
+}
+
+// adoptions looks at the view with the given name, or at every materialized view.
+func (c *Client) adoptions(ctx context.Context, name string) (found []adoption, err error) {
 	err = c.session(ctx, func(conn *database.Conn) error {
-		return conn.Transact(ctx, func() error {
-			if err := conn.Do(ctx, "SELECT set_config('search_path', $1, true)", userPath(conn)); err != nil {
-				return err
-			}
-			// The text is printed for the search path under which it will be read.
-			views, err = database.Structs[materializedView](ctx, conn, `SELECT c.oid, pg_catalog.format('%I.%I', n.nspname, c.relname), pg_catalog.pg_get_viewdef(c.oid)
-				FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-				WHERE c.relkind = 'm' AND CASE $1 WHEN '' THEN true ELSE c.oid = pg_catalog.to_regclass($1) END ORDER BY 2`, name)
+		views, err := store.Views(ctx, conn, name)
+		if err != nil {
 			return err
-		})
+		}
+		if name != "" && len(views) == 0 {
+			return errorf(ErrNotFound, "there is no materialized view named %s, nor a plain one; summaryctl adopt --dry-run lists the materialized views", name)
+		}
+		routines, err := store.Routines(ctx, conn)
+		for _, view := range views {
+			found = append(found, judge(view, routines))
+		}
+		return err
 	})
-	if err == nil && name != "" && len(views) == 0 {
-		err = fmt.Errorf("there is no materialized view named %s; summaryctl adopt --dry-run lists them", name)
-	}
-	return views, err
+	return found, err
 }
 
-// Adopt turns the materialized view d.Name into a summary of the same name, with its indexes, grants, comments
-// and the views that read it. It takes the query from the view, and only the strategy and interval from d.
+func judge(view store.View, routines []store.Routine) adoption {
+	a := adoption{View: view}
+	triggers, functions := refreshers(routines, view.Table)
+	instead := fmt.Sprintf("where the table must be current inside a transaction, use SELECT summaryctl.refresh('%s') or a fresh view", strings.ReplaceAll(view.Name, "'", "''"))
+	switch {
+	case view.Obstacle != "":
+		a.refusal = errorf(ErrRefused, "%s cannot be adopted: %s; make a summary under another name", view.Name, view.Obstacle)
+	case len(triggers) > 0:
+		a.refusal = errorf(ErrRefused, "the trigger %s refreshes %s, which fails on a table, so every write would fail; drop the trigger first; %s",
+			strings.Join(triggers, " and the trigger "), view.Name, instead)
+	}
+	for _, function := range functions {
+		a.notes = append(a.notes, fmt.Sprintf("the function %s refreshes it, which fails on a table; take that statement out; %s", function, instead))
+	}
+	return a
+}
+
+// Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
+// comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval
+// and the fresh view. It refuses a view that a trigger refreshes, and notes other functions that do.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
-	views, err := c.materializedViews(ctx, d.Name)
-	if err != nil || d.Name == "" {
-		return nil, cmp.Or(err, errors.New("name the materialized view to adopt"))
+	if d.Name == "" {
+		return nil, errors.New("name the view to adopt")
 	}
-	view := views[0]
-	return c.create(ctx, creation{Definition: Definition{Name: view.Name, Query: view.Query, Strategy: d.Strategy, Every: d.Every}, replaces: view.OID})
+	if err := c.upgrade(ctx); err != nil {
+		return nil, err
+	}
+	found, err := c.adoptions(ctx, d.Name)
+	if err != nil {
+		return nil, err
+	}
+	view := found[0]
+	if view.refusal != nil {
+		return nil, view.refusal
+	}
+	plan, err := c.create(ctx, creation{Definition: view.definition(d), replaces: view.OID})
+	if err == nil {
+		plan.Notes = append(plan.Notes, view.notes...)
+	}
+	return plan, err
 }
 
-// Candidate is a materialized view and how it would be maintained.
+// Candidate is a view and how it would be maintained.
 type Candidate struct {
 	Name string `json:"name"`
 	// Plan is nil if the view cannot be adopted with this strategy, and Refusal then says why.
@@ -53,20 +92,76 @@ type Candidate struct {
 	Refusal string `json:"refusal"`
 }
 
-// Candidates says what Adopt would make of the materialized view d.Name, or of every one if that is empty.
-func (c *Client) Candidates(ctx context.Context, d Definition) ([]Candidate, error) {
-	views, err := c.materializedViews(ctx, d.Name)
+// AdoptAll adopts every materialized view that it can, each after those that it reads, with the strategy and the
+// interval of d. It returns what became of each, and after an error of those that came before.
+func (c *Client) AdoptAll(ctx context.Context, d Definition) ([]Candidate, error) {
 	candidates := []Candidate{}
-	for _, view := range views {
-		candidate := Candidate{Name: view.Name}
-		var refusal error
-		candidate.Plan, refusal = c.ExplainQuery(ctx, Definition{Name: view.Name, Query: view.Query, Strategy: d.Strategy, Every: d.Every})
-		if database.Passing(refusal) {
-			return nil, refusal
-		} else if refusal != nil {
-			candidate.Refusal = database.Explain(refusal)
+	found, err := c.adoptions(ctx, "")
+	if err != nil {
+		return candidates, err
+	}
+	for _, view := range found {
+		plan, err := c.Adopt(ctx, Definition{Name: view.Name, Strategy: d.Strategy, Every: d.Every})
+		if candidates, err = addCandidate(ctx, candidates, view.Name, plan, err); err != nil {
+			return candidates, err
 		}
-		candidates = append(candidates, candidate)
+	}
+	return candidates, nil
+}
+
+// Candidates says what Adopt would make of the view d.Name. If that is empty it says what AdoptAll would, so a
+// view that reads another is judged as if that one had been adopted.
+func (c *Client) Candidates(ctx context.Context, d Definition) ([]Candidate, error) {
+	candidates := []Candidate{}
+	found, err := c.adoptions(ctx, d.Name)
+	var adopted []uint32
+	for _, view := range found {
+		plan, refusal := c.rehearseAdoption(ctx, view, d, adopted)
+		if candidates, err = addCandidate(ctx, candidates, view.Name, plan, refusal); err != nil {
+			return nil, err
+		}
+		if refusal == nil {
+			adopted = append(adopted, view.OID)
+		}
 	}
 	return candidates, err
+}
+
+// addCandidate adds an outcome to a list, unless it is an error that says nothing about the view.
+func addCandidate(ctx context.Context, list []Candidate, name string, plan *Plan, refusal error) ([]Candidate, error) {
+	switch {
+	case refusal == nil:
+		return append(list, Candidate{Name: name, Plan: plan}), nil
+	case database.IsTransient(refusal) || ctx.Err() != nil:
+		return list, refusal
+	}
+	return append(list, Candidate{Name: name, Refusal: database.Explain(refusal)}), nil
+}
+
+func (c *Client) rehearseAdoption(ctx context.Context, view adoption, d Definition, adopted []uint32) (plan *Plan, err error) {
+	if view.refusal != nil {
+		return nil, view.refusal
+	}
+	d = view.definition(Definition{Strategy: d.Strategy, Every: d.Every})
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	err = c.session(ctx, func(conn *database.Conn) error {
+		return begin(ctx, conn, nil, func() error {
+			id, _, err := register(ctx, conn, tableName{"summaryctl", uuid.NewString()}, "")
+			if err == nil {
+				err = store.AssumeAdopted(ctx, conn, adopted)
+			}
+			if err != nil {
+				return err
+			}
+			compiled, err := define(ctx, conn, id, d)
+			if err == nil {
+				plan = describePlan(view.Name, compiled.Plan, compiled.Tick)
+				plan.Notes = append(plan.Notes, view.notes...)
+			}
+			return err
+		})
+	})
+	return plan, err
 }

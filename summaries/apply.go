@@ -1,16 +1,12 @@
 package summaries
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/definitions"
-	"github.com/summaryctl/summaryctl/internal/rebuild"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
@@ -22,11 +18,15 @@ type ApplyOptions struct {
 	Prune bool
 	// Target is where a new summary lives if its file does not say.
 	Target string
+	// TakeOver lets a new summary take the place of a plain table that has rows. An empty one needs no leave.
+	TakeOver bool
+	// DiscardFrozen lets Prune drop a summary that has frozen rows.
+	DiscardFrozen bool
 }
 
 // Action is something that Apply did, or would do.
 type Action struct {
-	// Do is "create", "replace", "update" (its indexes, grants or comments) or "drop".
+	// Do is "create", "replace", "update" (its fresh view, indexes, policies, grants or comments) or "drop".
 	Do   string `json:"do"`
 	Name string `json:"name"`
 	// Notes are those of the new Plan.
@@ -35,46 +35,61 @@ type Action struct {
 
 type pendingFile struct {
 	definitions.File
-	definition Definition
-	name       tableName
-	action     Action
-	applied    []definitions.Extra
+	creation creation
+	name     tableName
+	// action has no Do if the file calls for no work.
+	action  Action
+	applied []definitions.Extra
+	// found is what is to be recorded as applied, where the table has all that the file says without apply's help.
+	found []definitions.Extra
 }
 
-// Apply makes the summaries what the NAME.sql files in a folder say, in the order of their dependencies. It
-// does nothing for a file whose meaning has not changed. After an error it returns what it had done by then.
+// Apply makes the summaries what the NAME.sql files in a folder say, in the order of their dependencies. It does
+// nothing for a file that, read now, means what is installed, unless that summary is broken. After an error it
+// returns what it had done by then.
 func (c *Client) Apply(ctx context.Context, folder string, options ApplyOptions) ([]Action, error) {
 	actions := []Action{}
-	files, err := definitions.ReadFolder(folder)
+	read, err := definitions.ReadFolder(folder)
+	if err == nil && !options.DryRun {
+		err = c.upgrade(ctx)
+	}
 	if err != nil {
 		return actions, err
 	}
-	pending, unlisted, err := c.compareFiles(ctx, files, options)
+	files, err := c.compareFiles(ctx, read, options)
 	if err != nil {
 		return actions, err
 	}
-	if !options.Prune {
-		unlisted = nil
+	var unlisted []string
+	if options.Prune {
+		if unlisted, err = c.unlisted(ctx, files, options.DiscardFrozen); err != nil {
+			return actions, err
+		}
 	}
 	// A mistake in the last file is better found before the first is built.
-	for i := range pending {
-		if err := c.rehearseFile(ctx, &pending[i], pending[:i]); err != nil {
-			return actions, fmt.Errorf("%s: %w", pending[i].Path, err)
+	for i := range files {
+		if err := c.rehearseFile(ctx, &files[i], files[:i]); err != nil {
+			return actions, fmt.Errorf("%s: %w", files[i].Path, err)
 		}
 	}
-	for i, file := range pending {
-		if !options.DryRun {
-			if err := c.applyOvertaking(ctx, &file, append(replaced(pending[i+1:]), unlisted...)); err != nil {
-				return actions, fmt.Errorf("%s: %w", file.Path, err)
-			}
+	for i := range files {
+		file := &files[i]
+		// What its query means may have changed with the columns of a summary that it reads.
+		if !options.DryRun && !file.builds() && file.readsBuilt(files[:i]) {
+			*file, err = c.compareFile(ctx, file.File, options)
 		}
-		actions = append(actions, file.action)
+		if !options.DryRun && err == nil {
+			err = c.applyOvertaking(ctx, file, append(replaced(files[i+1:]), unlisted...))
+		}
+		if err != nil {
+			return actions, fmt.Errorf("%s: %w", file.Path, err)
+		}
+		if file.action.Do != "" {
+			actions = append(actions, file.action)
+		}
 	}
-	if len(unlisted) == 0 {
-		return actions, nil
-	}
-	if !options.DryRun {
-		unlisted, err = c.Drop(ctx, DropOptions{}, unlisted...)
+	if len(unlisted) > 0 && !options.DryRun {
+		unlisted, err = c.Drop(ctx, DropOptions{DiscardFrozen: options.DiscardFrozen}, unlisted...)
 	}
 	for _, name := range unlisted {
 		actions = append(actions, Action{Do: "drop", Name: name, Notes: []string{}})
@@ -82,43 +97,10 @@ func (c *Client) Apply(ctx context.Context, folder string, options ApplyOptions)
 	return actions, err
 }
 
-// compareFiles returns the files that call for work, and the summaries that have no file.
-func (c *Client) compareFiles(ctx context.Context, files []definitions.File, options ApplyOptions) (pending []pendingFile, unlisted []string, err error) {
-	paths := map[tableName]string{}
-	err = c.session(ctx, func(conn *database.Conn) error {
-		for _, file := range files {
-			p, err := compareFile(ctx, conn, file, options)
-			if err != nil {
-				return fmt.Errorf("%s: %w", file.Path, err)
-			}
-			if other := paths[p.name]; other != "" {
-				return fmt.Errorf("%s and %s both define %s; remove one", other, file.Path, p.action.Name)
-			}
-			if paths[p.name] = file.Path; p.action.Do != "" {
-				pending = append(pending, p)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	err = c.each(ctx, nil, func(conn *database.Conn, s store.Summary) error {
-		path := paths[tableName{s.Schema, s.Table}]
-		if path == "" {
-			unlisted = slices.Insert(unlisted, 0, s.Name)
-		}
-		if path == "" || !options.Prune || slices.Contains(replaced(pending), s.Name) {
-			return nil
-		}
-		needed, err := database.Values[string](ctx, conn, `SELECT n.name FROM summaryctl_private.dependencies d
-			JOIN summaryctl_private.named n ON n.id = d.upstream WHERE d.summary = $1 AND n.name = ANY ($2)`, s.ID, unlisted)
-		if len(needed) > 0 {
-			return fmt.Errorf("%s reads %s, which has no file; give it one, or remove both", path, needed[0])
-		}
-		return err
-	})
-	return pending, unlisted, err
+func (f pendingFile) builds() bool { return f.action.Do == "create" || f.action.Do == "replace" }
+
+func (f pendingFile) readsBuilt(earlier []pendingFile) bool {
+	return slices.ContainsFunc(earlier, func(other pendingFile) bool { return other.builds() && f.Reads(other.File) })
 }
 
 // replaced names the summaries to which files give a new query.
@@ -131,59 +113,59 @@ func replaced(files []pendingFile) (names []string) {
 	return names
 }
 
-func compareFile(ctx context.Context, conn *database.Conn, file definitions.File, options ApplyOptions) (p pendingFile, err error) {
-	p = pendingFile{File: file, action: Action{Notes: []string{}}}
-	p.definition = Definition{Name: file.Name, Query: file.Query, Strategy: file.Strategy, Every: file.Every, Target: cmp.Or(file.Target, options.Target), Replace: true}
-	if err := p.definition.check(); err != nil {
-		return p, err
+// unlisted names the summaries that have no file, readers first, or says why one of them cannot be dropped.
+func (c *Client) unlisted(ctx context.Context, files []pendingFile, discardFrozen bool) (names []string, err error) {
+	paths := map[string]string{}
+	for _, file := range files {
+		paths[file.action.Name] = file.Path
 	}
-	if p.name, err = splitName(ctx, conn, file.Name); err != nil {
-		return p, err
+	err = c.each(ctx, nil, func(conn *database.Conn, s store.Summary) error {
+		if paths[s.Name] != "" {
+			return nil
+		}
+		names = slices.Insert(names, 0, s.Name)
+		bound, err := store.LoadBound(ctx, conn, s.UID)
+		if bound != nil && !discardFrozen {
+			return errorf(ErrRefused, "it has no file, and --prune would lose its frozen rows; give it one with summaryctl show, or add --discard-frozen")
+		}
+		return err
+	})
+	if err != nil || len(names) == 0 {
+		return nil, err
 	}
-	if p.action.Name, err = database.Value[string](ctx, conn, "SELECT format('%I.%I', $1::text, $2::text)", p.name.schema, p.name.table); err != nil {
-		return p, err
-	}
-	existing, err := findExactly(ctx, conn, p.name)
-	if err != nil || existing == nil {
-		p.action.Do = "create"
-		return p, err
-	}
-	p.definition.Target = cmp.Or(file.Target, existing.Target)
-	stored, err := store.LoadDefinition(ctx, conn, existing.Definition)
-	if err != nil {
-		return p, err
-	}
-	if p.applied, err = database.Value[[]definitions.Extra](ctx, conn, "SELECT COALESCE(applied, 'null') FROM summaryctl_private.controls WHERE summary = $1", existing.ID); err != nil {
-		return p, err
-	}
-	switch {
-	case query.Normal(stored.Query) != query.Normal(p.definition.Query), stored.Strategy != p.definition.Strategy,
-		stored.Every != file.Every, p.definition.Target != existing.Target:
-		p.action.Do = "replace"
-	case !slices.EqualFunc(p.applied, file.Extras, definitions.Extra.Same):
-		p.action.Do = "update"
-	}
-	return p, nil
+	return names, c.session(ctx, func(conn *database.Conn) error {
+		dependencies, err := store.Dependencies(ctx, conn)
+		for _, d := range dependencies {
+			if paths[d.Reader] != "" && paths[d.Read] == "" && !slices.Contains(replaced(files), d.Reader) {
+				return errorf(ErrRefused, "%s reads %s, which has no file; give it one, or remove both", paths[d.Reader], d.Read)
+			}
+		}
+		return err
+	})
 }
 
 // rehearseFile checks a file's query, unless it reads a summary that an earlier file would have to change first.
 func (c *Client) rehearseFile(ctx context.Context, file *pendingFile, earlier []pendingFile) error {
-	if file.action.Do == "create" {
-		err := c.session(ctx, func(conn *database.Conn) error {
-			return c.withTarget(ctx, conn, file.definition.Target, func(s store.Sessions) error { return checkName(ctx, s.Target, file.name, 0) })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if file.action.Do == "update" || slices.ContainsFunc(earlier, func(other pendingFile) bool { return file.Reads(other.File) }) {
+	switch {
+	case !file.builds():
 		return nil
+	case !file.readsBuilt(earlier):
+		rehearsal := file.creation
+		rehearsal.rehearse = true
+		plan, err := c.create(ctx, rehearsal)
+		if err == nil {
+			file.action.Notes = plan.Notes
+		}
+		return err
+	case file.action.Do == "create":
+		return c.session(ctx, func(conn *database.Conn) error {
+			return c.withTarget(ctx, conn, file.creation.Target, func(s store.Sessions) error {
+				_, err := checkName(ctx, s.Target, file.name, file.creation)
+				return err
+			})
+		})
 	}
-	plan, err := c.ExplainQuery(ctx, file.definition)
-	if err == nil {
-		file.action.Notes = plan.Notes
-	}
-	return err
+	return nil
 }
 
 // applyOvertaking applies a file even if that takes a column from one of the outgoing summaries, which are about to
@@ -193,19 +175,18 @@ func (c *Client) applyOvertaking(ctx context.Context, file *pendingFile, outgoin
 		var apply func() error
 		apply = func() error {
 			failure := c.applyFile(ctx, file)
-			misfit, ok := errors.AsType[*rebuild.Misfit](failure)
-			if !ok || misfit.Summary == 0 || file.definition.Target != "" {
+			misfit, ok := store.Misfit(failure)
+			if !ok || file.creation.Target != "" {
 				return failure
 			}
-			reader, err := store.Load(ctx, conn, misfit.Summary)
+			reader, err := store.Load(ctx, conn, misfit)
 			if err != nil || !slices.Contains(outgoing, reader.Name) {
 				return failure
 			}
 			outgoing = slices.DeleteFunc(outgoing, func(name string) bool { return name == reader.Name })
 			// The lock keeps run from making the view again.
-			return store.Sessions{Source: conn, Target: conn}.Locked(ctx, reader.UID, true, func() error {
-				release := fmt.Sprintf("SELECT summaryctl_private.note_renames(%d); DROP VIEW IF EXISTS %s", reader.Definition, store.Definition{ID: reader.Definition}.View())
-				if err := conn.Do(ctx, release); err != nil {
+			return lockAll(ctx, conn, []store.Summary{reader}, func() error {
+				if err := conn.WithLockRetry(ctx, nil, func() error { return store.ReleaseView(ctx, conn, reader.Definition) }); err != nil {
 					return err
 				}
 				return apply()
@@ -216,27 +197,35 @@ func (c *Client) applyOvertaking(ctx context.Context, file *pendingFile, outgoin
 }
 
 func (c *Client) applyFile(ctx context.Context, file *pendingFile) error {
-	var applied []definitions.Extra
+	applied := file.found
 	finish := func(ctx context.Context, conn *database.Conn) (err error) {
 		applied, err = applyExtras(ctx, conn, file)
 		return err
 	}
-	if file.action.Do != "update" {
-		plan, err := c.create(ctx, creation{Definition: file.definition, finish: finish})
+	if file.builds() {
+		file.creation.finish = finish
+		plan, err := c.create(ctx, file.creation)
 		if err != nil {
 			return err
 		}
 		file.action.Notes = plan.Notes
+	} else if file.action.Do == "" && applied == nil {
+		return nil
 	}
 	return c.each(ctx, []string{file.name.String()}, func(conn *database.Conn, summary store.Summary) error {
 		if file.action.Do == "update" {
 			err := c.withTarget(ctx, conn, summary.Target, func(s store.Sessions) error {
-				return s.Target.Politely(ctx, nil, func() error { return finish(ctx, s.Target) })
+				return s.Target.WithLockRetry(ctx, c.waiting(summary.Name, "its readers"), func() error {
+					if err := store.NameFreshView(ctx, conn, summary.ID, file.creation.freshView()); err != nil {
+						return err
+					}
+					return finish(ctx, s.Target)
+				})
 			})
 			if err != nil {
 				return err
 			}
 		}
-		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET applied = $2 WHERE summary = $1", summary.ID, applied)
+		return store.SetApplied(ctx, conn, summary.ID, applied)
 	})
 }

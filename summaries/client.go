@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -19,6 +21,11 @@ import (
 type Config struct {
 	// DatabaseURL is the database that has the sources. What it leaves out comes from the PG* variables.
 	DatabaseURL string
+	// ConnConfig, if set, is used in place of DatabaseURL. It must come from pgx.ParseConfig.
+	ConnConfig *pgx.ConnConfig
+	// BeforeConnect, if set, may change the configuration of each new connection, to a target too. A login that
+	// takes a short-lived token sets its Password here.
+	BeforeConnect func(context.Context, *pgx.ConnConfig) error
 	// Targets gives, by name, the URLs of other databases in which summaries may live.
 	Targets map[string]string
 	// Log receives what Run has to say. Nil selects slog.Default.
@@ -42,13 +49,19 @@ func Open(config Config) (*Client, error) {
 	if config.Log == nil {
 		config.Log = slog.Default()
 	}
-	address, err := database.Parse(config.DatabaseURL)
+	var address database.Address
+	var err error
+	if config.ConnConfig != nil {
+		address, err = database.FromConfig(config.ConnConfig, config.BeforeConnect)
+	} else {
+		address, err = database.ParseWith(config.DatabaseURL, config.BeforeConnect)
+	}
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{config: config, source: database.NewPool(address, "client", clientSessions), targets: map[string]*database.Pool{}}
 	for name, url := range config.Targets {
-		if address, err = database.Parse(url); err != nil {
+		if address, err = database.ParseWith(url, config.BeforeConnect); err != nil {
 			return nil, fmt.Errorf("target %s: %w", name, err)
 		}
 		c.targets[name] = database.NewPool(address, "client", clientSessions)
@@ -66,7 +79,7 @@ func (c *Client) Close() {
 
 // session lends a connection to the source database.
 func (c *Client) session(ctx context.Context, work func(*database.Conn) error) error {
-	return c.source.With(ctx, "", work)
+	return classify(c.source.With(ctx, "", work))
 }
 
 // installed is session for work that needs the catalog.
@@ -121,6 +134,11 @@ func (c *Client) progress(summary, step string, done, total int) {
 	}
 }
 
+// waiting returns a function that reports a wait for a lock.
+func (c *Client) waiting(summary, what string) func() {
+	return func() { c.progress(summary, "waiting for "+what, 0, 1) }
+}
+
 // named returns the named summaries, or all if there are no names, each after those that it reads.
 func named(ctx context.Context, conn *database.Conn, names []string) ([]store.Summary, error) {
 	all, err := store.Summaries(ctx, conn)
@@ -141,7 +159,7 @@ func named(ctx context.Context, conn *database.Conn, names []string) ([]store.Su
 	for _, s := range all {
 		byID[s.ID], ids = s, append(ids, s.ID)
 	}
-	order, err := database.Values[int32](ctx, conn, "SELECT summary FROM summaryctl_private.with_upstream($1) WHERE summary = ANY ($1)", ids)
+	order, err := store.InDependencyOrder(ctx, conn, ids)
 	ordered := make([]store.Summary, len(order))
 	for i, id := range order {
 		ordered[i] = byID[id]

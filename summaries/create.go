@@ -1,65 +1,89 @@
 package summaries
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"maps"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
-	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
 	"github.com/summaryctl/summaryctl/internal/store"
-	"github.com/summaryctl/summaryctl/sql"
 )
-
-// Definition describes a summary.
-type Definition struct {
-	// Name is a SQL name, with an optional schema.
-	Name string
-	// Query is one SELECT.
-	Query string
-	// Strategy is "auto", which may rebuild when that is quicker than a backlog; "incremental", which never
-	// does; or "recompute", which runs the query on a schedule. Empty selects "auto".
-	Strategy string
-	// Every is how often the clock advances, or the query is recomputed. Zero selects a default.
-	Every time.Duration
-	// Target names one of Config.Targets. Empty keeps the summary beside its sources.
-	Target string
-	// Replace gives an existing summary this definition, where Create would otherwise fail.
-	Replace bool
-}
-
-func (d *Definition) check() (err error) {
-	d.Strategy = cmp.Or(d.Strategy, store.Auto)
-	if !slices.Contains([]string{store.Auto, store.Incremental, store.Recompute}, d.Strategy) {
-		return fmt.Errorf("the strategy %q is unknown; use auto, incremental or recompute", d.Strategy)
-	}
-	if d.Every < 0 {
-		return errors.New("the interval cannot be negative")
-	}
-	d.Query, err = query.Select(d.Query)
-	return err
-}
 
 // creation is a Definition and what else its build has to do.
 type creation struct {
 	Definition
-	replaces uint32 // a materialized view
+	replaces uint32 // a view or a materialized view
+	takeOver takeOver
 	finish   func(context.Context, *database.Conn) error
+	rehearse bool // only check it, and change nothing
 }
 
-// Create installs what is missing, builds the summary, and returns its plan once the table is filled. Writers
-// and readers go on meanwhile. If it fails, or ctx ends, nothing is left behind and a summary that was to be
-// replaced stays as it was.
+// Create installs or upgrades what it needs, builds the summary, and returns its plan once the table is filled.
+// Writers and readers go on meanwhile. If it fails, or ctx ends, nothing is left behind and a summary that was to
+// be replaced stays as it was. A replace that changes only the fresh view builds nothing.
 func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	if err := c.upgrade(ctx); err != nil {
+		return nil, err
+	}
+	if done, err := c.replaceFreshViewOnly(ctx, d); err != nil {
+		return nil, err
+	} else if done != "" {
+		return c.Explain(ctx, done)
+	}
 	return c.create(ctx, creation{Definition: d})
+}
+
+// replaceFreshViewOnly changes a summary's fresh view, and returns its name, if that is all that d changes.
+func (c *Client) replaceFreshViewOnly(ctx context.Context, d Definition) (done string, err error) {
+	if !d.Replace || d.freshView() == nil {
+		return "", nil
+	}
+	err = c.session(ctx, func(conn *database.Conn) error {
+		name, err := splitName(ctx, conn, d.Name)
+		if err != nil {
+			return err
+		}
+		existing, err := findExactly(ctx, conn, name)
+		if err != nil || existing == nil || !existing.Built {
+			return err
+		}
+		stored, same, err := compareDefinition(ctx, conn, *existing, d)
+		if err != nil || !same {
+			return err
+		}
+		settings, err := store.UserSettings(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if settings["search_path"] = stored.Settings["search_path"]; !maps.Equal(settings, stored.Settings) {
+			return nil
+		}
+		done = existing.Name
+		return conn.WithLockRetry(ctx, c.waiting(done, "its readers"), func() error { return store.NameFreshView(ctx, conn, existing.ID, d.freshView()) })
+	})
+	return done, err
+}
+
+// compareDefinition reports whether a summary is sound and, but for its fresh view, what d means now.
+func compareDefinition(ctx context.Context, conn *database.Conn, s store.Summary, d Definition) (stored store.Definition, same bool, err error) {
+	stored, err = store.LoadDefinition(ctx, conn, s.Definition)
+	if err != nil || s.State == store.Broken || s.Wanted != 0 || stored.Strategy != d.Strategy || stored.Every != d.Every || s.Target != d.Target {
+		return stored, false, err
+	}
+	if s.Target == "" {
+		if table, err := store.FindTable(ctx, conn, s); err != nil || table.OID == 0 {
+			return stored, false, err
+		}
+	}
+	same, err = store.MeansTheSame(ctx, conn, s.Definition, d.Query)
+	return stored, same, err
 }
 
 func (c *Client) create(ctx context.Context, cr creation) (result *Plan, err error) {
@@ -81,9 +105,15 @@ func (c *Client) create(ctx context.Context, cr creation) (result *Plan, err err
 				return err
 			})
 		case !cr.Replace:
-			return fmt.Errorf("the summary %s already exists; use --replace to give it this query, or choose another name", existing.Name)
+			return errorf(ErrAlreadyExists, "the summary %s already exists; use --replace to give it this query, or choose another name", existing.Name)
 		case cr.Target != existing.Target:
-			return fmt.Errorf("%s lives in %s, and a summary cannot move; name that target, or drop it and create it again", existing.Name, describeTarget(existing.Target))
+			return errorf(ErrRefused, "%s lives in %s, and a summary cannot move; name that target, or drop it and create it again", existing.Name, describeTarget(existing.Target))
+		case cr.rehearse:
+			compiled, err := c.redefine(ctx, source, *existing, cr.Definition)
+			if err == nil {
+				result = describePlan(existing.Name, compiled.Plan, compiled.Tick)
+			}
+			return err
 		}
 		return c.locked(ctx, source, *existing, func(job rebuild.Job) (err error) {
 			result, err = c.replace(ctx, job, cr)
@@ -100,166 +130,95 @@ func describeTarget(target string) string {
 	return "the target " + target
 }
 
-type tableName struct{ schema, table string }
-
-func (n tableName) String() string { return database.Quote(n.schema, n.table) }
-
-// longestName is PostgreSQL's limit, past which it would cut a name short.
-const longestName = 63
-
-func splitName(ctx context.Context, conn *database.Conn, name string) (tableName, error) {
-	parts, err := database.Value[[]string](ctx, conn, "SELECT parse_ident($1)", name)
+// checkName says why the table could not be created, before any work is done for it. It returns the plain table
+// that is to be taken over, if there is one.
+func checkName(ctx context.Context, conn *database.Conn, name tableName, cr creation) (table string, err error) {
+	occupant, err := store.FindOccupant(ctx, conn, name.schema, name.table)
 	switch {
-	case database.HasCode(err, "22") || len(parts) > 2:
-		return tableName{}, fmt.Errorf(`%q is not a SQL name; write name or schema.name, with "double quotes" round a part that has other characters`, name)
 	case err != nil:
-		return tableName{}, err
-	case len(parts[0]) > longestName || len(parts[len(parts)-1]) > longestName:
-		return tableName{}, fmt.Errorf("%s is longer than the %d bytes that PostgreSQL allows; choose a shorter name", name, longestName)
-	case len(parts) == 2:
-		return tableName{parts[0], parts[1]}, nil
-	case len(conn.UserPath) == 0:
-		return tableName{}, fmt.Errorf("the search path has no schema for %s; write it as schema.name", name)
+		return "", err
+	case occupant.Problem != "":
+		return "", errorf(ErrRefused, "%s", occupant.Problem)
+	case occupant.OID == 0 || occupant.OID == cr.replaces:
+		return "", nil
+	case occupant.Kind == "m" || occupant.Kind == "v":
+		return "", errorf(ErrAlreadyExists, "%s already exists as a %s; summaryctl adopt turns it into a summary",
+			occupant.Name, map[string]string{"m": "materialized view", "v": "view"}[occupant.Kind])
+	case occupant.Kind == "r" && cr.takeOver != takeOverNothing:
+		return occupant.Name, nil
 	}
-	return tableName{conn.UserPath[0], parts[0]}, nil
-}
-
-func findExactly(ctx context.Context, conn *database.Conn, name tableName) (*store.Summary, error) {
-	if err := store.Check(ctx, conn); errors.Is(err, store.ErrNotInstalled) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	summary, err := store.Find(ctx, conn, name.String())
-	if database.HasCode(err, "42704") {
-		return nil, nil
-	}
-	return &summary, err
-}
-
-// checkName says why the table could not be created, before any work is done for it.
-func checkName(ctx context.Context, conn *database.Conn, name tableName, replaces uint32) error {
-	problem, err := database.Value[string](ctx, conn, `SELECT CASE
-		WHEN n.oid IS NULL THEN format('the schema %I does not exist; create it, or choose another', $1::text)
-		WHEN n.nspname IN ('summaryctl', 'summaryctl_private') THEN format('the schema %I is summaryctl''s own; choose another', $1)
-		WHEN c.relkind = 'm' THEN format('%I.%I already exists as a materialized view; summaryctl adopt turns it into a summary', $1, $2::text)
-		WHEN c.oid IS NOT NULL THEN format('%I.%I already exists; choose another name, or drop it first', $1, $2)
-		WHEN NOT has_schema_privilege(n.oid, 'CREATE') THEN format('role %I may not create tables in schema %I; GRANT CREATE ON SCHEMA %2$I TO %1$I, or choose another', current_user, $1)
-		WHEN NOT has_database_privilege(current_database(), 'TEMPORARY') THEN
-			format('role %I may not create temporary tables; GRANT TEMPORARY ON DATABASE %I TO %1$I', current_user, current_database())
-		ELSE '' END
-		FROM (SELECT) one LEFT JOIN pg_namespace n ON n.nspname = $1 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $2 AND c.oid <> $3`,
-		name.schema, name.table, replaces)
-	if err == nil && problem != "" {
-		err = errors.New(problem)
-	}
-	return err
-}
-
-// register adds a summary to the catalog, which it installs if need be, inside the caller's transaction.
-func register(ctx context.Context, conn *database.Conn, name tableName, target string) (id int32, installed bool, err error) {
-	if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", store.LockInstall); err != nil {
-		return 0, false, err
-	}
-	if installed, err = store.Ensure(ctx, conn); err != nil {
-		return 0, false, err
-	}
-	ids, err := database.Values[int32](ctx, conn, `SELECT summaryctl_private.add_summary($1, $2, $3)
-		WHERE NOT EXISTS (SELECT FROM summaryctl_private.named WHERE schema_name = $1 AND table_name = $2)`, name.schema, name.table, target)
-	if err != nil || len(ids) == 0 {
-		return 0, false, cmp.Or(err, fmt.Errorf("the summary %s already exists; choose another name", name))
-	}
-	return ids[0], installed, nil
-}
-
-// userSettings returns the settings of the session as the user would have it.
-func userSettings(ctx context.Context, conn *database.Conn) (map[string]string, error) {
-	settings, err := database.Value[map[string]string](ctx, conn, "SELECT summaryctl_private.session_settings()")
-	if err == nil {
-		settings["search_path"] = userPath(conn)
-	}
-	return settings, err
-}
-
-func userPath(conn *database.Conn) string {
-	path := make([]string, len(conn.UserPath))
-	for i, schema := range conn.UserPath {
-		path[i] = database.Quote(schema)
-	}
-	return strings.Join(path, ", ")
-}
-
-// define adds a definition to a summary and compiles it, inside the caller's transaction.
-func define(ctx context.Context, conn *database.Conn, summary int32, d Definition) (*inspect.Compiled, error) {
-	settings, err := userSettings(ctx, conn)
-	if err == nil {
-		err = conn.Do(ctx, store.UseSettings, settings)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Sent on its own, the query's mistakes come back with their place in it.
-	if _, err := conn.PgConn().Prepare(ctx, "", d.Query, nil); err != nil {
-		if cause := (*pgconn.PgError)(nil); errors.As(err, &cause) {
-			return nil, &query.TextError{Message: cause.Message, Hint: cause.Hint, Text: d.Query, Position: int(cause.Position)}
-		}
-		return nil, err
-	}
-	stored := store.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every}
-	stored.ID, err = database.Value[int64](ctx, conn, "SELECT summaryctl_private.add_definition($1, $2, $3, $4, NULLIF($5::interval, '0'))",
-		summary, stored.Query, settings, d.Strategy, d.Every)
-	switch {
-	case database.HasCode(err, "42701"):
-		return nil, fmt.Errorf("%w; give each column a name of its own with AS", err)
-	case database.HasCode(err, "42501"):
-		return nil, fmt.Errorf("%w; connect as the owner of the tables that the query reads", err)
-	case err != nil:
-		return nil, err
-	}
-	return inspect.Compile(ctx, conn, stored, 0)
+	return "", errorf(ErrAlreadyExists, "%s already exists; choose another name, or drop it first", occupant.Name)
 }
 
 func (c *Client) createNew(ctx context.Context, s store.Sessions, name tableName, cr creation) (result *Plan, err error) {
-	if err := checkName(ctx, s.Target, name, cr.replaces); err != nil {
+	table, err := checkName(ctx, s.Target, name, cr)
+	if err != nil {
 		return nil, err
 	}
 	defer s.Rollback()
-	if err := s.Source.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
-		return nil, err
-	}
-	id, installed, err := register(ctx, s.Source, name, cr.Target)
+	var summary store.Summary
+	var installed bool
 	var compiled *inspect.Compiled
-	if err == nil {
-		compiled, err = define(ctx, s.Source, id, cr.Definition)
-	}
+	err = begin(ctx, s.Source, c.waiting(cr.Name, "a lock on a source"), func() (err error) {
+		if summary.ID, installed, err = register(ctx, s.Source, name, cr.Target); err != nil {
+			return err
+		}
+		if compiled, err = define(ctx, s.Source, summary.ID, cr.Definition); err != nil {
+			return err
+		}
+		if table != "" {
+			if err := cr.takeOver.check(ctx, s.Target, table, compiled.Columns); err != nil {
+				return err
+			}
+		}
+		summary, err = store.Load(ctx, s.Source, summary.ID)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	summary, err := store.Load(ctx, s.Source, id)
-	if err != nil {
-		return nil, err
+	} else if cr.rehearse {
+		return describePlan(summary.Name, compiled.Plan, compiled.Tick), nil
 	}
 	// The lock comes before the commit, or run would see an unbuilt summary and build it too.
 	err = s.Locked(ctx, summary.UID, true, func() error {
 		err := s.Source.Do(ctx, "COMMIT")
-		if err == nil && s.Remote() {
-			err = s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err })
+		if err == nil {
+			err = installTarget(ctx, s)
+		}
+		if err == nil && table != "" {
+			err = cr.takeOver.claim(ctx, s, summary, table, compiled.Columns, c.waiting(summary.Name, "its readers"))
 		}
 		if err == nil {
 			result, err = build(ctx, c.job(s, summary), cr, compiled)
 		}
 		if err != nil {
 			s.Rollback()
-			err = errors.Join(err, c.undo(ctx, s, func(ctx context.Context, s store.Sessions) error { return discard(ctx, s, summary, installed) }))
+			err = errors.Join(err, undo(ctx, s, func(ctx context.Context, s store.Sessions) error { return discard(ctx, s, summary, table != "", installed) }))
 		}
 		return err
 	})
 	return result, err
 }
 
+func installTarget(ctx context.Context, s store.Sessions) error {
+	if !s.Remote() {
+		return nil
+	}
+	return s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err }) // INSTALL
+}
+
 func build(ctx context.Context, job rebuild.Job, cr creation, compiled *inspect.Compiled) (*Plan, error) {
-	if job.Replaces = cr.replaces; cr.finish != nil {
-		job.Finish = func(ctx context.Context) error { return cr.finish(ctx, job.Target) }
+	job.Replaces = cr.replaces
+	job.Finish = func(ctx context.Context) error {
+		if !job.Remote() {
+			if err := store.NameFreshView(ctx, job.Target, job.Summary.ID, cr.freshView()); err != nil {
+				return err
+			}
+		}
+		if cr.finish == nil {
+			return nil
+		}
+		return cr.finish(ctx, job.Target)
 	}
 	// The job would compile once more only to find capture missing.
 	_, err := store.Recover(ctx, job.Source)
@@ -279,7 +238,7 @@ func build(ctx context.Context, job rebuild.Job, cr creation, compiled *inspect.
 const undoWithin = 10 * time.Second
 
 // undo cleans up after a build that failed, even if that was because ctx ended or the session was lost.
-func (c *Client) undo(ctx context.Context, s store.Sessions, work func(context.Context, store.Sessions) error) error {
+func undo(ctx context.Context, s store.Sessions, work func(context.Context, store.Sessions) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoWithin)
 	defer cancel()
 	if s.Source.IsClosed() {
@@ -299,66 +258,57 @@ func (c *Client) undo(ctx context.Context, s store.Sessions, work func(context.C
 	return nil
 }
 
-// discard removes a summary that was never built, and the catalog if it was installed for that one.
-func discard(ctx context.Context, s store.Sessions, summary store.Summary, uninstall bool) error {
-	if s.Remote() && store.Check(ctx, s.Target) == nil {
-		if err := s.Target.Do(ctx, "SELECT summaryctl_private.remove_output($1::text::uuid, false)", summary.UID); err != nil {
-			return err
-		}
+// discard removes a summary that was never built, and the catalog if it was installed for that one. A table that
+// was to be taken over stays.
+func discard(ctx context.Context, s store.Sessions, summary store.Summary, keepTable, uninstall bool) error {
+	var err error
+	switch {
+	case store.Check(ctx, s.Target) != nil:
+	case keepTable:
+		err = store.ReleaseOutput(ctx, s.Target, summary.UID)
+	case s.Remote():
+		err = store.DropOutput(ctx, s.Target, summary.UID, false)
 	}
-	if err := s.Source.Do(ctx, "SELECT summaryctl_private.remove_summary($1)", summary.ID); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := store.RemoveSummary(ctx, s.Source, summary.ID, false); err != nil {
 		return err
 	}
 	if err := store.Tidy(ctx, s.Source, nil); err != nil || !uninstall {
 		return err
 	}
-	return uninstallIfUnused(ctx, s.Source)
+	return store.UninstallIfUnused(ctx, s.Source)
 }
 
-func uninstallIfUnused(ctx context.Context, conn *database.Conn) error {
-	return conn.Politely(ctx, nil, func() error {
-		if err := conn.Do(ctx, "SELECT pg_advisory_xact_lock($1, 0)", store.LockInstall); err != nil {
-			return err
-		}
-		used, err := database.Value[bool](ctx, conn, "SELECT EXISTS (TABLE summaryctl_private.summaries) OR EXISTS (TABLE summaryctl_private.positions)")
-		if err != nil || used {
-			return err
-		}
-		return conn.Do(ctx, sql.Uninstall)
+// redefine adds a definition to a summary, in a transaction that it leaves open.
+func (c *Client) redefine(ctx context.Context, conn *database.Conn, summary store.Summary, d Definition) (compiled *inspect.Compiled, err error) {
+	err = begin(ctx, conn, c.waiting(summary.Name, "a lock on a source"), func() (err error) {
+		compiled, err = define(ctx, conn, summary.ID, d)
+		return err
 	})
+	return compiled, err
 }
 
 func (c *Client) replace(ctx context.Context, job rebuild.Job, cr creation) (*Plan, error) {
-	var compiled *inspect.Compiled
-	err := job.Source.Transact(ctx, func() (err error) {
-		if compiled, err = define(ctx, job.Source, job.Summary.ID, cr.Definition); err != nil {
-			return err
-		}
-		return refuseCycle(ctx, job, compiled)
-	})
+	if err := installTarget(ctx, job.Sessions); err != nil {
+		return nil, err
+	}
+	compiled, err := c.redefine(ctx, job.Source, job.Summary, cr.Definition)
+	if err == nil {
+		err = job.Source.Do(ctx, "COMMIT")
+	}
 	if err != nil {
 		return nil, err
 	}
 	job.Definition = compiled.ID
 	result, err := build(ctx, job, cr, compiled)
-	return result, errors.Join(err, c.undo(ctx, job.Sessions, func(ctx context.Context, s store.Sessions) error {
-		err := s.Source.Do(ctx, "SELECT summaryctl_private.remove_definition($2) FROM summaryctl_private.summaries WHERE id = $1 AND definition <> $2",
-			job.Summary.ID, job.Definition)
+	return result, errors.Join(err, undo(ctx, job.Sessions, func(ctx context.Context, s store.Sessions) error {
+		err := store.SettleReplace(ctx, s.Source, job.Summary.ID, job.Definition)
 		// Capture that is no longer needed does no harm, and run removes it if the table is busy now.
 		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		_ = store.Tidy(brief, s.Source, nil)
 		return err
 	}))
-}
-
-// refuseCycle fails if a new definition reads its own summary, directly or through others.
-func refuseCycle(ctx context.Context, job rebuild.Job, compiled *inspect.Compiled) error {
-	cyclic, err := database.Value[bool](ctx, job.Source, `SELECT $2 IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(
-		SELECT id FROM summaryctl_private.named WHERE relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))))))`,
-		compiled.ID, job.Summary.ID)
-	if err == nil && cyclic {
-		err = fmt.Errorf("%s would read itself, directly or through another summary; give the new query another name", job.Summary.Name)
-	}
-	return err
 }

@@ -6,14 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/definitions"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// applyExtras takes back the indexes, grants and comments that left the file and runs those that it has, inside
+// applyExtras takes back the indexes, policies, grants and comments that left the file and runs those that it has, inside
 // the caller's transaction. It returns them, each with what undoes it.
 func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([]definitions.Extra, error) {
-	if err := conn.Do(ctx, "SELECT set_config('search_path', $1, true)", strings.TrimSuffix(database.Quote(file.name.schema)+", "+userPath(conn), ", ")); err != nil {
+	if err := conn.Do(ctx, "SELECT set_config('search_path', $1, true)", strings.TrimSuffix(database.Quote(file.name.schema)+", "+store.UserPath(conn), ", ")); err != nil {
 		return nil, err
 	}
 	for _, old := range file.applied {
@@ -22,7 +25,7 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 		}
 		// The role, the column or the index that it names may be gone.
 		err := conn.Each(ctx, "SAVEPOINT undo", old.Undo)
-		if database.HasCode(err, "42704", "42703", "42P01") {
+		if database.HasCode(err, pgerrcode.UndefinedObject, pgerrcode.UndefinedColumn, pgerrcode.UndefinedTable) {
 			err = conn.Do(ctx, "ROLLBACK TO undo")
 		}
 		if err != nil {
@@ -34,6 +37,8 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 		var err error
 		if extra.Index {
 			applied[i].Undo, err = ensureIndex(ctx, conn, file, extra)
+		} else if extra.Policy {
+			err = conn.Each(ctx, extra.Undo, extra.SQL)
 		} else {
 			err = conn.Do(ctx, extra.SQL)
 		}
@@ -41,7 +46,18 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 			return nil, fmt.Errorf("%s: %w", extra.SQL, err)
 		}
 	}
-	return applied, nil
+	return applied, refuseHiddenRows(ctx, conn, file.action.Name)
+}
+
+// refuseHiddenRows fails if row security would hide a summary's rows from the role that has to maintain them.
+func refuseHiddenRows(ctx context.Context, conn *database.Conn, table string) error {
+	var hidden bool
+	var role string
+	err := conn.QueryRow(ctx, "SELECT pg_catalog.row_security_active($1::text), pg_catalog.quote_ident(current_user)", table).Scan(&hidden, &role)
+	if err == nil && hidden {
+		err = errorf(ErrRefused, "forced row security would hide rows of %s from %s, which maintains it; leave out FORCE, or ALTER ROLE %[2]s BYPASSRLS", table, role)
+	}
+	return err
 }
 
 // tableIndex is an index. Its Shape is its definition without its name.

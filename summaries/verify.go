@@ -62,12 +62,17 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 	rebuiltFirst := ""
 	for tries := 1; ; tries++ {
 		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, RebuiltFirst: rebuiltFirst}
+		var view string
 		err := apply.Repair(ctx, job.Source, job.Summary)
 		if err == nil {
-			view := store.Definition{ID: job.Summary.Definition}.View()
+			var definition store.Definition
+			definition, err = store.LoadDefinition(ctx, job.Source, job.Summary.Definition)
+			view = definition.View()
+		}
+		if err == nil {
 			err = rebuild.Pinned(ctx, job.Sessions, view, func(ctx context.Context, _ rebuild.Moment) error { return compare(ctx, job, view, &result) })
 		}
-		if err == nil || database.Passing(err) || tries == 3 {
+		if err == nil || database.IsTransient(err) || tries == 3 {
 			return result, err
 		}
 		if job.Summary.Paused {

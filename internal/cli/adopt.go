@@ -1,50 +1,71 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
 	var f definitionFlags
-	var dryRun bool
+	var dryRun, all bool
 	cmd := &cobra.Command{
-		Use:     "adopt [VIEW]",
-		Short:   "Turn a materialized view into a summary of the same name",
-		Long:    "Turn a materialized view into a summary of the same name, with its indexes, grants, comments and readers.",
-		Example: "  summaryctl adopt --dry-run\n  summaryctl adopt daily_sales",
+		Use:     "adopt (VIEW | --all)",
+		Short:   "Turn a view or a materialized view into a summary of the same name",
+		Long:    "Turn a view or a materialized view into a summary of the same name, with its indexes, grants, comments and readers.",
+		Example: "  summaryctl adopt --dry-run\n  summaryctl adopt daily_sales\n  summaryctl adopt --all",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			if err := f.check(); err != nil {
 				return err
 			}
-			if f.Name = strings.Join(args, ""); dryRun {
-				return a.listCandidates(ctx, &f)
-			}
-			if f.Name == "" {
-				return usagef("name the materialized view to adopt, or list them all with --dry-run")
+			switch f.Name = strings.Join(args, ""); {
+			case all && f.Name != "", !all && !dryRun && f.Name == "":
+				return usagef("name the materialized view to adopt, or give --all; --dry-run lists them")
+			case dryRun:
+				candidates, err := a.client.Candidates(ctx, f.Definition)
+				if err != nil {
+					return err
+				}
+				return a.printCandidates(candidates)
+			case all:
+				return a.adoptAll(ctx, f.Definition)
 			}
 			plan, err := a.client.Adopt(ctx, f.Definition)
 			if err == nil && a.json {
 				return a.printJSON(plan)
 			} else if err == nil {
-				a.reportBuilt(plan)
+				a.reportBuilt(ctx, plan)
 			}
 			return err
 		}),
 	}
 	f.addStrategy(cmd)
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how the view, or every one, would be maintained")
+	f.addFreshView(cmd)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how the view, or every materialized one, would be maintained")
+	cmd.Flags().BoolVar(&all, "all", false, "adopt every materialized view that can be, each after those that it reads")
+	cmd.MarkFlagsMutuallyExclusive("all", "fresh-view")
 	return a.withJSON(cmd)
 }
 
-func (a *app) listCandidates(ctx context.Context, f *definitionFlags) error {
-	candidates, err := a.client.Candidates(ctx, f.Definition)
-	if err != nil {
-		return err
+func (a *app) adoptAll(ctx context.Context, d summaries.Definition) error {
+	candidates, err := a.client.AdoptAll(ctx, d)
+	if err == nil || len(candidates) > 0 {
+		err = cmp.Or(err, a.printCandidates(candidates))
 	}
+	if err == nil && slices.ContainsFunc(candidates, func(c summaries.Candidate) bool { return c.Plan == nil }) {
+		return errors.New("the views that were refused stay as they are; adopt each by name once its cause is gone")
+	}
+	return err
+}
+
+func (a *app) printCandidates(candidates []summaries.Candidate) error {
 	if a.json {
 		return a.printJSON(map[string]any{"views": candidates})
 	}

@@ -35,6 +35,10 @@ func (f *definitionFlags) addStrategy(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp)) // the flag was just added
 }
 
+func (f *definitionFlags) addFreshView(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.FreshView, "fresh-view", "", "also make a view of this name, which equals the query at once and shows a reader its own writes")
+}
+
 func (f *definitionFlags) hasQuery() bool { return f.Query != "" || f.file != "" }
 
 func (f *definitionFlags) check() error {
@@ -69,7 +73,8 @@ func (a *app) withDefinition(f *definitionFlags, work func(summaries.Definition)
 
 func (a *app) createCommand() *cobra.Command {
 	var f definitionFlags
-	cmd := &cobra.Command{
+	var cmd *cobra.Command
+	cmd = &cobra.Command{
 		Use:   "create NAME (--query SELECT | --file FILE)",
 		Short: "Create a summary and fill it",
 		Long:  "Create a summary, and return when its table is filled. Writers and readers go on meanwhile.\nsummaryctl run keeps it current.",
@@ -79,23 +84,25 @@ func (a *app) createCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			f.Name, f.Target = args[0], cmp.Or(f.Target, a.settings.Target)
+			f.DropFreshView = cmd.Flags().Changed("fresh-view")
 			return a.withDefinition(&f, func(d summaries.Definition) error {
 				plan, err := a.client.Create(ctx, d)
 				if err == nil {
-					a.reportBuilt(plan)
+					a.reportBuilt(ctx, plan)
 				}
 				return err
 			})
 		}),
 	}
 	f.addQuery(cmd)
+	f.addFreshView(cmd)
 	cmd.MarkFlagsOneRequired("query", "file")
 	cmd.Flags().BoolVar(&f.Replace, "replace", false, "give an existing summary this query; readers see the old result until the new one is ready")
 	cmd.Flags().StringVar(&f.Target, "target", "", "the name, in the settings, of the database in which it is to live")
 	return cmd
 }
 
-func (a *app) reportBuilt(plan *summaries.Plan) {
+func (a *app) reportBuilt(ctx context.Context, plan *summaries.Plan) {
 	a.print("%s is ready (%s maintenance)", plan.Name, plan.Maintenance)
 	a.sayNotes(plan.Notes)
 }

@@ -98,6 +98,7 @@ func (a *app) dropCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&options.Cascade, "cascade", false, "also drop the summaries that read these")
 	cmd.Flags().BoolVar(&options.Force, "force", false, "forget a summary whose target cannot be reached")
+	cmd.Flags().BoolVar(&options.DiscardFrozen, "discard-frozen", false, "drop a summary even though it has frozen rows")
 	return cmd
 }
 

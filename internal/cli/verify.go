@@ -16,7 +16,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [NAME...]",
 		Short: "Compare summaries with their queries",
 		Long: `Compare the named summaries, or all, with their queries at one snapshot, while writes go on.
-It prints the rows that differ and exits 3, unless --repair has mended them.`,
+It prints the rows that differ and exits 3, unless --repair has corrected them.`,
 		Example: "  summaryctl verify\n  summaryctl verify dept_counts --repair",
 		RunE: a.do(func(ctx context.Context, names []string) error {
 			results, err := a.client.Verify(ctx, options, names...)

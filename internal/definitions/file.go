@@ -23,6 +23,7 @@ type File struct {
 	Query            string
 	Strategy, Target string
 	Every            time.Duration
+	FreshView        string // a SQL name
 	Extras           []Extra
 
 	relation
@@ -32,20 +33,9 @@ type File struct {
 // relation is a name without its quotes. Its schema is empty where the search path decides.
 type relation struct{ schema, table string }
 
-// Extra is an index, a grant or a comment that comes with a definition.
-type Extra struct {
-	SQL   string
-	Undo  string // what takes it back when it leaves the file
-	Index bool
-	// IndexName is empty if PostgreSQL is to choose one.
-	IndexName string `json:"-"`
-}
-
-// Same reports whether two statements mean the same.
-func (e Extra) Same(other Extra) bool { return e.SQL == other.SQL }
-
 var (
 	optionsLine = regexp.MustCompile(`(?mi)^\s*--\s*summaryctl:(.*)$`)
+	oneOption   = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
 	notNewline  = regexp.MustCompile(`[^\n]`)
 )
 
@@ -95,6 +85,8 @@ func Parse(text string, name []string) (File, error) {
 			return f, statementError(text, s, err.Error())
 		}
 	}
+	// Nobody may read the table before its policies are in force.
+	slices.SortStableFunc(f.Extras, func(a, b Extra) int { return cmp.Compare(a.stage, b.stage) })
 	return f, nil
 }
 
@@ -116,18 +108,20 @@ func statementError(text string, s query.Statement, message string) error {
 
 func (f *File) readOptions(text string) (err error) {
 	for _, line := range optionsLine.FindAllStringSubmatch(text, -1) {
-		for option := range strings.FieldsSeq(line[1]) {
+		for _, option := range oneOption.FindAllString(line[1], -1) {
 			switch key, value, _ := strings.Cut(option, "="); strings.ToLower(key) {
 			case "strategy":
 				f.Strategy = strings.ToLower(value)
 			case "target":
 				f.Target = value
+			case "fresh_view":
+				f.FreshView = value
 			case "every":
 				if f.Every, err = time.ParseDuration(value); err != nil {
 					return fmt.Errorf("every=%s is not a duration; write it like every=5m", value)
 				}
 			default:
-				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every= and target=", option)
+				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every=, target= and fresh_view=", option)
 			}
 		}
 	}
@@ -168,58 +162,4 @@ func viewQuery(text string, s query.Statement, view *pg.CreateTableAsStmt) strin
 		columns = append(columns, n.GetString_().Sval)
 	}
 	return "SELECT * FROM (" + before + body + "\n) named(" + quoted(columns, ", ") + ")"
-}
-
-func (f *File) addExtra(s query.Statement) error {
-	var extra Extra
-	var about string
-	var undo *pg.Node
-	switch n := s.Syntax.Node.(type) {
-	case *pg.Node_IndexStmt:
-		about, extra.Index, extra.IndexName = n.IndexStmt.Relation.Relname, true, n.IndexStmt.Idxname
-		n.IndexStmt.Concurrent, n.IndexStmt.IfNotExists = false, false
-	case *pg.Node_GrantStmt:
-		if grant := n.GrantStmt; len(grant.Objects) == 1 {
-			about = grant.Objects[0].GetRangeVar().GetRelname()
-			if grant.IsGrant {
-				undo = &pg.Node{Node: &pg.Node_GrantStmt{GrantStmt: &pg.GrantStmt{
-					Targtype: grant.Targtype, Objtype: grant.Objtype, Objects: grant.Objects, Privileges: grant.Privileges, Grantees: grant.Grantees,
-				}}}
-			}
-		}
-	case *pg.Node_CommentStmt:
-		about = f.commentSubject(n.CommentStmt)
-		undo = &pg.Node{Node: &pg.Node_CommentStmt{CommentStmt: &pg.CommentStmt{Objtype: n.CommentStmt.Objtype, Object: n.CommentStmt.Object}}}
-	case *pg.Node_RefreshMatViewStmt:
-		return nil
-	case *pg.Node_DropStmt:
-		if n.DropStmt.RemoveType == pg.ObjectType_OBJECT_MATVIEW {
-			return nil // what a migration does before it defines the view again
-		}
-	}
-	if about != f.table {
-		return fmt.Errorf("only CREATE INDEX, GRANT, REVOKE and COMMENT on %s may follow its definition; move this statement to a migration", f.table)
-	}
-	var err error
-	if extra.SQL, err = query.Print(s.Syntax); err == nil && undo != nil {
-		extra.Undo, err = query.Print(undo)
-	}
-	f.Extras = append(f.Extras, extra)
-	return err
-}
-
-// commentSubject returns the table that a COMMENT is about, and makes it speak of a table.
-func (f *File) commentSubject(comment *pg.CommentStmt) string {
-	path := comment.Object.GetList().GetItems()
-	switch comment.Objtype {
-	case pg.ObjectType_OBJECT_MATVIEW, pg.ObjectType_OBJECT_TABLE:
-		comment.Objtype = pg.ObjectType_OBJECT_TABLE
-		return path[len(path)-1].GetString_().GetSval()
-	case pg.ObjectType_OBJECT_COLUMN:
-		return path[max(len(path)-2, 0)].GetString_().GetSval()
-	case pg.ObjectType_OBJECT_INDEX:
-		return f.table
-	default:
-		return ""
-	}
 }

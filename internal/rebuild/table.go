@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,14 +23,14 @@ type summaryTable struct {
 }
 
 func (t *summaryTable) write(ctx context.Context) error {
-	names, err := database.Values[string](ctx, t.Target, "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1 AND relkind = 'r'", t.relation)
+	table, err := store.FindTable(ctx, t.Target, t.Summary)
 	if err != nil {
 		return err
 	}
-	if len(names) == 0 {
+	if table.OID == 0 {
 		return t.create(ctx)
 	}
-	t.name = names[0]
+	t.name, t.relation = table.Name, table.OID
 	present, err := store.Columns(ctx, t.Target, t.name)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (t *summaryTable) write(ctx context.Context) error {
 		}
 	}
 	if !slices.Equal(present, t.columns) {
-		return t.reshape(ctx, present)
+		return t.reshape(ctx)
 	}
 	if err := t.Target.Do(ctx, t.createView()); err != nil {
 		return err
@@ -73,74 +74,72 @@ func (t *summaryTable) create(ctx context.Context) (err error) {
 	t.name = database.Quote(t.Summary.Schema, t.Summary.Table)
 	var kept attachments
 	if t.Replaces != 0 {
-		if kept, err = t.takeOver(ctx); err != nil {
+		if kept, err = t.dropView(ctx); err != nil {
 			return err
 		}
 	}
 	if err := t.Target.Do(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", t.name, joined(definitions(t.columns, "")))); err != nil {
 		return err
 	}
-	err = t.Target.QueryRow(ctx, "SELECT r::oid, summaryctl_private.claim(r) FROM to_regclass($1) r", t.name).Scan(&t.relation, nil)
-	if err != nil {
+	if t.relation, err = store.ClaimTable(ctx, t.Target, t.name, t.Summary.UID, true); err != nil {
 		return err
 	}
 	return t.refill(ctx, kept)
 }
 
-func (t *summaryTable) takeOver(ctx context.Context) (attachments, error) {
-	// LOCK does not take a materialized view; this takes the same lock and changes nothing.
-	if err := t.lock(ctx, "ALTER MATERIALIZED VIEW "+t.name+" SET SCHEMA "+database.Quote(t.Summary.Schema)); err != nil {
-		return attachments{}, err
-	}
-	kept, err := saveAttachments(ctx, t.Target, t.Replaces, nil, t.columns)
+// attachments are what refill puts back once the table has its rows.
+type attachments struct{ store.Attachments }
+
+func (a attachments) restore(ctx context.Context, conn *database.Conn) error {
+	return a.Restore(ctx, conn)
+}
+
+// dropView makes room for the table where a view or a materialized view has its name.
+func (t *summaryTable) dropView(ctx context.Context) (kept attachments, err error) {
+	kind, err := database.Value[string](ctx, t.Target, "SELECT CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW ' ELSE 'VIEW ' END FROM pg_class WHERE oid = $1", t.Replaces)
 	if err != nil {
 		return kept, err
 	}
-	return kept, t.Target.Each(ctx, append(kept.drop, "DROP MATERIALIZED VIEW "+t.name)...)
+	err = t.exclusively(ctx, func() (err error) {
+		// LOCK does not take a materialized view; this takes the same lock and changes nothing.
+		if err := t.Target.Do(ctx, "ALTER "+kind+t.name+" SET SCHEMA "+database.Quote(t.Summary.Schema)); err != nil {
+			return err
+		}
+		if kept.Attachments, err = store.Detach(ctx, t.Target, t.Replaces, t.columns); err != nil {
+			return err
+		}
+		return t.Target.Do(ctx, "DROP "+kind+t.name)
+	})
+	return kept, err
 }
 
-// reshape keeps the table and the longest run of its columns that can stay. PostgreSQL can only append a
-// column, so any that has to move is dropped and added again, and what hung on it is put back.
-func (t *summaryTable) reshape(ctx context.Context, present []store.Column) error {
-	if err := t.lock(ctx, "LOCK TABLE "+t.name+" IN ACCESS EXCLUSIVE MODE"); err != nil {
+func (t *summaryTable) reshape(ctx context.Context) error {
+	var kept attachments
+	err := t.exclusively(ctx, func() (err error) {
+		kept.Attachments, err = store.Reshape(ctx, t.Target, t.Summary.UID, t.relation, t.columns)
 		return err
-	}
-	if err := t.Target.Do(ctx, "SELECT summaryctl_private.remove_builds($1::text::uuid, NULL)", t.Summary.UID); err != nil {
-		return err
-	}
-	added, dropped := t.columns, []string{}
-	var changes []string
-	for _, column := range present {
-		if len(added) > 0 && column == added[0] {
-			added = added[1:]
-		} else {
-			dropped, changes = append(dropped, column.Name), append(changes, "DROP COLUMN "+database.Quote(column.Name))
-		}
-	}
-	kept, err := saveAttachments(ctx, t.Target, t.relation, dropped, t.columns)
+	})
 	if err != nil {
 		return err
-	}
-	alter := "ALTER TABLE " + t.name + " " + joined(append(changes, definitions(added, "ADD COLUMN ")...))
-	if err := t.Target.Each(ctx, append(kept.drop, alter, "DELETE FROM "+t.name)...); err != nil {
-		return fmt.Errorf("change the columns of %s: %w", t.name, err)
 	}
 	return t.refill(ctx, kept)
 }
 
-// lock runs a statement that shuts readers out, without making them queue behind it for long.
-func (t *summaryTable) lock(ctx context.Context, statement string) error {
-	for {
-		err := t.Target.Each(ctx, "SAVEPOINT polite; SET LOCAL lock_timeout = '200ms'", statement, "SET LOCAL lock_timeout = 0; RELEASE polite")
-		if !database.HasCode(err, "55P03") {
+// exclusively does work that shuts readers out. While it cannot have all its locks it holds none of them, so that
+// nobody queues behind it for long.
+func (t *summaryTable) exclusively(ctx context.Context, work func() error) error {
+	waiting := func() { t.report("waiting for the readers of "+t.name, 0, 1) }
+	return database.RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
+		before, err := database.Value[string](ctx, t.Target, "SHOW lock_timeout")
+		if err == nil {
+			err = t.Target.Do(ctx, fmt.Sprintf("SAVEPOINT exclusive; SET LOCAL lock_timeout = %d", timeout.Milliseconds()))
+		}
+		if err != nil {
 			return err
 		}
-		t.report("waiting for the readers of "+t.name, 0, 1)
-		if err := t.Target.Do(ctx, "ROLLBACK TO polite"); err != nil {
-			return err
+		if err := work(); err != nil {
+			return errors.Join(err, t.Target.Do(ctx, "ROLLBACK TO exclusive"))
 		}
-		if err := database.Sleep(ctx, 500*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		return t.Target.Do(ctx, "RELEASE exclusive; SET LOCAL lock_timeout = "+database.Literal(before))
+	})
 }

@@ -47,6 +47,7 @@ BEGIN
   EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL, SET (fillfactor = 90)', relation);
   EXECUTE format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
     FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary);
+  INSERT INTO summaryctl_private.positions (uid, relation) VALUES (summary, $1) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
   IF is_new THEN
     PERFORM summaryctl_private.make_private(relation);
     DELETE FROM summaryctl_private.frozen WHERE uid = summary;

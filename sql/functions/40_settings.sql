@@ -4,6 +4,11 @@ LANGUAGE sql STABLE
 RETURN (SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest(ARRAY[
     'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'lc_monetary', 'lc_numeric', 'lc_time',
     'default_text_search_config', 'xmlbinary', 'xmloption']) name)
+  -- An extension's settings exist only once its library is loaded, so the commonest have their defaults here.
+  || COALESCE((SELECT pg_catalog.jsonb_object_agg(name, COALESCE(NULLIF(pg_catalog.current_setting(name, true), ''), value)) FROM (
+    VALUES ('pg_trgm.similarity_threshold', '0.3'), ('pg_trgm.word_similarity_threshold', '0.6'), ('pg_trgm.strict_word_similarity_threshold', '0.5')
+    UNION ALL SELECT name, setting FROM pg_catalog.pg_settings WHERE context = 'user' AND name LIKE '%.%' AND name NOT LIKE 'plpgsql.%') s(name, value)
+    WHERE pg_catalog.split_part(name, '.', 1) IN (SELECT extname FROM pg_catalog.pg_extension)), '{}')
   || pg_catalog.jsonb_build_object('row_security', 'on', 'search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
     FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s !~ '^pg_temp'));
 

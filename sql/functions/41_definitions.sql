@@ -149,11 +149,7 @@ BEGIN
   INSERT INTO summaryctl_private.definitions (id, summary, query, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
-  IF named.id IN (SELECT u.summary FROM summaryctl_private.with_upstream(ARRAY(SELECT n.id FROM summaryctl_private.named n
-      WHERE n.relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(added))))) u) THEN
-    RAISE EXCEPTION '% would read itself, directly or through another summary', named.name
-      USING ERRCODE = 'invalid_recursion', SCHEMA = 'summaryctl', HINT = 'Read the tables under it, or give the new query another name.';
-  END IF;
+  PERFORM summaryctl_private.refuse_cycle(added);
   UPDATE summaryctl_private.summaries s SET definition = added WHERE s.id = summary AND s.definition IS NULL;
   RETURN added;
 END $$;

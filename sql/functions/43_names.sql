@@ -51,3 +51,16 @@ BEGIN
   END IF;
   PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
 END $$;
+
+-- Is find for a function of the SQL interface that writes to the summary's table.
+CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.ensure_catalog();
+  id := summaryctl_private.find(sql_name, path);
+  uid := (SELECT s.uid FROM summaryctl_private.summaries s WHERE s.id = find_here.id AND s.target = '');
+  IF uid IS NULL THEN
+    RAISE EXCEPTION '% lives in another database, which this transaction cannot write to', sql_name
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Use the command line: summaryctl drop, rebuild, freeze or thaw.';
+  END IF;
+END $$;

@@ -26,3 +26,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   )
   SELECT summary, min(level) FROM reached GROUP BY 1 ORDER BY 2, 1
 $$;
+
+-- Fails if a definition reads its own summary.
+CREATE OR REPLACE FUNCTION summaryctl_private.refuse_cycle(definition bigint) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  own record;
+BEGIN
+  SELECT n.* INTO own FROM summaryctl_private.named n JOIN summaryctl_private.definitions d ON d.summary = n.id WHERE d.id = definition;
+  IF own.id IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(SELECT id FROM summaryctl_private.named
+      WHERE relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(definition)))))) THEN
+    RAISE EXCEPTION '% would read itself, directly or through another summary', own.name
+      USING ERRCODE = 'invalid_recursion', SCHEMA = 'summaryctl', HINT = 'Read the tables under it, or give the new query another name.';
+  END IF;
+END $$;

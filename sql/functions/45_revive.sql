@@ -13,6 +13,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT content #>> '{definitions,0,view_name}', content #> '{definitions,0,settings}' FROM summaryctl_private.records() WHERE id = summary
 $$;
 
+-- Returns the summary whose table this is, or NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard') THEN
+    RETURN NULL;
+  END IF;
+  RETURN COALESCE((SELECT id FROM summaryctl_private.named WHERE relid = relation), (SELECT min(id) FROM summaryctl_private.records()
+    WHERE summaryctl_private.claimed_table((content ->> 'uid')::uuid, content ->> 'schema_name', content ->> 'table_name') = relation));
+END $$;
+
 CREATE OR REPLACE FUNCTION summaryctl_private.write_record(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET IntervalStyle = 'iso_8601' AS $$
 DECLARE
@@ -117,8 +128,6 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.ensure_catalog() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  IF NOT EXISTS (SELECT FROM summaryctl_private.meta) THEN
-    PERFORM summaryctl_private.recover();
-  END IF;
+  PERFORM summaryctl_private.recover();
   PERFORM summaryctl_private.revive();
 END $$;

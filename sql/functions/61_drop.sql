@@ -1,21 +1,28 @@
+-- Drops a summary's table and state, in the database that holds them.
+CREATE OR REPLACE FUNCTION summaryctl_private.drop_output(summary uuid, discard_frozen boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF discard_frozen IS NOT TRUE THEN
+    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
+  END IF;
+  PERFORM summaryctl_private.remove_output(summary, false);
+  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+END $$;
+
 -- Removes a summary from the catalog. Its capture is left for reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.remove_summary(summary_id integer, discard_frozen boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-  summary_uid uuid := (SELECT uid FROM summaryctl_private.summaries WHERE id = summary_id);
   readers text := (SELECT string_agg(n.name, ', ' ORDER BY n.name) FROM summaryctl_private.dependencies d
     JOIN summaryctl_private.named n ON n.id = d.summary WHERE d.upstream = summary_id);
 BEGIN
   IF readers IS NOT NULL THEN
     RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
       USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
-  ELSIF discard_frozen IS NOT TRUE THEN
-    PERFORM summaryctl_private.protect_frozen(summary_uid, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
   END IF;
   PERFORM summaryctl_private.name_fresh_view(summary_id, '');
   PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
-  PERFORM summaryctl_private.remove_output(summary_uid, false);
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary_uid;
+  PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
   DELETE FROM summaryctl_private.summaries WHERE id = summary_id;
   EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.summary_%s()', summary_id);
 END $$;
@@ -23,17 +30,11 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl.drop(name text, discard_frozen boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  s summaryctl_private.summaries;
+  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
   patience text := pg_catalog.current_setting('lock_timeout');
   sources integer[];
   source_id integer;
 BEGIN
-  PERFORM summaryctl_private.ensure_catalog();
-  s.id := summaryctl_private.find(name, pg_catalog.current_schemas(false));
-  SELECT * INTO s FROM summaryctl_private.summaries WHERE id = s.id;
-  IF s.target <> '' THEN
-    RAISE EXCEPTION '% lives in another database', name USING ERRCODE = 'feature_not_supported', HINT = 'Use the command summaryctl drop.';
-  END IF;
   PERFORM summaryctl_private.lock_summary(s.uid);
   sources := ARRAY(SELECT r.source FROM summaryctl_private.reads r JOIN summaryctl_private.definitions d ON d.id = r.definition WHERE d.summary = s.id);
   PERFORM summaryctl_private.remove_summary(s.id, discard_frozen);

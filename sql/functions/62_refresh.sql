@@ -34,12 +34,8 @@ DECLARE
   steps jsonb;
 BEGIN
   PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
-  SELECT m.uid, m.target, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
+  SELECT m.uid, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
   JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
-  IF s.target <> '' THEN
-    RAISE EXCEPTION '% lives in another database, which this transaction cannot write to', s.name
-      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Use the commands of summaryctl.';
-  END IF;
   PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
   SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
   -- With row_security off, a policy that would hide rows raises an error.
@@ -53,7 +49,6 @@ BEGIN
   IF s.relation IS NULL THEN
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
     PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
-    INSERT INTO summaryctl_private.positions (uid, relation) VALUES (s.uid, s.name::regclass) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
   ELSIF present.names = needed.names AND present.types = needed.types THEN
     PERFORM summaryctl_private.execute_with(settings,
       summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
@@ -61,7 +56,6 @@ BEGIN
     -- Readers go on while the query runs.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
       string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
-    EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', s.relation);
     steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types);
     PERFORM summaryctl_private.execute_with(settings, format('INSERT INTO %s SELECT * FROM pg_temp.summaryctl_result WHERE (%s) IS NOT TRUE',
       s.relation, summaryctl_private.frozen_condition(s.uid)));
@@ -93,11 +87,11 @@ DECLARE
   ids integer[];
   summary_id integer;
 BEGIN
-  PERFORM summaryctl_private.ensure_catalog();
   IF sql_name IS NOT NULL THEN
-    PERFORM summaryctl_private.refresh(summaryctl_private.find(sql_name, path));
+    PERFORM summaryctl_private.refresh(id) FROM summaryctl_private.find_here(sql_name, path);
     RETURN;
   END IF;
+  PERFORM summaryctl_private.ensure_catalog();
   ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
   PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
   -- The order comes from the views.

@@ -47,7 +47,7 @@ END $$;
 
 -- Gives a summary's table other columns, empties it of all but its frozen rows, and returns the steps for reattach.
 -- It keeps the longest run of columns that can stay. PostgreSQL can only append a column, so any that has to move is
--- dropped and added again. The caller has locked the table.
+-- dropped and added again.
 CREATE OR REPLACE FUNCTION summaryctl_private.reshape(summary uuid, relation regclass, names name[], types text[]) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -61,6 +61,7 @@ DECLARE
   going name[] := '{}';
   steps jsonb;
 BEGIN
+  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
   FOR i IN 1..COALESCE(cardinality(present.names), 0) LOOP
     IF present.names[i] = names[next] AND present.types[i] = types[next] THEN
       next := next + 1;

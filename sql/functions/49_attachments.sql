@@ -1,7 +1,7 @@
 -- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
 -- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
 CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
-RETURNS TABLE (what text, statement text, removal text)
+RETURNS TABLE (category text, what text, statement text, removal text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH col AS (
     SELECT attnum, attname, attacl, attname <> ALL (staying) AS lost FROM pg_attribute
@@ -17,30 +17,31 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT format(' (%I)', attname), a.* FROM col, aclexplode(attacl) a WHERE NOT lost
   )
-  SELECT 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL FROM own_index
+  SELECT 'index', 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL FROM own_index
   UNION ALL
-  SELECT 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
+  SELECT 'comment', 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
   UNION ALL
-  SELECT 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL
+  SELECT 'constraint', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL
   FROM hanging JOIN pg_constraint ON classid = 'pg_constraint'::regclass AND oid = objid WHERE conrelid = relation AND NOT lost
   UNION ALL
-  SELECT 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation)
+  SELECT 'trigger', 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation)
   FROM hanging JOIN pg_trigger ON classid = 'pg_trigger'::regclass AND oid = objid WHERE tgrelid = relation AND NOT tgisinternal
   UNION ALL
-  SELECT 'the policy ' || polname, concat(format('CREATE POLICY %I ON %s', polname, polrelid::regclass), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
+  SELECT 'policy', 'the policy ' || polname, concat(format('CREATE POLICY %I ON %s', polname, polrelid::regclass), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
       ' FOR ' || CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' END,
       ' TO ' || (SELECT string_agg(r::regrole::text, ', ') FROM unnest(polroles) r WHERE r <> 0),
       ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'),
     format('DROP POLICY %I ON %s', polname, polrelid::regclass)
   FROM hanging JOIN pg_policy ON classid = 'pg_policy'::regclass AND oid = objid
   UNION ALL
-  SELECT 'a grant', format('GRANT %s%s ON %s TO %s%s', privilege_type, columns, relation, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+  SELECT CASE grantee WHEN (SELECT relowner FROM pg_class WHERE oid = relation) THEN 'ownership' ELSE 'grant' END, 'a grant',
+    format('GRANT %s%s ON %s TO %s%s', privilege_type, columns, relation, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
     CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL FROM privilege
   UNION ALL
-  SELECT 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL FROM col, col_description(relation, attnum) note
+  SELECT 'comment', 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL FROM col, col_description(relation, attnum) note
   WHERE note IS NOT NULL AND NOT lost
   UNION ALL
-  SELECT 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL FROM obj_description(relation, 'pg_class') note
+  SELECT 'comment', 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL FROM obj_description(relation, 'pg_class') note
   WHERE note IS NOT NULL AND going IS NULL
 $$;
 

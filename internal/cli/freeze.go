@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) freezeCommand() *cobra.Command {
+	var column, before string
+	cmd := &cobra.Command{
+		Use:   "freeze NAME --column COLUMN --before VALUE",
+		Short: "Keep a summary's rows before a bound as they are, whatever becomes of their source rows",
+		Long: `Close the rows whose COLUMN is less than VALUE. When it returns, they reflect everything committed before the
+call and nothing changes them any more, so their source rows may be deleted. The bound only moves forward.`,
+		Example: "  summaryctl freeze daily_sales --column day --before 2026-01-01",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.do(func(ctx context.Context, args []string) error {
+			frozen, err := a.client.Freeze(ctx, args[0], column, before)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return a.printJSON(frozen)
+			}
+			a.print("%s is frozen where %s is before %s", frozen.Name, oneLine(frozen.Column), oneLine(frozen.Before))
+			if frozen.Warning != "" {
+				a.say("warning: %s", frozen.Warning)
+			}
+			return nil
+		}),
+		ValidArgsFunction: a.completeNames,
+	}
+	cmd.Flags().StringVar(&column, "column", "", "the summary's column that bounds the frozen rows")
+	cmd.Flags().StringVar(&before, "before", "", "the first value that is not frozen")
+	_ = cmd.MarkFlagRequired("column") // the flags were just added
+	_ = cmd.MarkFlagRequired("before")
+	return a.withJSON(cmd)
+}
+
+func (a *app) thawCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:     "thaw NAME --yes",
+		Short:   "Give up a summary's frozen rows, and compute it from what its sources still have",
+		Example: "  summaryctl thaw daily_sales --yes",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.do(func(ctx context.Context, args []string) error {
+			if !yes {
+				return usagef("frozen rows whose source rows are gone would be lost for good; add --yes to go ahead")
+			}
+			if err := a.client.Thaw(ctx, args[0]); err != nil {
+				return err
+			}
+			a.print("thawed %s", args[0])
+			return nil
+		}),
+		ValidArgsFunction: a.completeNames,
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead")
+	return cmd
+}

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+// Bound says which rows of a summary are frozen: those whose Column is less than Value.
+type Bound struct {
+	UID      string `json:"uid"`
+	Relation string `json:"relation,omitempty"` // empty in the source database's copy
+	Column   string `json:"column_name"`
+	Place    int    `json:"place"`
+	Value    string `json:"value"`
+	Type     string `json:"type"`
+}
+
+const boundParameter = "jsonb_populate_record(NULL::summaryctl_private.frozen, $2)"
+
+// LoadBound returns a summary's bound, or nil.
+func LoadBound(ctx context.Context, conn *database.Conn, uid string) (*Bound, error) {
+	return database.Value[*Bound](ctx, conn, `SELECT (SELECT to_jsonb(f) FROM summaryctl_private.frozen f
+		WHERE uid = $1::text::uuid AND (summaryctl_private.frozen_bound(uid)).bound IS NOT NULL)`, uid)
+}
+
+// NewBound checks a column and a value, in the database that holds the summary's table, and changes nothing.
+func NewBound(ctx context.Context, s Sessions, summary Summary, column, before string) (*Bound, error) {
+	var names []string
+	var settings map[string]string
+	err := s.Source.QueryRow(ctx, `SELECT (summaryctl_private.columns_of(view_name::regclass)).names::text[], settings
+		FROM summaryctl_private.definitions, summaryctl_private.resolve($1) WHERE id = $1`, summary.Definition).Scan(&names, &settings)
+	if err != nil {
+		return nil, err
+	}
+	return database.Value[*Bound](ctx, s.Target, "SELECT to_jsonb(summaryctl_private.new_bound($1::text::uuid, $2, $3, $4::text[]::name[], $5))",
+		summary.UID, column, before, names, settings)
+}
+
+// SetBound stores a summary's bound, or with nil takes it away, and marks the summary for a rebuild. The caller holds
+// the apply lock.
+func SetBound(ctx context.Context, s Sessions, uid string, bound *Bound) error {
+	const set = "SELECT summaryctl_private.set_bound($1::text::uuid, " + boundParameter + ")"
+	// Rows may be deleted from the sources on the strength of this commit.
+	err := s.Target.Transact(ctx, func() error {
+		if err := s.Target.Do(ctx, "SET LOCAL synchronous_commit = on"); err != nil {
+			return err
+		}
+		return s.Target.Do(ctx, set, uid, bound)
+	})
+	if err != nil || !s.Remote() {
+		return err
+	}
+	if bound != nil {
+		mirrored := *bound
+		mirrored.Relation, bound = "", &mirrored
+	}
+	return s.Source.Do(ctx, set, uid, bound)
+}
+
+// CatchUpInputs makes the summaries that one reads reflect all that is committed.
+func CatchUpInputs(ctx context.Context, conn *database.Conn, summary int32, waiting func()) error {
+	return conn.WithLockRetry(ctx, waiting, func() error { return conn.Do(ctx, "SELECT summaryctl_private.catch_up_inputs($1)", summary) })
+}
+
+// FreezeWarning says so if a summary's later rows may depend on source rows of the frozen period.
+func FreezeWarning(ctx context.Context, conn *database.Conn, summary int32, bound Bound) (warning string, err error) {
+	bound.Relation = ""
+	err = conn.WithLockRetry(ctx, nil, func() error {
+		warning, err = database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.freeze_warning($1, "+boundParameter+"), '')", summary, bound)
+		return err
+	})
+	return warning, err
+}

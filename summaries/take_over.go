@@ -1,0 +1,70 @@
+package summaries
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
+)
+
+// takeOver says which plain table with a new summary's name may become that summary's, as when an ORM has loaded it
+// from a schema file. The table keeps its indexes and grants.
+type takeOver int
+
+const (
+	takeOverNothing takeOver = iota
+	takeOverEmpty
+	takeOverRows
+)
+
+func sortedNames(columns []store.Column) string {
+	var names []string
+	for _, column := range columns {
+		names = append(names, column.Name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, ", ")
+}
+
+func (t takeOver) check(ctx context.Context, conn *database.Conn, table string, wanted []store.Column) error {
+	present, err := store.Columns(ctx, conn, table)
+	if err != nil {
+		return err
+	}
+	if sortedNames(present) != sortedNames(wanted) {
+		return errorf(ErrAlreadyExists, "%s already exists, with the columns (%s) where the query has (%s); choose another name, or drop it first",
+			table, sortedNames(present), sortedNames(wanted))
+	}
+	var hasRows, entangled bool
+	err = conn.QueryRow(ctx, "SELECT EXISTS (TABLE "+table+`), relispartition OR relhassubclass OR relpersistence <> 'p'
+		OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid) OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'summaryctl_guard')
+		FROM pg_class c WHERE oid = $1::text::regclass`, table).Scan(&hasRows, &entangled)
+	switch {
+	case err != nil:
+		return err
+	case entangled:
+		return errorf(ErrAlreadyExists, "%s already exists, and cannot be taken over, since it is unlogged, a parent, a partition, the target of a foreign key "+
+			"or another database's summary; choose another name, or drop it first", table)
+	case hasRows && t != takeOverRows:
+		return errorf(ErrAlreadyExists, "%s already exists and has rows; add --take-over to replace them with the query's, or choose another name", table)
+	}
+	return nil
+}
+
+// claim checks the table once more, now that nobody else can write to it, and makes it the summary's.
+func (t takeOver) claim(ctx context.Context, s store.Sessions, summary store.Summary, table string, columns []store.Column, waiting func()) error {
+	return s.Target.WithLockRetry(ctx, waiting, func() error {
+		if err := s.Target.Do(ctx, "LOCK TABLE "+table); err != nil {
+			return err
+		}
+		if err := t.check(ctx, s.Target, table, columns); err != nil {
+			return err
+		}
+		if _, err := store.ClaimTable(ctx, s.Target, table, summary.UID, false); err != nil || s.Remote() {
+			return err
+		}
+		return store.RefuseCycle(ctx, s.Source, summary.Definition)
+	})
+}
