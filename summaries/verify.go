@@ -26,6 +26,10 @@ type Verification struct {
 	// RebuiltFirst says why the summary had to be rebuilt before it could be compared, if it had.
 	RebuiltFirst string `json:"rebuilt_first"`
 	Repaired     bool   `json:"repaired"`
+	// Behind says why the table does not yet reflect what was committed before the comparison, if it does not.
+	Behind string `json:"behind"`
+	// Notes says, beside a difference, where the query has more than one valid answer.
+	Notes []string `json:"notes"`
 }
 
 // Equal reports whether the summary was found equal to its query.
@@ -45,7 +49,14 @@ func (c *Client) Verify(ctx context.Context, options VerifyOptions, names ...str
 	results := []Verification{}
 	err := c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
+			behind, err := store.Behind(ctx, conn, summary.ID)
+			if err != nil {
+				return err
+			}
 			result, err := verify(ctx, job)
+			if result.RebuiltFirst == "" {
+				result.Behind = behind
+			}
 			if err == nil && options.Repair && !result.Equal() {
 				err, result.Repaired = rebuildNow(ctx, job), true
 			}
@@ -61,7 +72,7 @@ func (c *Client) Verify(ctx context.Context, options VerifyOptions, names ...str
 func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 	rebuiltFirst := ""
 	for tries := 1; ; tries++ {
-		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, RebuiltFirst: rebuiltFirst}
+		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, Notes: []string{}, RebuiltFirst: rebuiltFirst}
 		var view string
 		err := apply.Repair(ctx, job.Source, job.Summary)
 		if err == nil {

@@ -37,6 +37,8 @@ followed by any indexes, row security, policies, grants and comments. A comment 
 				a.say("nothing to do")
 			case options.DryRun:
 				return errDifference
+			default:
+				a.warnIfNoRun(ctx)
 			}
 			return nil
 		}),

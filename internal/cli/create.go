@@ -105,6 +105,7 @@ func (a *app) createCommand() *cobra.Command {
 func (a *app) reportBuilt(ctx context.Context, plan *summaries.Plan) {
 	a.print("%s is ready (%s maintenance)", plan.Name, plan.Maintenance)
 	a.sayNotes(plan.Notes)
+	a.warnIfNoRun(ctx)
 }
 
 func (a *app) sayNotes(notes []string) {

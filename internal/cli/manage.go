@@ -20,7 +20,10 @@ func (a *app) waitCommand() *cobra.Command {
 		Long:    "Return once the named summaries, or all, reflect everything committed before the call, and the clock at the call.",
 		Example: "  summaryctl wait\n  summaryctl wait dept_counts --timeout 5s",
 		RunE: a.do(func(ctx context.Context, names []string) error {
-			return within(ctx, timeout, func(ctx context.Context) error { return a.client.Wait(ctx, names...) })
+			return within(ctx, timeout, func(ctx context.Context) error {
+				a.warnIfNoRun(ctx)
+				return a.client.Wait(ctx, names...)
+			})
 		}),
 		ValidArgsFunction: a.completeNames,
 	}

@@ -42,6 +42,9 @@ func (a *app) printVerification(v summaries.Verification) {
 	if v.RebuiltFirst != "" {
 		a.say("note: %s had to be rebuilt first: %s", v.Name, v.RebuiltFirst)
 	}
+	if v.Behind != "" && !v.Repaired {
+		a.say("warning: the table %s is behind its sources, and was compared as it will be once it has caught up: %s", v.Name, v.Behind)
+	}
 	if v.Equal() {
 		a.print("%s equals its query", v.Name)
 		return
@@ -53,6 +56,7 @@ func (a *app) printVerification(v summaries.Verification) {
 	for _, row := range v.MissingRows {
 		a.print("  missing  %s", oneLine(row))
 	}
+	a.sayNotes(v.Notes)
 	if v.Repaired {
 		a.print("%s was repaired", v.Name)
 	} else {

@@ -18,5 +18,7 @@ CREATE TABLE summaryctl_private.frozen (
   type text NOT NULL
 );
 
-DROP FUNCTION IF EXISTS summaryctl.define(text, text, text, interval), summaryctl.drop(text),
-  summaryctl_private.claim(regclass), summaryctl_private.remove_summary(integer);
+IF pg_catalog.to_regprocedure('summaryctl.drop(text)') IS NOT NULL THEN
+  DROP FUNCTION summaryctl.define(text, text, text, interval), summaryctl.drop(text),
+    summaryctl_private.claim(regclass), summaryctl_private.remove_summary(integer);
+END IF;
