@@ -4,12 +4,13 @@ CREATE OR REPLACE FUNCTION summaryctl_private.new_bound(summary uuid, sql_column
 RETURNS summaryctl_private.frozen LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   new summaryctl_private.frozen;
-  old record := summaryctl_private.frozen_bound(summary);
+  old record;
   names name[];
   collate_clause text;
   previous jsonb;
   backwards boolean;
 BEGIN
+  SELECT * INTO old FROM summaryctl_private.frozen_bound(summary);
   SELECT p.uid, p.relation INTO new.uid, new.relation FROM summaryctl_private.positions p JOIN pg_class c ON c.oid = p.relation WHERE p.uid = summary;
   IF NOT FOUND THEN
     RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
