@@ -44,7 +44,7 @@ groups:
           description: summaryctl status and summaryctl exceptions say why. It heals once the cause is removed.
 
       - alert: SummaryStalled
-        expr: max without (instance) (summaryctl_summary_stalled)
+        expr: max without (instance) (summaryctl_summary_stalled) == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -80,16 +80,12 @@ func (s *Server) collect(ctx context.Context, out chan<- prometheus.Metric) {
 		return
 	}
 	flag(producerMetric, status.Running)
-	if status.ProducerStallCause != "" {
-		flag(producerStallMetric, true, status.ProducerStallCause)
-	}
+	flag(producerStallMetric, status.ProducerStallCause != "", status.ProducerStallCause)
 	for _, summary := range status.Summaries {
 		for _, metric := range summaryMetrics {
 			out <- prometheus.MustNewConstMetric(metric.desc, metric.kind, metric.value(summary), summary.Name)
 		}
-		if summary.StallCause != "" {
-			flag(stallMetric, true, summary.Name, summary.StallCause)
-		}
+		flag(stallMetric, summary.StallCause != "", summary.Name, summary.StallCause)
 		for _, state := range states {
 			flag(stateMetric, summary.State == state, summary.Name, state)
 		}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -29,11 +31,18 @@ type summary struct {
 	// invariant is an aggregate over the summary that is true of every snapshot of the sources.
 	invariant string
 	remote    bool // in the target, if there is one
+	// oracle is what it must equal, where that is not its query: it reads another summary, or has frozen rows.
+	oracle string
+	purged bool // it loses rows, so its touches say nothing of how far it has come
 }
+
+func (s summary) expected() string { return cmp.Or(s.oracle, s.query) }
 
 var allMoney = fmt.Sprintf("sum(balance) = %d AND sum(accounts) = %d", accounts*opening, accounts)
 
-var summaries = []summary{
+var summaries = slices.Concat(bankSummaries, eventSummaries)
+
+var bankSummaries = []summary{
 	{
 		name: "region_totals", strategy: "incremental", invariant: allMoney,
 		query: `SELECT region, sum(balance) AS balance, count(*) AS accounts, max(balance) AS richest, sum(touches) AS touches
@@ -41,7 +50,8 @@ var summaries = []summary{
 	},
 	{
 		name: "grand_total", strategy: "auto", invariant: allMoney + " AND count(*) = 1",
-		query: "SELECT sum(balance) AS balance, sum(accounts) AS accounts, sum(touches) AS touches FROM region_totals",
+		query:  "SELECT sum(balance) AS balance, sum(accounts) AS accounts, sum(touches) AS touches FROM region_totals",
+		oracle: "SELECT sum(balance) AS balance, count(*)::numeric AS accounts, sum(touches)::numeric AS touches FROM accounts",
 	},
 	{
 		name: "reconciliation", strategy: "incremental", remote: true,
@@ -84,5 +94,7 @@ func transaction(random *rand.Rand, writer int) string {
 		between = fmt.Sprintf(`INSERT INTO ledger (account, amount, memo)
 			SELECT %d, i %% 2 * 2 - 1, repeat(md5(i::text), 20) FROM generate_series(1, 500) i`, account)
 	}
-	return strings.Join([]string{book(account, -cents), between, book(own(accounts), cents)}, ";\n")
+	return strings.Join([]string{
+		betweenMigrations, book(account, -cents), between, book(own(accounts), cents), bookEvents(random.IntN(2), random.IntN(5), cents),
+	}, ";\n")
 }

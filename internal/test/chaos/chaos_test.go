@@ -9,6 +9,9 @@ import (
 )
 
 func testOptions(t *testing.T) options {
+	if testing.Short() {
+		t.Skip("it is slow, and builds nats-server")
+	}
 	return options{seed: 1, patience: 90 * time.Second, dir: t.TempDir(), logf: t.Logf}
 }
 
@@ -18,7 +21,7 @@ func survive(t *testing.T, o options) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.equal != len(summaries) {
+	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.standbyReads == 0 || result.freshReads == result.standbyReads || result.equal != len(summaries) {
 		t.Error("the run did less than it was asked to")
 	}
 }
@@ -27,6 +30,13 @@ func TestShortRun(t *testing.T) {
 	t.Parallel()
 	o := testOptions(t)
 	o.faults = 12
+	survive(t, o)
+}
+
+func TestFrozenTotalsOutliveTheirRows(t *testing.T) {
+	t.Parallel()
+	o := testOptions(t)
+	o.only, o.faults = "day purged", 5
 	survive(t, o)
 }
 
@@ -55,9 +65,17 @@ func TestReaderNoticesMoneyThatAppears(t *testing.T) {
 	if err := execute(ctx, w.source.url(), "UPDATE accounts SET balance = balance + 1 WHERE id = 0"); err != nil {
 		t.Fatal(err)
 	}
-	for _, s := range summaries {
+	for _, s := range bankSummaries {
 		if err := w.read(ctx, s); err == nil || !strings.Contains(err.Error(), "broke its invariant") {
 			t.Errorf("the reader of %s ended with %v", s.name, err)
+		}
+	}
+	if err := execute(ctx, w.source.url(), "INSERT INTO all_events VALUES (0, 0, 0, 0)"); err != nil {
+		t.Fatal(err)
+	}
+	for _, server := range []*postgres{&w.source, &w.standby} {
+		if err := w.readFresh(ctx, server); err == nil || !strings.Contains(err.Error(), "differs from its query") {
+			t.Errorf("the reader of the fresh views ended with %v", err)
 		}
 	}
 }

@@ -28,7 +28,8 @@ type fault struct {
 
 // repertoire lists the faults of the run's mode.
 func (w *world) repertoire() []fault {
-	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults())
+	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults(),
+		w.applicationFaults(), w.rotationFaults())
 	if w.cluster {
 		return slices.Concat(all, w.serverFaults("the target", &w.target), w.clusterFaults())
 	}
@@ -44,13 +45,15 @@ func (w *world) repertoire() []fault {
 	}})
 }
 
-// moment returns a wait of up to 0.6 s, which is how long most faults last.
+// moment returns a wait of up to 0.4 s, which is how long most faults last.
 func (w *world) moment(ctx context.Context) func() error {
-	d := time.Duration(50+w.random.IntN(550)) * time.Millisecond
+	d := time.Duration(50+w.random.IntN(350)) * time.Millisecond
 	return func() error { return sleep(ctx, d) }
 }
 
 func (w *world) anyRun() int { return w.random.IntN(len(w.runs)) }
+
+func (w *world) anySummary() string { return summaries[w.random.IntN(len(summaries))].name }
 
 func (w *world) killed(i int, meanwhile func() error) error {
 	w.runs[i].Kill()
@@ -122,6 +125,7 @@ func (w *world) streamFaults() []fault {
 	}})
 }
 
+// All but the last can run in a transaction.
 var harmlessDDL = []string{
 	"ALTER TABLE %s ADD COLUMN extra int DEFAULT 7; ALTER TABLE %[1]s DROP COLUMN extra",
 	"ALTER TABLE %s ALTER remark TYPE varchar(99) USING left(remark, 9)",
@@ -131,10 +135,9 @@ var harmlessDDL = []string{
 }
 
 func (w *world) operatorFaults() []fault {
-	anySummary := func() string { return summaries[w.random.IntN(len(summaries))].name }
 	anyTable := func() string { return []string{"accounts", "branches", "ledger"}[w.random.IntN(3)] }
 	return []fault{
-		{"rebuild", anyStream, func(ctx context.Context) error { return w.call(ctx, "rebuild", anySummary()) }},
+		{"rebuild", anyStream, func(ctx context.Context) error { return w.call(ctx, "rebuild", w.anySummary()) }},
 		{"rebuild killed", anyStream, func(ctx context.Context) error {
 			rebuild, err := w.ctl.Start(w.withTarget("rebuild")...)
 			if err != nil {
@@ -143,9 +146,9 @@ func (w *world) operatorFaults() []fault {
 			defer rebuild.Kill()
 			return w.moment(ctx)()
 		}},
-		{"verify", anyStream, func(ctx context.Context) error { return w.call(ctx, "verify", anySummary()) }},
+		{"verify", anyStream, func(ctx context.Context) error { return w.call(ctx, "verify", w.anySummary()) }},
 		{"pause and resume", anyStream, func(ctx context.Context) error {
-			name := anySummary()
+			name := w.anySummary()
 			return errors.Join(w.call(ctx, "pause", name), w.moment(ctx)(), w.call(ctx, "resume", name))
 		}},
 		{"harmless DDL", anyStream, func(ctx context.Context) error {

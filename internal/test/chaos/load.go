@@ -12,7 +12,7 @@ import (
 
 const (
 	writeEvery = 40 * time.Millisecond
-	readEvery  = 15 * time.Millisecond
+	readEvery  = 30 * time.Millisecond
 	// blockedAfter is when a write or a read that has not returned counts as failed.
 	blockedAfter = 30 * time.Second
 )
@@ -39,11 +39,12 @@ func (t *tally) seenBy(name string) int64 {
 func (t *tally) fill(r *report) {
 	t.note(func(c *report) {
 		r.commits, r.excusedWrites, r.failedWrites, r.slowestStatement = c.commits, c.excusedWrites, c.failedWrites, c.slowestStatement
-		r.reads, r.tornReads = c.reads, c.tornReads
+		r.reads, r.tornReads, r.freshReads, r.standbyReads = c.reads, c.tornReads, c.freshReads, c.standbyReads
 	})
 }
 
-// startLoad starts the writers, and a reader for each summary. The first that meets a wrong calls fail.
+// startLoad starts the writers, a reader for each summary, and one of the fresh views on each server.
+// The first that meets a wrong calls fail.
 func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(error)) {
 	w.tally.seen = map[string]int64{}
 	for writer := range writers {
@@ -52,6 +53,9 @@ func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(e
 	}
 	for _, s := range summaries {
 		load.Go(func() { fail(w.read(ctx, s)) })
+	}
+	for _, server := range []*postgres{&w.source, &w.standby} {
+		load.Go(func() { fail(w.readFresh(ctx, server)) })
 	}
 }
 
@@ -85,7 +89,7 @@ func (w *world) read(ctx context.Context, s summary) error {
 		}
 		w.tally.note(func(r *report) {
 			// A crash, which ends the session, may undo a commit that was not synchronous.
-			if before := w.tally.seen[s.name]; conn == last && touches < before {
+			if before := w.tally.seen[s.name]; conn == last && !s.purged && touches < before {
 				wrong = wrongRead(fmt.Sprintf("it went back from %d touches to %d", before, touches))
 			} else if !holds {
 				wrong = wrongRead("it broke its invariant, " + s.invariant)

@@ -1,8 +1,10 @@
 // Chaos runs summaryctl under concurrent writers and random faults, on servers of its own. Start it with
 // scripts/chaos.
 //
-// It fails if a read finds an invariant broken or a summary gone backwards, if a summary does not catch up
-// after a fault, if a write fails while PostgreSQL is up, or if a summary ends up unequal to its query.
+// It fails if a read finds an invariant broken or a summary gone backwards, if a fresh view differs from its query,
+// if a summary does not catch up after a fault, if a write, a migration or a dump fails while PostgreSQL is up, or
+// if a summary ends up unequal to its query. One with frozen rows must equal its query over all the rows that were
+// ever written.
 package main
 
 import (

@@ -30,6 +30,7 @@ type report struct {
 	seed                                    uint64
 	faults, equal                           int
 	commits, excusedWrites, failedWrites    int64
+	freshReads, standbyReads                int64
 	reads, tornReads                        int64
 	rebuilds                                string
 	took, slowestRecovery, slowestStatement time.Duration
@@ -40,10 +41,10 @@ func (r report) String() string {
 faults survived %d in %s; the slowest recovery took %s
 transactions    %d committed; the slowest took %s
 failed writes   %d, and %d while PostgreSQL was down
-reads           %d, of which %d were wrong
+reads           %d of tables and %d of fresh views (%d on a standby), of which %d were wrong
 at the end      %d of %d summaries equal their queries, after %s rebuilds`,
 		r.seed, r.faults, r.took.Round(time.Second), r.slowestRecovery.Round(time.Millisecond), r.commits, r.slowestStatement.Round(time.Millisecond),
-		r.failedWrites, r.excusedWrites, r.reads, r.tornReads, r.equal, len(summaries), cmp.Or(r.rebuilds, "uncounted"))
+		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.tornReads, r.equal, len(summaries), cmp.Or(r.rebuilds, "uncounted"))
 }
 
 // play sets the servers up, injects the faults under load, and compares the summaries with their queries.
@@ -59,7 +60,9 @@ func play(ctx context.Context, o options) (r report, err error) {
 	loaded, stop := context.WithCancelCause(ctx)
 	var load sync.WaitGroup
 	w.startLoad(loaded, &load, stop)
-	err = w.injectAll(loaded, &r)
+	if err = w.awaitProgress(loaded, summaries); err == nil {
+		err = w.injectAll(loaded, &r)
+	}
 	stop(errFinished)
 	load.Wait()
 	if cause := context.Cause(loaded); !errors.Is(cause, errFinished) {
@@ -81,25 +84,44 @@ func (w *world) injectAll(ctx context.Context, r *report) error {
 	if len(kinds) == 0 {
 		return fmt.Errorf("no fault of this mode has %q in its name", w.only)
 	}
+	var streams []streamKind
 	for ; r.faults < w.faults; r.faults++ {
 		if r.faults%len(kinds) == 0 {
 			w.random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+			streams = w.dealStreams(kinds)
 		}
 		f := kinds[r.faults%len(kinds)]
-		recovery, err := w.inject(ctx, f, r.faults)
+		started := time.Now()
+		recovery, err := w.inject(ctx, f, streams[r.faults%len(kinds)] == embeddedStream)
 		if err != nil {
 			return fmt.Errorf("fault %d (%s): %w", r.faults+1, f.name, err)
 		}
 		r.slowestRecovery = max(r.slowestRecovery, recovery)
-		w.logf("%3d %-48s caught up in %s", r.faults+1, f.name, recovery.Round(time.Millisecond))
+		w.logf("%3d %-48s took %-7s and caught up in %s", r.faults+1, f.name, (time.Since(started) - recovery).Round(time.Millisecond), recovery.Round(time.Millisecond))
 	}
 	return nil
 }
 
+// dealStreams decides on which JetStream the faults that suit either are played. They mostly take that of the fault
+// before them, since a change restarts run.
+func (w *world) dealStreams(faults []fault) (streams []streamKind) {
+	current := outsideStream
+	if !w.cluster && w.random.IntN(2) == 0 {
+		current = embeddedStream
+	}
+	for _, f := range faults {
+		if f.needs != anyStream {
+			current = f.needs
+		} else if !w.cluster && w.random.IntN(6) == 0 {
+			current = embeddedStream
+		}
+		streams = append(streams, current)
+	}
+	return streams
+}
+
 // inject returns how long the summaries took to catch up once the fault was over.
-func (w *world) inject(ctx context.Context, f fault, number int) (time.Duration, error) {
-	// Faults that suit either kind of JetStream meet each for five in a row.
-	embedded := !w.cluster && (f.needs == embeddedStream || f.needs == anyStream && number/5%2 == 1)
+func (w *world) inject(ctx context.Context, f fault, embedded bool) (time.Duration, error) {
 	if err := w.useStream(ctx, embedded); err != nil {
 		return 0, err
 	}
@@ -119,7 +141,7 @@ func (w *world) awaitProgress(ctx context.Context, which []summary) error {
 	}
 	deadline := time.Now().Add(w.patience)
 	for _, s := range which {
-		for w.tally.seenBy(s.name) <= now {
+		for !s.purged && w.tally.seenBy(s.name) <= now {
 			if time.Now().After(deadline) {
 				status, _ := w.ctl.Call(ctx, "", "status") // only to explain the failure
 				return fmt.Errorf("%s has not caught up after %s:\n%s%s", s.name, w.patience, status.Stdout, status.Stderr)
@@ -139,7 +161,7 @@ func (w *world) compare(ctx context.Context, r *report) error {
 	}
 	for _, s := range summaries {
 		got, gotErr := readAll(ctx, w.home(s).url(), "TABLE "+s.name)
-		want, wantErr := readAll(ctx, w.source.url(), s.query)
+		want, wantErr := readAll(ctx, w.source.url(), s.expected())
 		if err := errors.Join(gotErr, wantErr); err != nil {
 			return err
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +25,13 @@ type postgres struct {
 	phase atomic.Int64
 }
 
+// settings let a standby follow closely, through restarts of its primary.
+var settings = cluster.Settings{
+	"wal_keep_size": "512MB", "wal_retrieve_retry_interval": "100ms", "max_standby_streaming_delay": "500ms", "hot_standby_feedback": "on",
+}
+
 func (p *postgres) open(ctx context.Context) (err error) {
-	if p.Cluster, err = cluster.New(nil); err != nil {
+	if p.Cluster, err = cluster.New(settings); err != nil {
 		return err
 	}
 	for _, statement := range []string{"CREATE ROLE " + owner + " LOGIN", "CREATE DATABASE " + owner + " OWNER " + owner} {
@@ -47,6 +54,31 @@ func (p *postgres) outage(stop func() error, meanwhile func() error) error {
 	p.phase.Add(1)
 	defer p.phase.Add(1)
 	return errors.Join(stop(), meanwhile(), p.Start())
+}
+
+func (p *postgres) client(ctx context.Context, program string, args ...string) error {
+	if out, err := exec.CommandContext(ctx, p.Program(program), args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", program, err, out)
+	}
+	return nil
+}
+
+func (p *postgres) dump(ctx context.Context, file string) error {
+	return p.client(ctx, "pg_dump", "--format=custom", "--compress=0", "--no-sync", "--file", file, p.url())
+}
+
+// restoreDump dumps the database under load, and puts the restored copy in its place. Later writes are lost.
+func (p *postgres) restoreDump(ctx context.Context, dir string) error {
+	file, admin := filepath.Join(dir, "dump"), p.URL(cluster.Superuser, "postgres")
+	if err := errors.Join(p.dump(ctx, file), execute(ctx, admin, "CREATE DATABASE restored OWNER "+owner)); err != nil {
+		return err
+	}
+	if err := p.client(ctx, "pg_restore", "--exit-on-error", "--dbname", p.URL(owner, "restored"), file); err != nil {
+		return err
+	}
+	p.phase.Add(1)
+	defer p.phase.Add(1)
+	return errors.Join(execute(ctx, admin, "DROP DATABASE "+owner+" WITH (FORCE)"), execute(ctx, admin, "ALTER DATABASE restored RENAME TO "+owner))
 }
 
 // repeat calls work until ctx ends, and returns its first error that no outage explains.

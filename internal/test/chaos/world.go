@@ -23,6 +23,7 @@ type world struct {
 	tally  tally
 
 	source, target postgres // the target is for cluster mode
+	standby        postgres // follows the source
 	nats           natsd.Cluster
 	natsProxies    []*proxy
 	ctl            product.Binary
@@ -48,17 +49,20 @@ func (w *world) open(ctx context.Context) (err error) {
 	if err := w.openNATS(servers); err != nil {
 		return err
 	}
-	if err := execute(ctx, w.source.url(), schema); err != nil {
+	if err := execute(ctx, w.source.url(), schema+";"+eventsSchema); err != nil {
 		return err
 	}
 	for _, s := range summaries {
-		create := w.call
+		create, args := w.call, []string{"create", s.name, "--strategy", s.strategy, "--query", s.query}
 		if w.home(s) == &w.source {
-			create = w.callWithoutTarget
+			create, args = w.callWithoutTarget, append(args, "--fresh-view", s.freshView())
 		}
-		if err := create(ctx, "create", s.name, "--strategy", s.strategy, "--query", s.query); err != nil {
+		if err := create(ctx, args...); err != nil {
 			return err
 		}
+	}
+	if w.standby.Cluster, err = w.source.BaseBackup("--write-recovery-conf"); err != nil {
+		return err
 	}
 	w.runs = make([]*product.Process, runs)
 	for i := range w.runs {
@@ -101,7 +105,7 @@ func (w *world) close() (err error) {
 	for _, p := range w.natsProxies {
 		p.Stop()
 	}
-	for name, server := range map[string]*postgres{"source": &w.source, "target": &w.target} {
+	for name, server := range map[string]*postgres{"source": &w.source, "target": &w.target, "standby": &w.standby} {
 		if server.proxy != nil {
 			server.proxy.Stop()
 		}
@@ -150,11 +154,12 @@ func (w *world) checkRuns() error {
 
 // useStream moves run between the embedded JetStream and the outside one, and returns when it is at work.
 func (w *world) useStream(ctx context.Context, embedded bool) error {
-	if embedded != w.embedded {
-		w.embedded = embedded
-		if err := errors.Join(w.runs[0].Stop(), w.startRun(0)); err != nil {
-			return err
-		}
+	if embedded == w.embedded {
+		return nil
+	}
+	w.embedded = embedded
+	if err := errors.Join(w.runs[0].Stop(), w.startRun(0)); err != nil {
+		return err
 	}
 	return w.awaitProgress(ctx, summaries)
 }
