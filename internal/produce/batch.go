@@ -22,6 +22,8 @@ const (
 	fewBytes = 64 << 10
 )
 
+const streamFull = "the stream is full or too small for a batch, so consumers will read the outbox instead; a larger nats.max_bytes avoids this"
+
 type batch struct {
 	*store.Cut
 	id       string
@@ -83,11 +85,14 @@ func (p *producer) send(ctx context.Context, b *batch, source changes.Source, re
 	if time.Since(time.Unix(p.StreamFailedAt.Load(), 0)) < time.Minute {
 		limit = fewBytes
 	}
-	parts := p.publisher.Parts(ctx, b.id, source.ID, source.Numbers, limit)
+	parts := p.publisher.Parts(ctx, b.id, source.ID, source.Numbers, min(limit, p.channel.BatchRoom()))
 	if err := source.Copy(ctx, p.conn, b.Range, parts); err != nil {
 		return fmt.Errorf("read an outbox: %w", err)
 	}
 	contents, whole := parts.Finish()
+	if !whole && p.channel.BatchRoom() < limit {
+		p.Log.Warn(streamFull)
+	}
 	b.contents[source.ID] = contents
 	for i, r := range recipients {
 		recipients[i].direct = r.direct || !whole && reads(r)
@@ -102,7 +107,7 @@ func (p *producer) flush(ctx context.Context) error {
 		p.StreamFailedAt.Store(time.Now().Unix())
 	}
 	if errors.Is(err, stream.ErrFull) && time.Since(p.audit.emptiedAt) > 100*time.Millisecond {
-		p.Log.Warn("the stream is full, so consumers will read the outbox instead; a larger nats.max_bytes avoids this", "error", err)
+		p.Log.Warn(streamFull, "error", err)
 		for _, f := range p.followers {
 			f.markedAt = time.Time{}
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"strconv"
 
 	"github.com/nats-io/nats.go"
@@ -88,12 +89,16 @@ type PartWriter struct {
 	room      int64 // negative once the changes have proved too large to send
 }
 
-// Parts returns a writer for the changes of one source in a batch. It sends at most limit bytes, and never more
-// than a quarter of the stream.
-func (p *Publisher) Parts(ctx context.Context, batch string, source int32, columns []int16, limit int64) *PartWriter {
-	if size := p.channel.stream.CachedInfo().Config.MaxBytes; size > 0 {
-		limit = min(limit, size/4)
+// BatchRoom returns the most bytes that one source's changes should take of the stream.
+func (ch *Channel) BatchRoom() int64 {
+	if size := ch.stream.CachedInfo().Config.MaxBytes; size > 0 {
+		return size / 4
 	}
+	return math.MaxInt64
+}
+
+// Parts returns a writer for the changes of one source in a batch. It sends at most limit bytes.
+func (p *Publisher) Parts(ctx context.Context, batch string, source int32, columns []int16, limit int64) *PartWriter {
 	return &PartWriter{ctx: ctx, publisher: p, batch: batch, contents: Contents{Source: source, Columns: columns}, room: limit}
 }
 

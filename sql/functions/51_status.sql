@@ -62,7 +62,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
       WHEN c.paused OR m.suspended THEN 'paused'
       WHEN damage IS NOT NULL THEN 'broken'
       WHEN s.state <> 'live' THEN s.state
-      WHEN stalled THEN 'stalled'
+      WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- a query gets a moment for its tries
       WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
       ELSE 'live'
     END,

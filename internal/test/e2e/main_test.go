@@ -2,9 +2,17 @@
 package e2e
 
 import (
+	"flag"
+	"fmt"
 	"testing"
 
 	"github.com/summaryctl/summaryctl/internal/test/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("skipped: these tests take minutes, so -short leaves them out")
+		return
+	}
+	testenv.Main(m)
+}

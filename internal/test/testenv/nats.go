@@ -15,6 +15,9 @@ type NATSServer struct {
 	// StoreDir holds the streams. Remove it between Stop and Start to lose them.
 	StoreDir string
 
+	// Limits are the operator's, and are read at each Start.
+	Limits server.JSLimitOpts
+
 	t       testing.TB
 	port    int
 	running *server.Server
@@ -36,7 +39,7 @@ func (n *NATSServer) Start() {
 		n.t.Fatal("start NATS: it is already running")
 	}
 	started, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: n.port, JetStream: true, StoreDir: n.StoreDir, NoSigs: true, NoLog: true,
+		Host: "127.0.0.1", Port: n.port, JetStream: true, StoreDir: n.StoreDir, NoSigs: true, NoLog: true, JetStreamLimits: n.Limits,
 	})
 	if err != nil {
 		n.t.Fatalf("start NATS: %v", err)
