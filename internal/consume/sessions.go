@@ -3,6 +3,8 @@ package consume
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -10,79 +12,119 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// slowAfter is how long work may keep a session before it counts as slow.
-const slowAfter = time.Second
+const (
+	// slowAfter is how long any work may keep a session that others are waiting for.
+	slowAfter = time.Second
+	// evictEvery is how long work waits for a session before it looks for slower work to cancel.
+	evictEvery = 250 * time.Millisecond
+)
 
 // consumerSettings end any wait for a lock that has no shorter limit of its own, so that it shows as a stall.
 const consumerSettings = "SET lock_timeout = '2s'"
 
-// sessions are the consumers' connections to one database. Slow work may have only half of them, whether it is a
-// rebuild, an expensive query or a wait, so that quick summaries never queue behind it for long.
+// sessions are the consumers' connections to one database, lent so that quick work never queues for long behind slow
+// work, be that a rebuild, an expensive query or a wait. The older half of the loans run to their end. Any other is
+// cancelled, to be run again later, if much quicker work is waiting.
 type sessions struct {
 	*database.Pool
-	slow chan struct{}
+	size int
+
+	mu            sync.Mutex
+	lent, waiting []*loan // the first is in the order of their starts
+}
+
+// loan is one piece of work's claim to a session.
+type loan struct {
+	expected time.Duration // what such work took last time
+	asked    time.Time
+	started  time.Time
+	granted  chan struct{}
+	evict    func()
 }
 
 func newSessions(address database.Address, holder string, size int) *sessions {
 	pool := database.NewPool(address, "consumer "+holder, size)
 	pool.Settings = consumerSettings
-	return &sessions{Pool: pool, slow: make(chan struct{}, max(1, size/2))}
+	return &sessions{Pool: pool, size: size}
 }
 
-var errTooSlow = errors.New("too many sessions are taken by slow work")
+var errEvicted = errors.New("quicker work needs the session")
 
-var noSession = store.Stall{Cause: store.StallConnections, Detail: "it is waiting for a connection, which slow summaries have taken; raise --connections"}
+var noSession = store.Stall{Cause: store.StallConnections, Detail: "it is waiting for a connection, which other summaries have taken; raise --connections"}
 
-// lend gives work a session. Work that turns out slow when there is no room for more of that is cancelled, and
-// run again in its turn. slow remembers, from one call to the next, what this kind of work was like.
-func (s *sessions) lend(ctx context.Context, uid string, progress *service.Progress, slow *bool, work func(context.Context, *database.Conn) error) error {
+// lend gives work a session, and runs it again if it is cancelled for the sake of other work. took remembers, from
+// one call to the next, how long this kind of work takes.
+func (s *sessions) lend(ctx context.Context, uid string, progress *service.Progress, took *time.Duration, work func(context.Context, *database.Conn) error) error {
 	defer progress.EndStep()
+	progress.Step(3*time.Second, noSession)
 	for {
-		progress.Step(3*time.Second, noSession)
-		if err := s.lendOnce(ctx, uid, slow, work); !errors.Is(err, errTooSlow) {
+		ran, err := s.lendOnce(ctx, uid, *took, work)
+		if !errors.Is(err, errEvicted) {
+			*took = ran
+			return err
+		}
+		*took += ran
+		progress.Step(0, noSession)
+		if err := database.Sleep(ctx, min(*took, 30*time.Second)); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *sessions) lendOnce(ctx context.Context, uid string, slow *bool, work func(context.Context, *database.Conn) error) error {
-	admitted := *slow
-	if admitted {
-		select {
-		case s.slow <- struct{}{}:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	defer func() {
-		if admitted {
-			<-s.slow
-		}
-	}()
+func (s *sessions) lendOnce(ctx context.Context, uid string, expected time.Duration, work func(context.Context, *database.Conn) error) (time.Duration, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	err := s.With(ctx, uid, func(conn *database.Conn) error {
-		judged := make(chan struct{})
-		timer := time.AfterFunc(slowAfter, func() {
-			defer close(judged)
-			if admitted {
-				return
-			}
-			select {
-			case s.slow <- struct{}{}:
-				admitted = true
-			default:
-				cancel(errTooSlow)
-			}
-		})
-		err := work(ctx, conn)
-		if *slow = !timer.Stop(); *slow {
-			<-judged
-		}
-		return err
+	l := &loan{expected: expected, asked: time.Now(), granted: make(chan struct{}), evict: func() { cancel(errEvicted) }}
+	s.change(func() { s.waiting = append(s.waiting, l) })
+	defer s.change(func() {
+		isOurs := func(other *loan) bool { return other == l }
+		s.lent, s.waiting = slices.DeleteFunc(s.lent, isOurs), slices.DeleteFunc(s.waiting, isOurs)
 	})
-	if err != nil && errors.Is(context.Cause(ctx), errTooSlow) {
-		return errTooSlow
+	if err := s.await(ctx, l); err != nil {
+		return expected, err
 	}
-	return err
+	err := s.With(ctx, uid, func(conn *database.Conn) error { return work(ctx, conn) })
+	if err != nil && errors.Is(context.Cause(ctx), errEvicted) {
+		err = errEvicted
+	}
+	return time.Since(l.started), err
+}
+
+func (s *sessions) await(ctx context.Context, l *loan) error {
+	for {
+		select {
+		case <-l.granted:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(evictEvery):
+			s.change(func() { s.evictFor(l) })
+		}
+	}
+}
+
+// evictFor cancels the youngest loan that has run for much longer than l is expected to.
+func (s *sessions) evictFor(l *loan) {
+	if !l.started.IsZero() {
+		return
+	}
+	for _, other := range slices.Backward(s.lent[max(1, s.size/2):]) {
+		if time.Since(other.started) > slowAfter+2*l.expected {
+			other.evict()
+			return
+		}
+	}
+}
+
+// change edits the lists, and then gives any free session to the work that would have ended first had it not waited.
+func (s *sessions) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	for len(s.lent) < s.size && len(s.waiting) > 0 {
+		next := slices.MinFunc(s.waiting, func(a, b *loan) int { return a.asked.Add(a.expected).Compare(b.asked.Add(b.expected)) })
+		s.lent, s.waiting = append(s.lent, next), slices.DeleteFunc(s.waiting, func(l *loan) bool { return l == next })
+		next.started = time.Now()
+		close(next.granted)
+	}
 }

@@ -46,8 +46,8 @@ type worker struct {
 	// reached is the position after the last batch. A summary that reads its sources is often ahead of the stream.
 	reached     changes.Snapshot
 	lockRetries database.LockRetries
-	// slow says, for each kind of work, whether it was slow last time in the source database and in the target.
-	slow [kindsOfWork]struct{ source, target bool }
+	// took says how long each kind of work last kept a session, in the source database and in the target.
+	took [kindsOfWork]struct{ source, target time.Duration }
 }
 
 func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
@@ -158,7 +158,7 @@ func (w *worker) reload(ctx context.Context, source *database.Conn) error {
 }
 
 func (w *worker) withSource(ctx context.Context, k kind, work func(context.Context, *database.Conn) error) error {
-	return w.source.lend(ctx, w.summary.UID, w.progress, &w.slow[k].source, func(ctx context.Context, conn *database.Conn) error {
+	return w.source.lend(ctx, w.summary.UID, w.progress, &w.took[k].source, func(ctx context.Context, conn *database.Conn) error {
 		if w.progress.EndStep(); k != building {
 			w.progress.Step(10*time.Second, store.Stall{Cause: store.StallSlow, Detail: "applying one batch has taken more than 10 s"})
 		}
@@ -174,7 +174,7 @@ func (w *worker) with(ctx context.Context, k kind, work func(context.Context, st
 			return work(ctx, store.Sessions{Source: conn, Target: conn})
 		})
 	}
-	return w.target.lend(ctx, w.summary.UID, w.progress, &w.slow[k].target, func(ctx context.Context, target *database.Conn) error {
+	return w.target.lend(ctx, w.summary.UID, w.progress, &w.took[k].target, func(ctx context.Context, target *database.Conn) error {
 		probe, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		if err := target.Ping(probe); err != nil {

@@ -27,7 +27,6 @@ type summaryStatus struct {
 	PendingChanges int64   `json:"pending_changes"`
 	Rebuilds       int     `json:"rebuilds"`
 	Error          string  `json:"error"`
-	StallCause     string  `json:"stall_cause"`
 }
 
 func newSummaryctl(t *testing.T, databaseURL string) *summaryctl {

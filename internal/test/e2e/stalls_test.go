@@ -24,9 +24,7 @@ func (l *ledger) expectUnrelatedGoesOn() {
 		l.wait("unrelated")
 		l.AssertEqual("unrelated", l.queries["unrelated"])
 	}
-	if s := l.statusOf("unrelated"); s.State != "live" {
-		l.t.Fatalf("the unrelated summary is %+v", s)
-	}
+	l.untilState("unrelated", "live")
 }
 
 func (l *ledger) untilStalled(name, cause, detail string) {
@@ -88,7 +86,7 @@ func TestSlowRecomputesLeaveConnectionsToTheOthers(t *testing.T) {
 	}
 	l.Exec("UPDATE delay SET seconds = 600")
 	l.startRun("--connections", "2")
-	l.until("(SELECT count(*) = 2 FROM summaryctl.status WHERE stall_cause = 'connections')")
+	l.until("EXISTS (SELECT FROM summaryctl.status WHERE stall_cause = 'connections')")
 	l.expectUnrelatedGoesOn()
 }
 
