@@ -22,6 +22,7 @@ type trouble struct {
 	triedAt   time.Time
 	triedUpTo changes.Snapshot
 	retries   int32 // the operator's count of requests, at the last try
+	rebuilds  int64 // the summary's count of them, at the last try
 	rebuildAt time.Time
 	marked    bool // the summary was made failing or broken
 	logged    bool // the log has said why it is being rebuilt
@@ -64,7 +65,7 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 	if t.tries == 0 {
 		t.retries = w.summary.Retries // earlier requests were about other failures
 	}
-	t.tries, t.triedAt = t.tries+1, time.Now()
+	t.tries, t.triedAt, t.rebuilds = t.tries+1, time.Now(), w.summary.Rebuilds
 	state := store.Live
 	if cannotRun(cause) {
 		state = store.Broken
@@ -97,7 +98,7 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 // correcting a row heals the summary, and none is skipped.
 func (w *worker) retry(ctx context.Context) error {
 	t, s := &w.trouble, w.summary
-	if s.State == store.Live && t.marked {
+	if s.State == store.Live && (t.marked || s.Rebuilds != t.rebuilds) {
 		w.recovered() // a command has rebuilt it
 		return nil
 	}

@@ -42,6 +42,7 @@ type Summary struct {
 	Wanted        int64
 	Sources       []int32
 	Generation    string
+	Rebuilds      int64
 }
 
 // Streaming reports whether batches are sent to the summary.
@@ -51,7 +52,7 @@ const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.tabl
 	COALESCE(d.tick, '0'), s.state, COALESCE(s.error, ''), s.building,
 	EXISTS (SELECT FROM summaryctl_private.positions p WHERE p.uid = s.uid AND p.snapshot IS NOT NULL),
 	c.paused OR m.suspended, c.retries, COALESCE(c.wanted, 0),
-	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text
+	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
 	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
 

@@ -17,15 +17,16 @@ func decodeWith(version, batch, source, part string, data []byte) (Message, erro
 
 func TestDecodeRefuses(t *testing.T) {
 	for name, m := range map[string][5]string{
+		"an earlier version":   {"1", "", "", "", "{}"},
 		"no version":           {"", "", "", "", "{}"},
-		"a later version":      {"2", "", "", "", "{}"},
-		"a mark cut short":     {"1", "", "", "", `{"batch":`},
-		"a bad snapshot":       {"1", "", "", "", `{"to": "9:x:"}`},
-		"a batch with no end":  {"1", "", "", "", `{"batch": "` + someBatch + `"}`},
-		"a bad batch id":       {"1", "", "", "", `{"batch": "7", "to": "9:9:"}`},
-		"a part with no batch": {"1", "", "1", "0", ""},
-		"a negative part":      {"1", someBatch, "1", "-1", ""},
-		"a source past int4":   {"1", someBatch, "2147483648", "0", ""},
+		"a later version":      {"3", "", "", "", "{}"},
+		"a mark cut short":     {"2", "", "", "", `{"batch":`},
+		"a bad snapshot":       {"2", "", "", "", `{"to": "9:x:"}`},
+		"a batch with no end":  {"2", "", "", "", `{"batch": "` + someBatch + `"}`},
+		"a bad batch id":       {"2", "", "", "", `{"batch": "7", "to": "9:9:"}`},
+		"a part with no batch": {"2", "", "1", "0", ""},
+		"a negative part":      {"2", someBatch, "1", "-1", ""},
+		"a source past int4":   {"2", someBatch, "2147483648", "0", ""},
 	} {
 		if got, err := decodeWith(m[0], m[1], m[2], m[3], []byte(m[4])); err == nil {
 			t.Errorf("%s was read as %+v", name, got)
@@ -35,16 +36,16 @@ func TestDecodeRefuses(t *testing.T) {
 
 // FuzzDecode checks that whatever is accepted is fit for a consumer, and means the same when sent again.
 func FuzzDecode(f *testing.F) {
-	f.Add("1", someBatch, "3", "0", []byte("PGCOPY\n\xff\r\n\x00"))
-	f.Add("1", "", "", "", []byte(`{"from": "740:740:", "to": "740:740:", "fingerprint": "f"}`))
-	f.Add("1", "", "", "", []byte(`{"batch": "`+someBatch+`", "number": 7, "from": "740:744:740,742", "to": "745:745:", "clock": "2025-01-02T03:04:05.678Z",
+	f.Add("2", someBatch, "3", "0", []byte("PGCOPY\n\xff\r\n\x00"))
+	f.Add("2", "", "", "", []byte(`{"from": "740:740:", "to": "740:740:", "fingerprint": "f"}`))
+	f.Add("2", "", "", "", []byte(`{"batch": "`+someBatch+`", "number": 7, "from": "740:744:740,742", "to": "745:745:", "clock": "2025-01-02T03:04:05.678Z",
 		"tick": true, "fingerprint": "f", "sources": [{"source": 3, "columns": [1, 4], "parts": 2, "crc32": 99}]}`))
 	f.Fuzz(func(t *testing.T, version, batch, source, part string, data []byte) {
 		m, err := decodeWith(version, batch, source, part, data)
 		switch {
 		case err != nil:
 			return
-		case version != "1" || (m.Part == nil) == (m.Mark == nil):
+		case version != "2" || (m.Part == nil) == (m.Mark == nil):
 			t.Fatalf("version %q gave %+v", version, m)
 		case m.Part != nil:
 			if m.Part.Index < 0 || uuid.Validate(m.Part.Batch) != nil || !bytes.Equal(m.Part.Data, data) {
