@@ -75,13 +75,14 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
       CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
       CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error),
-    CASE WHEN stalled THEN t.cause END, d.query, summaryctl_private.fresh_view_name(s.id), NULL::text, NULL::text
+    CASE WHEN stalled THEN t.cause END, summaryctl_private.query_of(d.id), summaryctl_private.fresh_view_name(s.id), z.column_name, z.value
   FROM summaryctl_private.meta m, summaryctl_private.summaries s
   JOIN summaryctl_private.named n ON n.id = s.id
   JOIN summaryctl_private.controls c ON c.summary = s.id
   JOIN summaryctl_private.definitions d ON d.id = s.definition
   JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
   LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
+  LEFT JOIN summaryctl_private.frozen z ON z.uid = s.uid
   LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
   summaryctl_private.pending_for(d.id, p.snapshot) o,
   LATERAL (SELECT CASE
