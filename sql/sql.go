@@ -1,51 +1,84 @@
 // Package sql holds the drop-in scripts, exactly as they are shipped.
+//
+// The install script is made of schema/NNN_*.sql, each of which runs once in a database, and functions/*.sql, all
+// of which run, in the order of their names, whenever anything has changed.
 package sql
 
 import (
+	"crypto/sha256"
 	"embed"
 	"fmt"
 	"io/fs"
 	"strings"
+	"text/template"
 )
 
 //go:generate sh -c "go run ../cmd/summaryctl sql > install.sql"
 
-//go:embed preamble.sql schema/*.sql functions/*.sql
-var parts embed.FS
+// The first keys of summaryctl's advisory locks.
+const (
+	LockInstall = 1935868416 + iota
+	LockLeader
+	LockConsumer
+	LockApply
+	LockClock
+)
+
+//go:embed install.sql.tmpl schema/*.sql functions/*.sql
+var files embed.FS
+
+var parts = readParts()
+
+// Version is the version of the catalog that Install makes: the number of its last migration.
+var Version = parts.Version
+
+// Digest identifies the text of Install.
+var Digest = parts.Digest
 
 // Install creates the catalog and the SQL interface, or upgrades them. It is safe to run again.
-var Install = assemble()
+var Install = parts.render()
 
 // Uninstall removes every trigger and schema of summaryctl's and leaves the summaries as plain tables.
 //
 //go:embed uninstall.sql
 var Uninstall string
 
-const migration = `
-DO $migration$
-BEGIN
-IF pg_catalog.to_regnamespace('summaryctl_private') IS NOT NULL THEN
-  IF (SELECT version FROM summaryctl_private.meta) >= %[1]d THEN
-    RETURN;
-  END IF;
-END IF;
-%[2]s
-UPDATE summaryctl_private.meta SET version = %[1]d;
-END $migration$;
-`
+type file struct {
+	Path, Text string
+	Number     int
+}
 
-func assemble() string {
-	read := func(pattern string) (texts []string) {
-		paths, _ := fs.Glob(parts, pattern) // the pattern is well formed
-		for _, path := range paths {
-			text, _ := parts.ReadFile(path) // it was just listed
-			texts = append(texts, string(text))
-		}
-		return texts
+// script is what install.sql.tmpl is filled from.
+type script struct {
+	Migrations, Functions []file
+	Locks                 map[string]int
+	Version               int
+	Digest                string
+}
+
+func readParts() script {
+	s := script{
+		Migrations: read("schema/*.sql"), Functions: read("functions/*.sql"),
+		Locks: map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock},
 	}
-	script := read("preamble.sql")
-	for i, text := range read("schema/*.sql") {
-		script = append(script, fmt.Sprintf(migration, i+1, text))
+	s.Version = len(s.Migrations)
+	s.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(s.render())))
+	return s
+}
+
+func read(pattern string) (found []file) {
+	paths, _ := fs.Glob(files, pattern) // the pattern is well formed
+	for i, path := range paths {
+		text, _ := files.ReadFile(path) // it was just listed
+		found = append(found, file{Path: path, Text: string(text), Number: i + 1})
 	}
-	return strings.Join(append(script, read("functions/*.sql")...), "\n")
+	return found
+}
+
+func (s script) render() string {
+	var text strings.Builder
+	if err := template.Must(template.ParseFS(files, "install.sql.tmpl")).Execute(&text, s); err != nil {
+		panic(err)
+	}
+	return text.String()
 }

@@ -7,8 +7,11 @@ import (
 	"slices"
 )
 
+// copySignature starts a binary COPY. The length of the header's extension follows it.
+const copySignature = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00"
+
 var (
-	copyHeader  = []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00")
+	copyHeader  = []byte(copySignature + "\x00\x00\x00\x00")
 	copyTrailer = []byte{0xff, 0xff}
 	nullField   = []byte{0xff, 0xff, 0xff, 0xff}
 )
@@ -60,34 +63,41 @@ func (r *rowReader) next() (bool, error) {
 // field returns a field with its length in front.
 func (r *rowReader) field(i int) []byte { return r.row[r.ends[i]:r.ends[i+1]] }
 
-// elements reads a field that is a one-dimensional array. Its elements are laid out as fields are.
-type elements struct {
-	rest []byte
-	null bool // the column was not captured when the row was written, so every element is NULL
+// number returns a field that is an int4 or an oid.
+func (r *rowReader) number(i int) (value uint32, present bool) {
+	if field := r.field(i); len(field) == 8 {
+		return binary.BigEndian.Uint32(field[4:]), true
+	}
+	return 0, false
 }
 
-func newElements(field []byte, count uint32) (elements, bool) {
-	// The field's length, the number of dimensions, flags, the type, and the one dimension's size and first index.
-	const header = 24
-	if len(field) < header {
-		return elements{null: true}, slices.Equal(field, nullField)
+// appendElements appends the elements of a field that is an array of count values for each column. They are laid out
+// as fields are, and each keeps its length in front.
+func appendElements(elements [][]byte, field []byte, count uint32) (_ [][]byte, whole bool) {
+	// The field's length, the number of dimensions, flags and the type; then each dimension's size and first index.
+	const header = 16
+	if len(field) < header+8 {
+		return elements, slices.Equal(field, nullField)
 	}
-	return elements{rest: field[header:]}, binary.BigEndian.Uint32(field[4:]) == 1 && binary.BigEndian.Uint32(field[16:]) == count
-}
-
-// next returns an element with its length in front, or nil if the array is cut short.
-func (e *elements) next() (element []byte) {
-	if e.null {
-		return nullField
+	columns := uint64(binary.BigEndian.Uint32(field[header:]))
+	switch dimensions := binary.BigEndian.Uint32(field[4:]); {
+	case dimensions == 1 && count == 1:
+		field = field[header+8:]
+	case dimensions == 2 && len(field) >= header+16 && binary.BigEndian.Uint32(field[header+8:]) == count:
+		field = field[header+16:]
+	default:
+		return elements, false
 	}
-	if len(e.rest) < 4 {
-		return nil
+	for range columns * uint64(count) {
+		if len(field) < 4 {
+			return elements, false
+		}
+		length := int(int32(binary.BigEndian.Uint32(field)))
+		if length < -1 || length > len(field)-4 {
+			return elements, false
+		}
+		end := 4 + max(length, 0)
+		elements, field = append(elements, field[:end]), field[end:]
 	}
-	length := int(int32(binary.BigEndian.Uint32(e.rest)))
-	if length < -1 || length > len(e.rest)-4 {
-		return nil
-	}
-	end := 4 + max(length, 0)
-	element, e.rest = e.rest[:end], e.rest[end:]
-	return element
+	return elements, len(field) == 0
 }

@@ -25,13 +25,16 @@ type Chunk struct {
 	Seen    Snapshot // the changes that it sees were applied already
 }
 
-// The fields of a row that Source.Copy writes. Each column takes two: its value and its array.
+// The fields of a row that Source.Copy writes. An array for each wire type in use follows them.
 const (
 	xidField = iota
-	weightField
-	packedField
-	firstColumnField
+	removedField
+	countField
+	partField
 )
+
+// PartColumn, which is the attribute number of tableoid, asks a Filter for the partition that a row is in.
+const PartColumn = -6
 
 // mostPacked is the most rows that capture packs into one.
 const mostPacked = 1000
@@ -48,6 +51,9 @@ type Filter struct {
 	Numbers []int16
 	// Changes counts the rows that passed, before they were added up.
 	Changes int64
+	// Stale lists the partitions whose changes say too little, because they have left or were truncated. Their
+	// other rows still pass. Unless PartColumn is wanted, such a change gives ErrReset instead.
+	Stale []uint32
 
 	out     *bufio.Writer
 	row     []byte
@@ -73,71 +79,96 @@ func (f *Filter) Write(w io.Writer, chunks []Chunk) (err error) {
 	return cmp.Or(err, f.out.Flush())
 }
 
-func (f *Filter) read(chunk Chunk) error {
-	wanted := make([]int, len(f.Numbers))
-	for i, number := range f.Numbers {
-		at := slices.Index(chunk.Numbers, number)
-		if at < 0 {
-			return fmt.Errorf("%w: column %d is missing", ErrDamaged, number)
+// location is where a column's values are in a row of a chunk. The place counts from 0.
+type location struct{ field, place int }
+
+// readHeader returns the location of each wanted column, and sets the number of fields that rows have.
+func (f *Filter) readHeader(in *rowReader, numbers []int16) ([]location, error) {
+	if !in.take(len(copyHeader)+4*len(numbers)) || !bytes.HasPrefix(in.row, []byte(copySignature)) ||
+		int(binary.BigEndian.Uint32(in.row[len(copySignature):])) != 4*len(numbers) {
+		return nil, ErrDamaged
+	}
+	all, fields := map[int16]location{PartColumn: {field: partField}}, partField+1
+	for i, number := range numbers {
+		entry := in.row[len(copyHeader)+4*i:]
+		array, place := int(binary.BigEndian.Uint16(entry)), int(binary.BigEndian.Uint16(entry[2:]))
+		if array == 0 || array > len(numbers) || place == 0 {
+			return nil, ErrDamaged
 		}
-		wanted[i] = firstColumnField + 2*at
+		all[number], fields = location{partField + array, place - 1}, max(fields, partField+array+1)
 	}
-	fields := firstColumnField + 2*len(chunk.Numbers)
-	in := &rowReader{in: bufio.NewReaderSize(chunk.Data.Reader(), int(min(chunk.Data.Len(), 32<<10))), left: chunk.Data.Len(), ends: make([]int, fields+1)}
-	if !in.take(len(copyHeader)) || !bytes.Equal(in.row, copyHeader) {
-		return ErrDamaged
+	in.ends = make([]int, fields+1)
+	wanted := make([]location, len(f.Numbers))
+	for i, number := range f.Numbers {
+		var found bool
+		if wanted[i], found = all[number]; !found {
+			return nil, fmt.Errorf("%w: column %d is missing", ErrDamaged, number)
+		}
 	}
+	return wanted, nil
+}
+
+func (f *Filter) read(chunk Chunk) error {
+	in := &rowReader{in: bufio.NewReaderSize(chunk.Data.Reader(), int(min(chunk.Data.Len(), 32<<10))), left: chunk.Data.Len()}
+	wanted, err := f.readHeader(in, chunk.Numbers)
+	if err != nil {
+		return err
+	}
+	arrays := make([][][]byte, len(in.ends)-1)
 	for {
 		if more, err := in.next(); !more {
 			return err
 		}
-		xid, weight := in.field(xidField), in.field(weightField)
-		if len(xid) != 12 || len(weight) != 8 {
+		xid := in.field(xidField)
+		if len(xid) != 12 {
 			return ErrDamaged
 		}
 		if chunk.Seen.Sees(binary.BigEndian.Uint64(xid[4:])) {
 			continue
 		}
-		switch w := int32(binary.BigEndian.Uint32(weight[4:])); {
-		case w == 0:
-			return ErrReset
-		case bytes.Equal(in.field(packedField), nullField):
-			f.row = f.row[:0]
-			for _, place := range wanted {
-				f.row = append(f.row, in.field(place)...)
+		removed, enough := in.number(removedField)
+		part, partitioned := in.number(partField)
+		switch {
+		case enough:
+			if !f.unpack(in, wanted, arrays, int(removed)) {
+				return ErrDamaged
 			}
-			f.add(f.row, w)
-		case !f.unpack(in, wanted, w):
-			return ErrDamaged
+		case !partitioned || !slices.Contains(f.Numbers, PartColumn):
+			return ErrReset
+		case !slices.Contains(f.Stale, part):
+			f.Stale = append(f.Stale, part)
 		}
 	}
 }
 
 // unpack adds each row that is packed into the one just read, and reports whether that was whole.
-func (f *Filter) unpack(in *rowReader, wanted []int, weight int32) (whole bool) {
-	if len(in.field(packedField)) != 8 {
+func (f *Filter) unpack(in *rowReader, wanted []location, arrays [][][]byte, removed int) (whole bool) {
+	count, _ := in.number(countField)
+	if count == 0 || count > mostPacked {
 		return false
 	}
-	count := binary.BigEndian.Uint32(in.field(packedField)[4:])
-	if count > mostPacked {
-		return false
-	}
-	arrays := make([]elements, len(wanted))
-	for i, place := range wanted {
-		if arrays[i], whole = newElements(in.field(place+1), count); !whole {
+	for field := partField + 1; field < len(arrays); field++ {
+		if arrays[field], whole = appendElements(arrays[field][:0], in.field(field), count); !whole {
 			return false
 		}
 	}
-	for range count {
+	for i := range int(count) {
 		f.row = f.row[:0]
-		for i := range arrays {
-			element := arrays[i].next()
-			if element == nil {
-				return false
+		for _, column := range wanted {
+			switch at := column.place*int(count) + i; {
+			case column.field == partField:
+				f.row = append(f.row, in.field(partField)...)
+			case at < len(arrays[column.field]):
+				f.row = append(f.row, arrays[column.field][at]...)
+			default: // it was not captured when the row was written
+				f.row = append(f.row, nullField...)
 			}
-			f.row = append(f.row, element...)
 		}
-		f.add(f.row, weight)
+		if i < removed {
+			f.add(f.row, -1)
+		} else {
+			f.add(f.row, 1)
+		}
 	}
 	return true
 }

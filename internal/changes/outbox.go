@@ -1,10 +1,14 @@
 package changes
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
-	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 )
@@ -14,38 +18,63 @@ type Source struct {
 	ID      int32
 	Trimmed Snapshot // changes that it sees may be gone
 	ByRow   bool
-	Slots   []int32
-	Numbers []int16 // the attribute number that each slot holds
-	Packed  []int32 // the slots that have an array column too
+	Query   string  // selects the outbox's rows as a Filter reads them
+	Numbers []int16 // the attribute numbers of the captured columns
+	// Each of those columns is in one of the query's arrays, at a place. Both count from 1.
+	Arrays, Places []int16
 }
 
 // SelectSources is a query for every Source.
-const SelectSources = `SELECT s.id, s.trimmed::text, s.by_row,
-	ARRAY(SELECT slot FROM summaryctl_private.slots WHERE source = s.id ORDER BY slot),
-	ARRAY(SELECT attnum FROM summaryctl_private.slots WHERE source = s.id ORDER BY slot),
-	ARRAY(SELECT slot FROM summaryctl_private.slots WHERE source = s.id AND packable)
-	FROM summaryctl_private.sources s ORDER BY s.id`
+const SelectSources = `SELECT s.id, s.trimmed::text, s.by_row, summaryctl_private.outbox_sql(s.id), l.*
+	FROM summaryctl_private.sources s, LATERAL (
+		SELECT array_agg(attnum ORDER BY attnum), array_agg(rank ORDER BY attnum), array_agg(place ORDER BY attnum)
+		FROM (SELECT attnum, place, dense_rank() OVER (ORDER BY wire) AS rank FROM summaryctl_private.slots WHERE source = s.id) l) l
+	ORDER BY s.id`
 
 // Outbox returns the name of a source's outbox.
 func Outbox(source int32) string { return fmt.Sprintf("summaryctl_private.outbox_%d", source) }
 
-// Copy writes a range of the source's outbox as binary COPY rows: the transaction id, a weight, the number of
-// rows that are packed into this one, then each slot's value and its array. Weight zero says that deltas are not
-// enough: the table was truncated, capture was lost, or the row is from a partition that has come and gone.
+// Copy writes a range of the source's outbox in the format of a binary COPY, with text in the server's encoding.
 func (s Source) Copy(ctx context.Context, conn *database.Conn, r Range, to io.Writer) error {
-	weight := "CASE op WHEN 'I' THEN 1 WHEN 'U' THEN 1 WHEN 'u' THEN -1 WHEN 'D' THEN -1 WHEN 'i' THEN 1 WHEN 'd' THEN -1 ELSE 0 END"
-	if s.ByRow {
-		weight = fmt.Sprintf("CASE WHEN part IN (SELECT unnest(members) FROM summaryctl_private.sources WHERE id = %d) THEN %s ELSE 0 END", s.ID, weight)
-	}
-	var columns string
-	for _, slot := range s.Slots {
-		array := "NULL"
-		if slices.Contains(s.Packed, slot) {
-			array = fmt.Sprintf("p%d", slot)
+	out := bufio.NewWriter(to) // it keeps its error for Flush
+	_, _ = out.Write(s.header())
+	err := InServerEncoding(ctx, conn, func() error {
+		args := append([]any{pgx.QueryResultFormats{pgx.BinaryFormatCode}}, r.Args()...)
+		rows, _ := conn.Query(ctx, s.Query+" WHERE "+Condition, args...) // the error comes with the rows
+		defer rows.Close()
+		for rows.Next() {
+			if err := writeRow(out, rows.RawValues()); err != nil {
+				return err
+			}
 		}
-		columns += fmt.Sprintf(", s%d, %s", slot, array)
+		return rows.Err()
+	})
+	if err != nil {
+		return err
 	}
-	_, err := conn.PgConn().CopyTo(ctx, to, fmt.Sprintf("COPY (SELECT xid, %s, CASE WHEN op = 'i' OR op = 'd' THEN n END%s FROM %s WHERE %s) TO STDOUT (FORMAT binary)",
-		weight, columns, Outbox(s.ID), r.Where()))
+	_, _ = out.Write(copyTrailer)
+	return out.Flush()
+}
+
+// header says, in the extension area of a COPY's header, where each column is.
+func (s Source) header() []byte {
+	header := binary.BigEndian.AppendUint32([]byte(copySignature), uint32(4*len(s.Numbers)))
+	for i := range s.Numbers {
+		header = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(header, uint16(s.Arrays[i])), uint16(s.Places[i]))
+	}
+	return header
+}
+
+func writeRow(out *bufio.Writer, fields [][]byte) error {
+	_, err := out.Write(binary.BigEndian.AppendUint16(out.AvailableBuffer(), uint16(len(fields))))
+	for _, field := range fields {
+		length := int32(len(field))
+		if field == nil {
+			length = -1
+		}
+		_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(length)))
+		_, failed := out.Write(field)
+		err = cmp.Or(err, failed)
+	}
 	return err
 }

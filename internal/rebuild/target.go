@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -20,6 +22,8 @@ const essence = `COALESCE(CASE w.class
     FROM pg_type t WHERE oid = w.id)
   WHEN 'pg_collation' THEN (SELECT concat_ws(' ', collprovider, collisdeterministic, collcollate, j ->> 'colliculocale', j ->> 'colllocale', j ->> 'collicurules')
     FROM pg_collation c, to_jsonb(c) j WHERE oid = w.id)
+  WHEN 'pg_ts_dict' THEN (SELECT concat_ws(' ', tmplname, dictinitoption) FROM pg_ts_dict d JOIN pg_ts_template t ON t.oid = dicttemplate WHERE d.oid = w.id)
+  WHEN 'pg_ts_config' THEN (SELECT string_agg(maptokentype || ' ' || mapdict::regdictionary, ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = w.id)
   WHEN 'pg_operator' THEN (SELECT oprcode::text FROM pg_operator WHERE oid = w.id)
 END, '')`
 
@@ -47,12 +51,12 @@ func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]
 	}](ctx, s.Source, `SELECT DISTINCT w.class, a.type, (pg_identify_object(w.class::regclass, w.id, 0)).identity, `+essence+`, a.object_names, a.object_args
 		FROM (SELECT CASE class WHEN 'pg_class' THEN 'pg_type' ELSE class END AS class,
 			CASE class WHEN 'pg_class' THEN (SELECT reltype FROM pg_class WHERE oid = id) ELSE id END AS id
-			FROM jsonb_to_recordset($1) w(class text, id oid) WHERE class NOT IN ('pg_rewrite', 'pg_attrdef', 'pg_constraint')) w,
+			FROM jsonb_to_recordset($1) w(class text, id oid) WHERE class NOT IN ('pg_rewrite', 'pg_attrdef', 'pg_constraint', 'pg_index')) w,
 		pg_identify_object_as_address(w.class::regclass, w.id, 0) a ORDER BY 3`, c.Watch)
 	if err != nil {
 		return nil, err
 	}
-	watch := []store.Watched{}
+	watch := []store.Watched{{Class: "pg_database"}} // for its collation's version
 	var problems []string
 	for _, need := range needs {
 		if err := s.Target.Do(ctx, "SAVEPOINT probe"); err != nil {
@@ -62,7 +66,7 @@ func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]
 		err := s.Target.QueryRow(ctx, "SELECT w.id, "+essence+" FROM (SELECT $1::text AS class, objid AS id FROM pg_get_object_address($2, $3, $4)) w",
 			need.Class, need.Kind, need.Names, need.Args).Scan(&found.ID, &there)
 		switch {
-		case database.HasCode(err, "42", "3F"):
+		case database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsInvalidSchemaName):
 			problems = append(problems, "lacks the "+need.Kind+" "+need.Identity)
 		case err != nil:
 			return nil, err

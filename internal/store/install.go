@@ -5,21 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/sql"
 )
 
-// Version is the version of the catalog that this program works with.
-const Version = 5
-
-// The first keys of our advisory locks. install.sql uses the same numbers.
+// The first keys of our advisory locks.
 const (
-	LockInstall  = 1935868416
-	LockLeader   = 1935868417
-	LockConsumer = 1935868418 // held by the process that consumes for a summary
-	LockApply    = 1935868419 // held while a summary's state is changed
-	LockClock    = 1935868420 // shared by those who wait for a summary's clock
+	LockInstall  = sql.LockInstall
+	LockLeader   = sql.LockLeader
+	LockConsumer = sql.LockConsumer // held by the process that consumes for a summary
+	LockApply    = sql.LockApply    // held while a summary's state is changed
+	LockClock    = sql.LockClock    // shared by those who wait for a summary's clock
 )
 
 // The second keys of LockLeader. A process with an embedded JetStream holds LeaderAll alone; others share it.
@@ -36,79 +36,129 @@ type Unfit struct{ Reason string }
 
 func (e *Unfit) Error() string { return e.Reason }
 
-// Check returns nil if the catalog is there and this session can work with it.
+// catalog is what a database has installed.
+type catalog struct {
+	owner, user string
+	allowed     bool
+	version     int
+	empty       bool // its rows are gone
+}
+
+func (c catalog) upgradeAdvice() string {
+	return fmt.Sprintf("as role %s, start summaryctl run, or pass the output of summaryctl sql to psql", c.owner)
+}
+
+// readCatalog returns ErrNotInstalled, ErrRestoring or an Unfit unless there is a catalog that this session could upgrade.
+func readCatalog(ctx context.Context, conn *database.Conn) (c catalog, err error) {
+	var whole, versioned bool
+	err = conn.QueryRow(ctx, `SELECT COALESCE(pg_get_userbyid(nspowner)::text, ''), COALESCE(pg_has_role(nspowner, 'USAGE'), false), current_user::text,
+		`+restoreIsPastTheData+`, EXISTS (SELECT FROM pg_proc WHERE proname = 'catalog_version' AND pronamespace = n.oid)
+		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'summaryctl_private'`).Scan(&c.owner, &c.allowed, &c.user, &whole, &versioned)
+	switch {
+	case err != nil:
+		return c, err
+	case c.owner == "":
+		return c, ErrNotInstalled
+	case !whole:
+		return c, ErrRestoring
+	case !c.allowed:
+		advice := fmt.Sprintf("role %s may not use summaryctl's catalog; connect as its owner, %s, or GRANT %[2]s TO %[1]s", c.user, c.owner)
+		if !versioned {
+			advice += ". The catalog also needs an upgrade: " + c.upgradeAdvice()
+		}
+		return c, &Unfit{advice}
+	}
+	// The first release has neither function.
+	version, foreign := "1", "true"
+	if versioned {
+		version, foreign = "summaryctl_private.catalog_version()", "max(identity) IS DISTINCT FROM summaryctl_private.identity()"
+	}
+	var restoring bool
+	err = conn.QueryRow(ctx, fmt.Sprintf("SELECT GREATEST(%s, max(version)), count(*) = 0, CASE WHEN %s THEN %s ELSE false END FROM summaryctl_private.meta",
+		version, foreign, restoreIsAtWork)).Scan(&c.version, &c.empty, &restoring)
+	switch {
+	case err != nil:
+		return c, err
+	case restoring:
+		return c, ErrRestoring
+	case c.version > sql.Version:
+		return c, &Unfit{fmt.Sprintf("the database has catalog version %d and this summaryctl knows version %d; use a newer summaryctl", c.version, sql.Version)}
+	}
+	return c, nil
+}
+
+// Check returns nil if the catalog is there and this session can work with it. It puts back rows that are gone.
 func Check(ctx context.Context, conn *database.Conn) error {
-	var owner *string
-	var allowed *bool
-	var user string
-	err := conn.QueryRow(ctx, `SELECT pg_get_userbyid(nspowner)::text, pg_has_role(nspowner, 'USAGE'), current_user::text
-		FROM (SELECT) one LEFT JOIN pg_namespace ON nspname = 'summaryctl_private'`).Scan(&owner, &allowed, &user)
+	c, err := readCatalog(ctx, conn)
 	switch {
 	case err != nil:
 		return err
-	case owner == nil:
-		return ErrNotInstalled
-	case !*allowed:
-		return &Unfit{fmt.Sprintf("role %s may not use summaryctl's catalog; connect as its owner, %s, or GRANT %[2]s TO %[1]s", user, *owner)}
+	case c.version < sql.Version:
+		return &Unfit{fmt.Sprintf("the database has catalog version %d and this summaryctl needs version %d; to upgrade it, %s", c.version, sql.Version, c.upgradeAdvice())}
+	case c.empty:
+		return conn.Do(ctx, "SELECT summaryctl_private.recover() WHERE NOT pg_is_in_recovery()")
 	}
-	version, err := database.Value[int](ctx, conn, "SELECT version FROM summaryctl_private.meta")
-	if err == nil && version != Version {
-		err = &Unfit{fmt.Sprintf("the database has catalog version %d and this summaryctl knows version %d; use a newer summaryctl", version, Version)}
+	return nil
+}
+
+// OwnFunctions reports whether the catalog's functions are this program's, and unchanged.
+func OwnFunctions(ctx context.Context, conn *database.Conn) (bool, error) {
+	own, err := database.Value[bool](ctx, conn, "SELECT summaryctl_private.script_digest(true) IS NOT DISTINCT FROM $1", sql.Digest)
+	if database.HasCode(err, pgerrcode.UndefinedFunction) {
+		return false, nil
+	}
+	return own, err
+}
+
+// Upgrade brings the catalog and its functions to this program's, and then does as Check does. Of several that start
+// together, one does the work. Call it outside a transaction.
+func Upgrade(ctx context.Context, conn *database.Conn) error {
+	c, err := readCatalog(ctx, conn)
+	if err != nil {
+		return err
+	}
+	own, err := OwnFunctions(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if !own || c.version < sql.Version {
+		err = database.RetryLockConflicts(ctx, nil, func(time.Duration) error { return conn.Do(ctx, sql.Install) })
+	}
+	switch {
+	case database.HasCode(err, pgerrcode.InsufficientPrivilege):
+		return &Unfit{fmt.Sprintf("role %s may not upgrade summaryctl's catalog (%s); %s", c.user, database.Explain(err), c.upgradeAdvice())}
+	case database.HasCode(err, pgerrcode.ReadOnlySQLTransaction):
+		return fmt.Errorf("upgrade summaryctl's catalog: %w; connect to the primary", err)
+	case err != nil:
+		return fmt.Errorf("upgrade summaryctl's catalog: %w", err)
+	}
+	return Check(ctx, conn)
+}
+
+// Install is Upgrade, but installs the catalog where there is none.
+func Install(ctx context.Context, conn *database.Conn) error {
+	err := Upgrade(ctx, conn)
+	if errors.Is(err, ErrNotInstalled) {
+		_, err = Ensure(ctx, conn)
 	}
 	return err
 }
 
-// Ensure installs the catalog if it is missing, and reports whether it was. The caller holds a transaction.
+// Ensure installs the catalog if it is missing, and reports whether it was. The caller may hold a transaction.
 func Ensure(ctx context.Context, conn *database.Conn) (bool, error) {
 	if err := Check(ctx, conn); !errors.Is(err, ErrNotInstalled) {
 		return false, err
 	}
 	err := conn.Do(ctx, sql.Install)
 	switch {
-	case database.HasCode(err, "42501"):
+	case database.HasCode(err, pgerrcode.InsufficientPrivilege):
 		err = fmt.Errorf("install summaryctl's schemas: %w; GRANT CREATE ON DATABASE to this role, or have it run the script that summaryctl sql prints", err)
-	case database.HasCode(err, "25006"):
+	case database.HasCode(err, pgerrcode.ReadOnlySQLTransaction):
 		err = fmt.Errorf("install summaryctl's schemas: %w; connect to the primary", err)
 	case err != nil:
 		err = fmt.Errorf("install summaryctl's schemas: %w", err)
 	}
 	return true, err
-}
-
-// Recover starts afresh if the database is a restored copy, and reports whether it is.
-func Recover(ctx context.Context, conn *database.Conn) (restored bool, err error) {
-	restored, err = database.Value[bool](ctx, conn, "SELECT identity <> summaryctl_private.identity() FROM summaryctl_private.meta")
-	if err != nil || !restored {
-		return false, err
-	}
-	return true, conn.Politely(ctx, nil, func() error { return conn.Do(ctx, "SELECT summaryctl_private.recover()") })
-}
-
-// Reconcile brings the capture of each source to what its readers need.
-func Reconcile(ctx context.Context, conn *database.Conn, sources []int32, waiting func()) error {
-	for _, source := range sources {
-		err := conn.Politely(ctx, waiting, func() error { return conn.Do(ctx, "SELECT summaryctl_private.reconcile($1)", source) })
-		if err != nil {
-			return fmt.Errorf("update a source's triggers: %w", err)
-		}
-	}
-	return nil
-}
-
-// Untidy lists the sources whose capture is more, or less, than their readers need.
-func Untidy(ctx context.Context, conn *database.Conn) ([]int32, error) {
-	return database.Values[int32](ctx, conn, `SELECT id FROM summaryctl_private.sources s
-		WHERE NOT EXISTS (SELECT FROM summaryctl_private.reads WHERE source = s.id) OR shape IS DISTINCT FROM summaryctl_private.outline(s)
-		OR summaryctl_private.slots_differ(s) AND NOT (SELECT suspended FROM summaryctl_private.meta)`)
-}
-
-// Tidy reconciles the sources that need it.
-func Tidy(ctx context.Context, conn *database.Conn, waiting func()) error {
-	sources, err := Untidy(ctx, conn)
-	if err != nil {
-		return err
-	}
-	return Reconcile(ctx, conn, sources, waiting)
 }
 
 // OwnStream returns a stream name that no other database has.

@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_s
   OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
-  EXECUTE format($q$SELECT COALESCE(sum(n) FILTER (WHERE op <> 'u'), 0), COALESCE(sum(n), 0), min(at) FROM (
+  EXECUTE format($q$SELECT COALESCE(sum(CASE op WHEN 'u' THEN 0 WHEN 'B' THEN 1 ELSE n END), 0), COALESCE(sum(n), 0), min(at) FROM (
     SELECT op, at, n FROM summaryctl_private.outbox_%s
     WHERE xid >= $1 AND xid < pg_snapshot_xmax($3) AND NOT pg_visible_in_snapshot(xid, $2) AND pg_visible_in_snapshot(xid, $3)
     LIMIT $4) o$q$, source)
@@ -24,7 +24,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.estimate_backlog(source integer, since pg_snapshot) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-  outbox regclass := 'summaryctl_private.outbox_' || source;
+  outbox regclass := summaryctl_private.outbox(source);
   counted bigint := (summaryctl_private.pending(source, since, pg_current_snapshot(), 10000)).weighted;
   share double precision := 300.0 / GREATEST(300, pg_relation_size(outbox) / current_setting('block_size')::integer);
   sampled bigint;

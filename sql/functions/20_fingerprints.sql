@@ -1,82 +1,114 @@
--- Differs after a restore, an upgrade or a promotion.
+-- Differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a promoted standby, keeps it, and is
+-- consistent in itself. It cannot change within a session, so it is called IMMUTABLE and plans keep its value.
 CREATE OR REPLACE FUNCTION summaryctl_private.identity() RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  IF pg_is_in_recovery() THEN
-    RETURN (SELECT identity FROM summaryctl_private.meta);
-  END IF;
-  RETURN concat_ws('/', (pg_control_system()).system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8),
-    (SELECT oid FROM pg_database WHERE datname = current_database()), 'summaryctl_private.meta'::regclass::oid);
+  RETURN concat_ws('/', (pg_control_system()).system_identifier, (SELECT oid FROM pg_database WHERE datname = current_database()),
+    'summaryctl_private.meta'::regclass::oid);
 END $$;
 
--- Describes, for each table whose rows are the source's, the catalog rows on which its capture depends.
-CREATE OR REPLACE FUNCTION summaryctl_private.signature(s summaryctl_private.sources) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+CREATE OR REPLACE FUNCTION summaryctl_private.canary_token() RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private.canary ORDER BY token LIMIT 1); END $$;
+
+-- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
+-- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-  result jsonb;
-  unlogged boolean;
+  prefix text := 'summaryctl_' || source;
 BEGIN
-  WITH RECURSIVE member(relid) AS (
-    SELECT s.relid
-    UNION
-    SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = member.relid)) FROM member WHERE NOT s.alone
-  )
-  SELECT jsonb_object_agg(c.oid, concat_ws(' ', c.relpersistence, c.oid = s.relid AND row_security_active(c.oid),
-    (SELECT string_agg(t.xmin::text || t.tgenabled::text, ',' ORDER BY t.oid) FROM pg_trigger t
-      WHERE t.tgrelid = c.oid AND starts_with(t.tgname, 'summaryctl_' || s.id || '_')),
-    CASE WHEN c.oid <> s.relid OR NOT s.by_row THEN
-      (SELECT string_agg(i.xmin::text, ',' ORDER BY i.inhseqno) FROM pg_inherits i WHERE i.inhrelid = c.oid) END,
-    -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
-    CASE WHEN NOT s.by_row THEN c.relhassubclass::text ||
-      (SELECT min(a.xmin::text::bigint) FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0) END)),
-    bool_or(c.relpersistence = 'u')
-  INTO result, unlogged
-  FROM member, LATERAL (SELECT * FROM pg_class WHERE oid = member.relid AND relpersistence <> 't' OFFSET 0) c;
-  IF unlogged AND NOT pg_is_in_recovery() THEN
-    result := result || jsonb_build_object('canary', (SELECT token FROM summaryctl_private.canary));
-  END IF;
-  RETURN result;
+  RETURN (SELECT bit_xor(hashtextextended(version, id))::text FROM (
+    SELECT concat(relfilenode, relhassubclass, relrowsecurity, relforcerowsecurity, relowner), 0 FROM pg_class WHERE oid = root
+    UNION ALL
+    SELECT xmin::text, attnum FROM pg_attribute WHERE attrelid = root AND attnum > 0
+    UNION ALL
+    SELECT xmin::text, -inhparent::bigint FROM pg_inherits WHERE inhrelid = root
+    UNION ALL
+    SELECT xmin::text, inhrelid::bigint + (inhseqno::bigint << 32) FROM pg_inherits WHERE inhparent = ANY (parents)
+    UNION ALL
+    SELECT xmin::text, oid::bigint FROM pg_trigger
+    WHERE tgrelid BETWEEN first_member AND last_member AND tgname > (prefix || '_')::name AND tgname < (prefix || '`')::name
+    UNION ALL
+    SELECT '', oid::bigint FROM pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
+  ) rows(version, id));
 END $$;
 
--- Digests the functions, views, types and the like that a plan was compiled against.
+-- Describes, by content, something that a plan was compiled against. Privileges are no part of it.
+CREATE OR REPLACE FUNCTION summaryctl_private.describe_watched(class text, id oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  content text;
+BEGIN
+  CASE class
+  WHEN 'pg_proc' THEN
+    content := (SELECT concat_ws(' ', prolang, provolatile, proisstrict, CASE WHEN prosecdef THEN proowner END, proconfig, proargnames, proargdefaults,
+        prosqlbody, prosrc, probin, (SELECT a::text FROM pg_aggregate a WHERE prokind = 'a' AND aggfnoid = id))
+      FROM pg_proc WHERE oid = id);
+  WHEN 'pg_rewrite' THEN
+    RETURN (SELECT concat_ws(' ', ev_action, v.reloptions, ARRAY(
+        SELECT DISTINCT t.oid FROM pg_depend d JOIN pg_class t ON t.oid = d.refobjid
+        WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = id AND d.refclassid = 'pg_class'::regclass
+          AND CASE WHEN t.relrowsecurity THEN summaryctl_private.row_security_applies(t.oid, v.relowner) END ORDER BY 1))
+      FROM pg_rewrite r JOIN pg_class v ON v.oid = r.ev_class WHERE r.oid = id);
+  WHEN 'pg_attrdef' THEN
+    RETURN (SELECT adbin::text FROM pg_attrdef WHERE oid = id);
+  WHEN 'pg_database' THEN
+    RETURN (SELECT datcollversion FROM pg_database WHERE datname = current_database());
+  WHEN 'pg_type' THEN
+    -- Labels travel as text, so one that was renamed and renamed back counts too.
+    content := (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = id);
+  WHEN 'pg_class' THEN
+    content := (SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod, attcollation), ',' ORDER BY attnum)
+      FROM pg_attribute WHERE attrelid = id AND attnum > 0 AND NOT attisdropped);
+  WHEN 'pg_collation' THEN
+    content := (SELECT collversion FROM pg_collation WHERE oid = id);
+  WHEN 'pg_ts_dict' THEN
+    content := (SELECT dictinitoption FROM pg_ts_dict WHERE oid = id);
+  WHEN 'pg_ts_config' THEN
+    content := (SELECT string_agg(concat_ws(':', maptokentype, mapdict), ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = id);
+  WHEN 'pg_index' THEN
+    RETURN (SELECT indisvalid::text FROM pg_index WHERE indexrelid = id);
+  ELSE
+  END CASE;
+  -- A plan's SQL has the name.
+  RETURN concat_ws(' ', (pg_identify_object(class::regclass, id, 0)).identity, content);
+END $$;
+
 CREATE OR REPLACE FUNCTION summaryctl_private.watch_digest(watch jsonb) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   IF watch = '[]' THEN
     RETURN '';
   END IF;
-  RETURN (SELECT md5(string_agg(concat_ws(' ',
-    CASE WHEN w.class NOT IN ('pg_rewrite', 'pg_attrdef') THEN (pg_identify_object(w.class::regclass, w.id, 0)).identity END,
-    CASE w.class
-      WHEN 'pg_proc' THEN (SELECT xmin::text FROM pg_proc WHERE oid = w.id)
-      WHEN 'pg_rewrite' THEN (SELECT xmin::text FROM pg_rewrite WHERE oid = w.id)
-      WHEN 'pg_attrdef' THEN (SELECT xmin::text FROM pg_attrdef WHERE oid = w.id)
-      WHEN 'pg_type' THEN (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = w.id)
-      WHEN 'pg_ts_config' THEN (SELECT string_agg(xmin::text, ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = w.id)
-      WHEN 'pg_class' THEN (SELECT string_agg(attname || ':' || atttypid, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = w.id)
-    END), ';' ORDER BY w.class, w.id))
+  RETURN (SELECT md5(string_agg(COALESCE(summaryctl_private.describe_watched(w.class, w.id), ''), ';' ORDER BY w.class, w.id))
     FROM jsonb_to_recordset(watch) w(class text, id oid));
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.view_of(definition bigint) RETURNS regclass
 LANGUAGE sql STABLE RETURN pg_catalog.to_regclass('summaryctl_private.definition_' || definition::text);
 
--- Returns what must stay the same for deltas to be enough, or NULL where capture needs repair first.
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
+-- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
+-- well leave it as it was before. It locks no table of the user's.
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-  generation uuid := (SELECT m.generation FROM summaryctl_private.meta m WHERE m.identity = summaryctl_private.identity());
+  token uuid;
 BEGIN
-  RETURN QUERY
-  WITH source AS MATERIALIZED (
-    SELECT s.id, s.epoch, COALESCE(s.signature = summaryctl_private.signature(s), false) AS whole FROM summaryctl_private.sources s
-    WHERE s.id IN (SELECT r.source FROM summaryctl_private.reads r WHERE r.definition = ANY (ids))
-  )
-  SELECT d.id, md5(generation::text || summaryctl_private.view_of(d.id)::oid || summaryctl_private.watch_digest(d.watch) || (
-    SELECT CASE WHEN bool_and(s.whole) IS NOT FALSE THEN COALESCE(string_agg(s.id || ':' || s.epoch, ',' ORDER BY s.id), '') END
-    FROM summaryctl_private.reads r JOIN source s ON s.id = r.source WHERE r.definition = d.id))
-  FROM summaryctl_private.definitions d WHERE d.id = ANY (ids);
+  IF NOT pg_is_in_recovery() THEN
+    token := summaryctl_private.canary_token();
+  END IF;
+  RETURN (SELECT md5(m.generation::text || summaryctl_private.view_of(d.id)::oid
+    || (SELECT COALESCE(datcollversion, '') FROM pg_database WHERE datname = current_database())
+    || CASE WHEN d.watch = '[]' THEN '' ELSE summaryctl_private.watch_digest(d.watch) END
+    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery())
+          AND s.digest = summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member))
+        THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
+      FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = d.id))
+    FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.identity = summaryctl_private.identity());
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f); END $$;
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY SELECT d.id, summaryctl_private.fingerprint(d.id) FROM summaryctl_private.definitions d WHERE d.id = ANY (ids);
+END $$;

@@ -1,13 +1,14 @@
 -- Makes every trigger do nothing, at once and without locking a table. Summaries keep their last contents.
 CREATE OR REPLACE FUNCTION summaryctl.suspend_capture() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  s summaryctl_private.sources;
 BEGIN
+  PERFORM summaryctl_private.recover();
   UPDATE summaryctl_private.meta SET suspended = true;
-  FOR s IN UPDATE summaryctl_private.sources SET signature = NULL RETURNING * LOOP
-    EXECUTE summaryctl_private.capture_sql(s);
-  END LOOP;
+  UPDATE summaryctl_private.sources SET signature = NULL, digest = NULL;
+  -- Those that a restore left behind are silenced too.
+  PERFORM summaryctl_private.run(ARRAY(
+    SELECT format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L', oid::regprocedure, 'BEGIN RETURN NULL; END')
+    FROM pg_proc WHERE pronamespace = 'summaryctl_private'::regnamespace AND proname ~ '^capture_[0-9]+'));
 END $$;
 
 -- Lets summaryctl run restore the triggers and rebuild the summaries.

@@ -1,0 +1,61 @@
+-- An outbox has one array for each wire type, whatever it captures, so it is never altered and any row fits.
+-- An outbox row holds n rows of the source. An array has one element for each captured column of its type, which
+-- is itself an array of n values if n is more than 1. Its op is one of
+--   I, D   rows that were inserted, deleted          B   an updated row, before and after
+--   u, U   updated rows before, after                T   a truncation      L   changes that were not captured
+-- and part is the member table that was written, if the source is captured by row.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
+
+-- Returns the statements that make a source's outbox, unless it has one of this release.
+CREATE OR REPLACE FUNCTION summaryctl_private.create_outbox_sql(source integer) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT array_remove(ARRAY[
+    CASE WHEN to_regclass(outbox) IS NOT NULL THEN format('DROP TABLE %s', outbox) END,
+    format('CREATE TABLE %s (xid xid8 NOT NULL DEFAULT pg_current_xact_id(), at timestamptz NOT NULL DEFAULT statement_timestamp(), '
+      'n integer NOT NULL DEFAULT 1, part oid, op "char" NOT NULL, %s) WITH (vacuum_truncate = false)',
+      outbox, string_agg(format('v_%s %1$s[]', wire), ', ')),
+    format('ALTER TABLE %s REPLICA IDENTITY FULL, %s', outbox, string_agg(format('ALTER v_%s SET STORAGE EXTERNAL', wire), ', ')),
+    format('CREATE INDEX ON %s (xid)', outbox)], NULL)
+  FROM summaryctl_private.outbox(source) outbox, unnest(summaryctl_private.wire_types()) wire
+  WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(outbox) AND attname = 'v_text')
+  GROUP BY outbox
+$$;
+
+-- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
+-- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too
+-- little: the table or partition was truncated, has left, or had changes that were not captured.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_sql(source integer) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN format($sql$SELECT xid, CASE WHEN part IS NULL OR part OPERATOR(pg_catalog.=) ANY (
+      SELECT pg_catalog.unnest(members) FROM summaryctl_private.sources WHERE id OPERATOR(pg_catalog.=) %s)
+    THEN summaryctl_private.removed(op, n) END AS removed, n, part%s FROM %s$sql$, source,
+    (SELECT string_agg(DISTINCT ', v_' || l.wire, '' ORDER BY ', v_' || l.wire) FROM summaryctl_private.slots l WHERE l.source = outbox_sql.source),
+    summaryctl_private.outbox(source));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.removed(op "char", n integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN CASE op WHEN 'I' THEN 0 WHEN 'B' THEN 1 WHEN 'D' THEN n WHEN 'U' THEN 0 WHEN 'u' THEN n END;
+
+-- Returns a SELECT of an outbox's changes, one a row: xid, part, the weight w, and a<attnum> for each of the columns,
+-- in its wire type. Weight 0 stands for a NULL in removed. It is valid while some definition reads those columns.
+CREATE OR REPLACE FUNCTION summaryctl_private.changes_sql(source integer, attnums smallint[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  columns text;
+  missing smallint;
+BEGIN
+  SELECT string_agg(format(', pg_catalog.unnest(v_%s[%s:%2$s]) AS a%s', l.wire, l.place, a.attnum), '' ORDER BY a.position),
+    min(a.attnum) FILTER (WHERE l.attnum IS NULL)
+  INTO columns, missing
+  FROM unnest(attnums) WITH ORDINALITY a(attnum, position)
+  LEFT JOIN summaryctl_private.slots l ON l.source = changes_sql.source AND l.attnum = a.attnum;
+  IF missing IS NOT NULL THEN
+    RAISE EXCEPTION 'column % of source % is not captured', missing, source USING ERRCODE = 'undefined_column';
+  END IF;
+  RETURN summaryctl_private.fill($sql$SELECT xid, part, pg_catalog.unnest(CASE WHEN removed IS NULL THEN pg_catalog.array_fill(0, ARRAY[n])
+      ELSE pg_catalog.array_cat(pg_catalog.array_fill(-1, ARRAY[removed]), pg_catalog.array_fill(1, ARRAY[n OPERATOR(pg_catalog.-) removed])) END) AS w{columns}
+    FROM ({outbox}) outbox$sql$, 'columns', columns, 'outbox', summaryctl_private.outbox_sql(source));
+END $$;

@@ -1,0 +1,154 @@
+CREATE OR REPLACE FUNCTION summaryctl_private.record_survey(s summaryctl_private.sources) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  UPDATE summaryctl_private.sources SET (epoch, by_row, signature, digest, canary, members, parents, generated, first_member, last_member) =
+    (s.epoch, s.by_row, s.signature, s.digest, s.canary, s.members, s.parents, s.generated, s.first_member, s.last_member),
+    departed = ARRAY(SELECT unnest(departed || members) EXCEPT SELECT unnest(s.members))
+  WHERE id = s.id
+$$;
+
+-- Lists the sources that have an outbox or a function, whether or not the catalog knows them.
+CREATE OR REPLACE FUNCTION summaryctl_private.installed_sources() RETURNS SETOF integer
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+$' AND relnamespace = 'summaryctl_private'::regnamespace
+  UNION
+  SELECT substring(proname FROM '[0-9]+')::integer FROM pg_proc WHERE proname ~ '^capture_[0-9]+' AND pronamespace = 'summaryctl_private'::regnamespace
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_source(source integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  s summaryctl_private.sources;
+BEGIN
+  s.id := source;
+  PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(ARRAY(SELECT relation::oid FROM summaryctl_private.present_triggers(source)))
+    || to_regclass(summaryctl_private.outbox(source))::oid, 'ACCESS EXCLUSIVE');
+  PERFORM summaryctl_private.run(ARRAY(SELECT DISTINCT format('DROP FUNCTION IF EXISTS %s CASCADE', function) FROM summaryctl_private.triggers(s)));
+  EXECUTE format('DROP TABLE IF EXISTS %s CASCADE', summaryctl_private.outbox(source));
+  DELETE FROM summaryctl_private.sources WHERE id = source;
+  IF summaryctl_private.dump_is_running() THEN
+    RAISE EXCEPTION 'pg_dump is running, and would fail if an outbox were dropped now' USING ERRCODE = 'lock_not_available';
+  END IF;
+END $$;
+
+-- Makes all of a source's capture anew, in a new epoch, so that its readers rebuild. The caller keeps writers out.
+CREATE OR REPLACE FUNCTION summaryctl_private.start_epoch(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  outbox regclass := to_regclass(summaryctl_private.outbox(s.id));
+  statements text[] := summaryctl_private.create_outbox_sql(s.id);
+BEGIN
+  s.epoch := s.epoch + 1;
+  s.by_row := (SELECT relkind = 'p' OR relhassubclass FROM pg_class WHERE oid = s.relid) OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = s.relid);
+  IF statements IS NOT NULL THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::oid], 'ACCESS EXCLUSIVE');
+    PERFORM summaryctl_private.run(statements);
+    PERFORM summaryctl_private.make_private(summaryctl_private.outbox(s.id)::regclass);
+  END IF;
+  PERFORM summaryctl_private.update_slots(s);
+  statements := statements || summaryctl_private.write_trigger_functions(s);
+  statements := statements || summaryctl_private.drop_triggers(s, s.members);
+  statements := statements || summaryctl_private.run(ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, true) FROM unnest(s.members) member));
+  PERFORM summaryctl_private.record_survey(summaryctl_private.survey(s));
+  RETURN statements;
+END $$;
+
+-- Brings a source's outbox, trigger functions and triggers to what its readers need, and returns the statements that
+-- it ran. It keeps writers out of the whole source only to start an epoch or to add a column. Once it has kept any
+-- writers out it reads no rows, and leaves that to the next call. Call it in READ COMMITTED, with a lock_timeout.
+CREATE OR REPLACE FUNCTION summaryctl_private.reconcile(source_id integer) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  suspended boolean;
+  s summaryctl_private.sources;
+  seen summaryctl_private.sources;
+  locked boolean;
+  changed oid[];
+  triggers text[];
+  lacking oid[];
+  statements text[] := '{}';
+BEGIN
+  PERFORM summaryctl_private.recover();
+  suspended := (SELECT m.suspended FROM summaryctl_private.meta m FOR SHARE);
+  SELECT * INTO s FROM summaryctl_private.sources WHERE id = source_id FOR UPDATE;
+  IF NOT EXISTS (SELECT FROM summaryctl_private.reads r JOIN pg_class c ON c.oid = s.relid WHERE r.source = source_id) THEN
+    PERFORM summaryctl_private.remove_source(source_id);
+    RETURN statements;
+  ELSIF suspended THEN
+    RETURN statements;
+  END IF;
+
+  INSERT INTO summaryctl_private.canary SELECT WHERE summaryctl_private.canary_token() IS NULL;
+  seen := summaryctl_private.survey(s);
+  locked := summaryctl_private.missed_changes(s, seen) OR summaryctl_private.lacks_columns(s);
+  IF locked THEN
+    PERFORM summaryctl_private.lock_tables(seen.members, 'SHARE ROW EXCLUSIVE');
+    seen := summaryctl_private.survey(s);
+    IF summaryctl_private.missed_changes(s, seen) THEN
+      RETURN summaryctl_private.start_epoch(seen);
+    END IF;
+  END IF;
+
+  PERFORM summaryctl_private.update_slots(s);
+  IF s.shape IS DISTINCT FROM summaryctl_private.outline(s) THEN
+    statements := summaryctl_private.write_trigger_functions(s);
+  END IF;
+
+  changed := summaryctl_private.changed_members(s, seen);
+  SELECT array_agg(statement), array_agg(member) INTO triggers, lacking
+  FROM unnest(changed) member, summaryctl_private.create_triggers_sql(s, member, false) statement;
+  IF triggers IS NOT NULL THEN
+    PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
+    RETURN statements || summaryctl_private.run(triggers);
+  ELSIF locked AND changed <> '{}' THEN
+    RETURN statements;
+  ELSIF (seen.digest, seen.canary, seen.signature) IS DISTINCT FROM (s.digest, s.canary, s.signature) THEN
+    PERFORM summaryctl_private.record_survey(seen);
+    PERFORM summaryctl_private.follow_members(s, seen);
+  END IF;
+  RETURN statements || (SELECT summaryctl_private.release_departed(o) FROM summaryctl_private.sources o WHERE id = s.id AND departed <> '{}');
+END $$;
+
+-- Says whether a source's readers have to wait for reconcile.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_behind(source integer) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM summaryctl_private.sources s, summaryctl_private.meta m WHERE s.id = source AND NOT m.suspended
+    AND (s.canary = summaryctl_private.canary_token()
+      AND s.digest = summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member)) IS NOT TRUE);
+END $$;
+
+-- Lists the sources whose capture is more, or less, than their readers need.
+CREATE OR REPLACE FUNCTION summaryctl_private.untidy() RETURNS SETOF integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT s.id FROM summaryctl_private.sources s, summaryctl_private.meta m
+  WHERE NOT EXISTS (SELECT FROM summaryctl_private.reads r WHERE r.source = s.id) OR summaryctl_private.is_behind(s.id)
+    OR NOT m.suspended AND (s.departed <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
+  UNION ALL
+  SELECT stale FROM summaryctl_private.installed_sources() stale WHERE stale NOT IN (SELECT id FROM summaryctl_private.sources);
+END $$;
+
+-- Notes that a definition reads some columns of a table, and returns the statements that capturing them took.
+CREATE OR REPLACE FUNCTION summaryctl_private.capture(definition_id bigint, relation oid, is_alone boolean, columns smallint[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  source_id integer;
+  number integer;
+BEGIN
+  PERFORM summaryctl_private.recover();
+  IF (SELECT suspended FROM summaryctl_private.meta) THEN
+    RAISE EXCEPTION 'capture is suspended' USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run SELECT summaryctl.resume_capture().';
+  END IF;
+  SELECT id INTO source_id FROM summaryctl_private.sources WHERE relid = relation AND alone = is_alone FOR UPDATE;
+  WHILE source_id IS NULL LOOP
+    -- The sequence may have been restarted under outboxes that are still there.
+    number := nextval('summaryctl_private.sources_id_seq');
+    INSERT INTO summaryctl_private.sources (id, relid, alone) OVERRIDING SYSTEM VALUE
+    SELECT number, relation, is_alone WHERE number NOT IN (SELECT summaryctl_private.installed_sources())
+    ON CONFLICT (relid, alone) DO UPDATE SET alone = is_alone RETURNING id INTO source_id;
+  END LOOP;
+  INSERT INTO summaryctl_private.reads (definition, source, attnums) VALUES (definition_id, source_id, columns)
+  ON CONFLICT (definition, source) DO UPDATE SET attnums = columns;
+  RETURN summaryctl_private.reconcile(source_id);
+END $$;
