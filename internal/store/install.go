@@ -41,7 +41,7 @@ type catalog struct {
 	owner, user string
 	allowed     bool
 	version     int
-	empty       bool // its rows are gone
+	incomplete  bool // some of its rows are gone
 }
 
 func (c catalog) upgradeAdvice() string {
@@ -53,7 +53,8 @@ func readCatalog(ctx context.Context, conn *database.Conn) (c catalog, err error
 	var whole, versioned bool
 	err = conn.QueryRow(ctx, `SELECT COALESCE(pg_get_userbyid(nspowner)::text, ''), COALESCE(pg_has_role(nspowner, 'USAGE'), false), current_user::text,
 		`+restoreIsPastTheData+`, EXISTS (SELECT FROM pg_proc WHERE proname = 'catalog_version' AND pronamespace = n.oid)
-		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'summaryctl_private'`).Scan(&c.owner, &c.allowed, &c.user, &whole, &versioned)
+		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'summaryctl_private'
+			AND EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = n.oid)`).Scan(&c.owner, &c.allowed, &c.user, &whole, &versioned)
 	switch {
 	case err != nil:
 		return c, err
@@ -68,14 +69,15 @@ func readCatalog(ctx context.Context, conn *database.Conn) (c catalog, err error
 		}
 		return c, &Unfit{advice}
 	}
-	// The first release has neither function.
-	version, foreign := "1", "true"
+	// The first release has none of these functions.
+	version, incomplete, foreign := "1", "false", "true"
 	if versioned {
-		version, foreign = "summaryctl_private.catalog_version()", "max(identity) IS DISTINCT FROM summaryctl_private.identity()"
+		version, incomplete = "summaryctl_private.catalog_version()", "count(*) = 0 OR summaryctl_private.needs_revival()"
+		foreign = "max(identity) IS DISTINCT FROM summaryctl_private.identity()"
 	}
 	var restoring bool
-	err = conn.QueryRow(ctx, fmt.Sprintf("SELECT GREATEST(%s, max(version)), count(*) = 0, CASE WHEN %s THEN %s ELSE false END FROM summaryctl_private.meta",
-		version, foreign, restoreIsAtWork)).Scan(&c.version, &c.empty, &restoring)
+	err = conn.QueryRow(ctx, fmt.Sprintf("SELECT GREATEST(%s, max(version)), %s, CASE WHEN %s THEN %s ELSE false END FROM summaryctl_private.meta",
+		version, incomplete, foreign, restoreIsAtWork)).Scan(&c.version, &c.incomplete, &restoring)
 	switch {
 	case err != nil:
 		return c, err
@@ -95,7 +97,7 @@ func Check(ctx context.Context, conn *database.Conn) error {
 		return err
 	case c.version < sql.Version:
 		return &Unfit{fmt.Sprintf("the database has catalog version %d and this summaryctl needs version %d; to upgrade it, %s", c.version, sql.Version, c.upgradeAdvice())}
-	case c.empty:
+	case c.incomplete:
 		return conn.Do(ctx, "SELECT summaryctl_private.recover() WHERE NOT pg_is_in_recovery()")
 	}
 	return nil

@@ -6,9 +6,9 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// selectDependencies reads the stored trees of a view and of those under it, because pg_depend leaves out built-in
+// selectToWatch reads the stored trees of a view and of those under it, because pg_depend leaves out built-in
 // objects, the types of columns and whole rows. $2 is what the compiler has found itself, such as nested functions.
-const selectDependencies = `
+const selectToWatch = `
 WITH RECURSIVE rule AS MATERIALIZED (
   SELECT r.oid, r.ev_class, r.ev_action::text AS tree FROM summaryctl_private.relations_under($1::text::regclass) under
   JOIN pg_class c ON c.oid = under AND c.relkind = 'v' JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
@@ -52,8 +52,8 @@ UNION SELECT 'pg_ts_dict', mapdict FROM configuration JOIN pg_ts_config_map ON m
 UNION SELECT 'pg_ts_dict', d.oid FROM search, pg_ts_dict d WHERE any_one AND d.oid >= 16384
 ORDER BY 1, 2`
 
-// Dependencies adds to some watched objects all else that can change a view's result with no write to a source.
+// ToWatch adds to some watched objects all else that can change a view's result with no write to a source.
 // The caller's transaction has the view's settings.
-func Dependencies(ctx context.Context, conn *database.Conn, view string, known []Watched) ([]Watched, error) {
-	return database.Structs[Watched](ctx, conn, selectDependencies, view, append([]Watched{}, known...))
+func ToWatch(ctx context.Context, conn *database.Conn, view string, known []Watched) ([]Watched, error) {
+	return database.Structs[Watched](ctx, conn, selectToWatch, view, append([]Watched{}, known...))
 }

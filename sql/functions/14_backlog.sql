@@ -3,6 +3,10 @@ CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_s
   OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
+  -- A partition may have come or gone before upto, and been enqueued after it.
+  IF (SELECT NOT pg_visible_in_snapshot(followed, since) FROM summaryctl_private.sources WHERE id = source) THEN
+    upto := pg_current_snapshot();
+  END IF;
   EXECUTE format($q$SELECT COALESCE(sum(CASE op WHEN 'u' THEN 0 WHEN 'B' THEN 1 ELSE n END), 0), COALESCE(sum(n), 0), min(at) FROM (
     SELECT op, at, n FROM summaryctl_private.outbox_%s
     WHERE xid >= $1 AND xid < pg_snapshot_xmax($3) AND NOT pg_visible_in_snapshot(xid, $2) AND pg_visible_in_snapshot(xid, $3)

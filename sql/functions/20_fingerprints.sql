@@ -84,9 +84,6 @@ BEGIN
     FROM jsonb_to_recordset(watch) w(class text, id oid));
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.view_of(definition bigint) RETURNS regclass
-LANGUAGE sql STABLE RETURN pg_catalog.to_regclass('summaryctl_private.definition_' || definition::text);
-
 -- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
 -- well leave it as it was before. It locks no table of the user's.
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
@@ -97,7 +94,7 @@ BEGIN
   IF NOT pg_is_in_recovery() THEN
     token := summaryctl_private.canary_token();
   END IF;
-  RETURN (SELECT md5(m.generation::text || summaryctl_private.view_of(d.id)::oid
+  RETURN (SELECT md5(m.generation::text || to_regclass(d.view_name)::oid
     || (SELECT COALESCE(datcollversion, '') FROM pg_database WHERE datname = current_database())
     || CASE WHEN d.watch = '[]' THEN '' ELSE summaryctl_private.watch_digest(d.watch) END
     || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery())

@@ -52,6 +52,7 @@ BEGIN
   FOR member IN SELECT unnest(earlier.members) EXCEPT SELECT unnest(later.members) LOOP
     EXECUTE summaryctl_private.enqueue_reset_sql(later.id, 'T', member::text);
   END LOOP;
+  UPDATE summaryctl_private.sources SET followed = pg_current_xact_id() WHERE id = later.id AND earlier.signature -> 'members' <> later.signature -> 'members';
 END $$;
 
 -- Drops the triggers of the tables that have left a source, unless those are busy; no summary waits for this.

@@ -2,7 +2,7 @@
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity());
+  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity()) OR summaryctl_private.needs_revival();
 END $$;
 
 -- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
@@ -15,13 +15,13 @@ BEGIN
   END IF;
   INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
   ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
-  IF NOT FOUND THEN
-    RETURN false;
+  IF FOUND THEN
+    DELETE FROM summaryctl_private.sources;
+    DELETE FROM summaryctl_private.batches;
+    UPDATE summaryctl_private.definitions SET watch = '[]';
+    UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
   END IF;
-  DELETE FROM summaryctl_private.sources;
-  DELETE FROM summaryctl_private.batches;
-  UPDATE summaryctl_private.definitions SET watch = '[]';
-  UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
+  PERFORM summaryctl_private.revive();
   RETURN true;
 END $$;
 

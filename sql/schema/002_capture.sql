@@ -13,6 +13,7 @@ UPDATE summaryctl_private.sources SET signature = NULL, shape = '';
 ALTER TABLE summaryctl_private.sources
   ADD digest text, -- of the catalog rows behind the signature
   ADD canary uuid,
+  ADD followed xid8, -- the last transaction that enqueued the coming or going of a member
   -- Where the digest has to look:
   ADD parents oid[] NOT NULL DEFAULT '{}', -- the members that may have children
   ADD generated oid[] NOT NULL DEFAULT '{}', -- the members that have generated columns
