@@ -20,10 +20,8 @@ type Column struct {
 
 // Columns lists a relation's columns.
 func Columns(ctx context.Context, conn *database.Conn, relation string) ([]Column, error) {
-	return database.Structs[Column](ctx, conn, `SELECT a.attname::text, format_type(a.atttypid, a.atttypmod) ||
-		CASE WHEN a.attcollation NOT IN (0, t.typcollation) THEN ' COLLATE ' || a.attcollation::regcollation::text ELSE '' END
-		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-		WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, relation)
+	return database.Structs[Column](ctx, conn,
+		`SELECT c.name::text, c.type FROM summaryctl_private.columns_of($1::text::regclass) o, unnest(o.names, o.types) c(name, type)`, relation)
 }
 
 // Forbidden says that the role lacks a privilege that a summary needs.
