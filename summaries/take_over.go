@@ -19,31 +19,24 @@ const (
 	takeOverRows
 )
 
-func sortedNames(columns []store.Column) string {
-	var names []string
-	for _, column := range columns {
-		names = append(names, column.Name)
-	}
-	slices.Sort(names)
-	return strings.Join(names, ", ")
-}
-
-func (t takeOver) check(ctx context.Context, conn *database.Conn, table string, wanted []store.Column) error {
-	present, err := store.Columns(ctx, conn, table)
-	if err != nil {
-		return err
-	}
-	if sortedNames(present) != sortedNames(wanted) {
-		return errorf(ErrAlreadyExists, "%s already exists, with the columns (%s) where the query has (%s); choose another name, or drop it first",
-			table, sortedNames(present), sortedNames(wanted))
-	}
+func (t takeOver) check(ctx context.Context, conn *database.Conn, table string, columns []store.Column) error {
+	var present, wanted []string
 	var hasRows, entangled bool
-	err = conn.QueryRow(ctx, "SELECT EXISTS (TABLE "+table+`), relispartition OR relhassubclass OR relpersistence <> 'p'
-		OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid) OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'summaryctl_guard')
-		FROM pg_class c WHERE oid = $1::text::regclass`, table).Scan(&hasRows, &entangled)
+	err := conn.QueryRow(ctx, `SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+		EXISTS (TABLE `+table+`), relispartition OR relhassubclass OR relpersistence <> 'p' OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid)
+		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'summaryctl_guard')
+		FROM pg_class c WHERE oid = $1::text::regclass`, table).Scan(&present, &hasRows, &entangled)
+	for _, column := range columns {
+		wanted = append(wanted, column.Name)
+	}
+	slices.Sort(present)
+	slices.Sort(wanted)
 	switch {
 	case err != nil:
 		return err
+	case !slices.Equal(present, wanted):
+		return errorf(ErrAlreadyExists, "%s already exists, with the columns (%s) where the query has (%s); choose another name, or drop it first",
+			table, strings.Join(present, ", "), strings.Join(wanted, ", "))
 	case entangled:
 		return errorf(ErrAlreadyExists, "%s already exists, and cannot be taken over, since it is unlogged, a parent, a partition, the target of a foreign key "+
 			"or another database's summary; choose another name, or drop it first", table)

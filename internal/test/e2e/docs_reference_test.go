@@ -78,6 +78,8 @@ func TestDocsListEveryJSONField(t *testing.T) {
 	sections := commandSections(t)
 	for command, results := range map[string][]any{
 		"apply":      {summaries.Action{}},
+		"show":       {summaries.File{}},
+		"freeze":     {summaries.Frozen{}},
 		"adopt":      {summaries.Candidate{}},
 		"status":     {summaries.Status{}, summaries.SummaryStatus{}, summaries.SourceStatus{}},
 		"verify":     {summaries.Verification{}},

@@ -63,6 +63,8 @@ func TestDocsCommandsRun(t *testing.T) {
 		"docs/materialized-views.md": "SELECT relkind = 'm' AND NOT EXISTS (TABLE summaryctl.status) FROM pg_class WHERE relname = 'payroll'",
 		"docs/migrations.md": `SELECT bool_and(pg_typeof(deptno) = 'bigint'::regtype AND top > 0)
 			AND has_table_privilege(current_user || '_reporting', 'dept_counts', 'SELECT') FROM dept_counts`,
+		"docs/time-series.md": `SELECT to_regclass('events_20260101') IS NULL AND (SELECT sum(events) FROM all_time) = (SELECT count(*) FROM events)
+			AND NOT EXISTS (SELECT FROM summaryctl.status WHERE frozen_before IS NOT NULL)`,
 		"docs/managed-postgresql.md": "SELECT tableowner = current_user FROM pg_tables WHERE tablename = 'dept_counts'",
 		"docs/operations.md":         "SELECT count = 2 AND to_regnamespace('summaryctl') IS NULL FROM dept_counts WHERE deptno = 50",
 	} {
@@ -75,7 +77,7 @@ func TestDocsCommandsRun(t *testing.T) {
 			printed := runPageScript(t, db, script)
 			for _, output := range outputs {
 				for line := range strings.Lines(output) {
-					if !strings.Contains(printed, line) {
+					if !strings.Contains(printed, strings.TrimSuffix(line, "\n")) {
 						t.Errorf("the page shows %q, but printed:\n%s", line, printed)
 					}
 				}

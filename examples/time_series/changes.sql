@@ -1,0 +1,1 @@
+INSERT INTO events VALUES ('2026-01-03 12:30Z', 'sale', 25);
