@@ -2,6 +2,10 @@ package e2e
 
 import (
 	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -165,4 +169,45 @@ func TestBatchesAddNoStatementsToTheStatistics(t *testing.T) {
 	if before, after := statementsAfter(20), statementsAfter(100); after > before+30 {
 		t.Errorf("100 batches took the statements from %d to %d", before, after)
 	}
+}
+
+// A limit on the size of its files stands for a small disk.
+func TestBatchLargerThanTheDataDirectory(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	l.summarize("notes", "SELECT count(DISTINCT note) FROM accounts")
+	limited := newSummaryctl(t, l.URL)
+	limited.Path = filepath.Join(limited.Dir, "limited")
+	l.succeed(os.WriteFile(limited.Path, []byte("#!/bin/sh\nulimit -f 512\nexec '"+l.Path+"' \"$@\"\n"), 0o700))
+	limited.startRun()
+	l.writeAndSettle()
+	l.Exec("UPDATE accounts SET note = repeat(md5(id::text), 500)")
+	l.settle()
+	l.writeAndSettle()
+}
+
+// SIGQUIT ends a Go program as a panic does.
+func TestServiceUnitTellsAPanicFromAMistakeInTheSettings(t *testing.T) {
+	t.Parallel()
+	l, unit := newLedger(t), checkoutText(t, "deploy/summaryctl.service")
+	l.Env = append(l.Env, firstGroups(`(?m)^Environment=(.*)`, unit)...)
+	run := l.startRun()
+	l.untilLogged(run, "producing batches")
+	code, err := run.Process.Stop(syscall.SIGQUIT, time.Minute)
+	l.succeed(err)
+	if final := firstGroups(`(?m)^RestartPreventExitStatus=(.*)`, unit); code == 0 || slices.Contains(final, strconv.Itoa(code)) {
+		t.Errorf("a panic ends with status %d, after which the unit does not restart", code)
+	}
+}
+
+func TestStatusGivesTheFreshViewAndTheFrozenBound(t *testing.T) {
+	t.Parallel()
+	l, port := newLedger(t), unusedPort(t)
+	l.call("create", "closed", "--fresh-view", "closed_now", "--query", ledgerQuery)
+	l.startRun("--listen", port)
+	l.call("freeze", "closed", "--column", "branch", "--before", "3")
+	l.expectValue("(public.closed_now,branch,3)", "SELECT (fresh_view, frozen_column, frozen_before) FROM summaryctl.status WHERE name = 'public.closed'")
+	l.expectText(l.call("status"), "public.closed_now", "branch < 3")
+	l.expectText(l.call("status", "--json"), `"fresh_view": "public.closed_now"`, `"frozen_column": "branch"`, `"frozen_before": "3"`)
+	l.expectText(bodyOnceOK(t, "http://127.0.0.1:"+port+"/"), "Its fresh view is public.closed_now", "Rows whose branch is before 3 are frozen")
 }
