@@ -97,6 +97,13 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 		if unfit = usable != nil && !errors.Is(usable, store.ErrNotInstalled); unfit {
 			found.add("catalog", "error", "", problemsOf(usable)...)
 		}
+		if usable == nil {
+			if own, err := store.OwnFunctions(ctx, conn); err != nil {
+				return err
+			} else if !own {
+				found.add("catalog", "error", "", "the installed functions are not this summaryctl's; start summaryctl run, or pass the output of summaryctl sql to psql")
+			}
+		}
 		for _, check := range databaseChecks {
 			var problems []string
 			if unfit && check.needsCatalog {

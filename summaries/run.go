@@ -172,7 +172,7 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions, streamF
 	}
 	defer env.Stream.Close()
 
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(store.WithLookout(ctx, store.Lookout{Borrow: l.Use}))
 	group.Go(func() error { return watchStream(ctx, env, o.Ready) })
 	group.Go(func() error {
 		if err := awaitCatalog(ctx, env); err != nil {
@@ -208,13 +208,26 @@ func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
 	}
 }
 
+// awaitCatalog returns once the database has a whole catalog, and that is this program's.
 func awaitCatalog(ctx context.Context, env service.Env) error {
-	for waited := false; ; waited = true {
-		if err := env.Lease.Use(ctx, store.Check); !errors.Is(err, store.ErrNotInstalled) {
+	conn, err := env.Database.Connect(ctx, "upgrade")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for said := ""; ; {
+		var waiting string
+		switch err := store.Upgrade(ctx, conn); {
+		case errors.Is(err, store.ErrNotInstalled):
+			waiting = "waiting for the first summary"
+		case errors.Is(err, store.ErrRestoring):
+			waiting = "waiting for a restore to finish"
+		default:
 			return err
 		}
-		if !waited {
-			env.Log.Info("waiting for the first summary")
+		if waiting != said {
+			env.Log.Info(waiting)
+			said = waiting
 		}
 		if err := database.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
@@ -225,6 +238,9 @@ func awaitCatalog(ctx context.Context, env service.Env) error {
 // RunOnce works until the summaries reflect all that was committed before the call, and returns. It leaves
 // paused ones alone, and fails if one is failing or broken.
 func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
+	if err := c.session(ctx, func(conn *database.Conn) error { return store.Upgrade(ctx, conn) }); err != nil && !errors.Is(err, store.ErrNotInstalled) {
+		return err
+	}
 	before, err := c.Status(ctx)
 	if err != nil {
 		return err

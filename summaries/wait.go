@@ -38,7 +38,8 @@ func (c *Client) Wait(ctx context.Context, names ...string) error {
 			return nil
 		}
 		if ctx.Err() == nil {
-			if !database.IsTransient(err) || database.InClass(err, pgerrcode.IsInvalidAuthorizationSpecification, pgerrcode.IsInvalidCatalogName) {
+			if !database.IsTransient(err) && !errors.Is(err, store.ErrRestoring) ||
+				database.InClass(err, pgerrcode.IsInvalidAuthorizationSpecification, pgerrcode.IsInvalidCatalogName) {
 				return err
 			}
 			w.holdups = database.Explain(err)

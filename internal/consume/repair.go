@@ -24,7 +24,7 @@ func isTransient(err error) bool {
 		return false
 	}
 	return database.IsTransient(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||
-		errors.Is(err, apply.ErrDeposed) || errors.Is(err, apply.ErrCaptureChanged) || errors.Is(err, context.DeadlineExceeded)
+		errors.Is(err, apply.ErrDeposed) || errors.Is(err, apply.ErrCaptureChanged) || errors.Is(err, store.ErrRestoring)
 }
 
 // repair takes the summary past something that a plain batch could not: first by the outbox, then by a rebuild.

@@ -77,6 +77,10 @@ func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
 	if err != nil || revision == s.revision {
 		return err
 	}
+	// A catalog that is being restored, or that a newer release has taken over, ends this lease's work.
+	if err := store.Check(ctx, conn); err != nil {
+		return err
+	}
 	s.revision = revision
 	if s.summaries, err = store.Summaries(ctx, conn); err != nil || len(s.Summaries) == 0 {
 		return err

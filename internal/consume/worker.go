@@ -213,8 +213,10 @@ func (w *worker) claim(ctx context.Context) error {
 			}
 		}
 		return s.Locked(ctx, w.summary.UID, false, func() error {
-			if err := store.Check(ctx, s.Target); errors.Is(err, store.ErrNotInstalled) {
-				return s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err })
+			if s.Remote() {
+				if err := store.Install(ctx, s.Target); err != nil {
+					return err
+				}
 			}
 			return store.SignPosition(ctx, s.Target, w.summary.UID, w.Lease.Holder)
 		})

@@ -5,19 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/summaryctl/summaryctl/sql"
 )
 
 // The catalog turns away the sessions of an older summaryctl by summaryctl.catalog_version.
-const sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
+var sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
 ('search_path', 'pg_catalog, pg_temp'), ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),
 ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
 ('transaction_timeout', '0'), ('row_security', 'off'), ('jit', 'off'), ('standard_conforming_strings', 'on'),
-('client_min_messages', 'warning'), ('summaryctl.writing', 'on'), ('summaryctl.catalog_version', '5'), ('work_mem', '32MB'),
+('client_min_messages', 'warning'), ('summaryctl.writing', 'on'), ('summaryctl.catalog_version', '` + strconv.Itoa(sql.Version) + `'), ('work_mem', '32MB'),
 ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'),
 ('client_connection_check_interval', CASE WHEN pg_catalog.version() ~* 'linux' THEN '1s' ELSE '0' END)
 ) s(name, value) WHERE pg_catalog.starts_with(name, 'summaryctl.') OR pg_catalog.current_setting(name, true) IS NOT NULL`
@@ -58,12 +61,11 @@ func (a Address) dial(ctx context.Context, purpose string) (*pgx.Conn, error) {
 }
 
 func (c *Conn) setUp(ctx context.Context, purpose string) error {
-	var pid uint32
 	const identify = "SELECT pg_catalog.current_schemas(false)::text[], pg_catalog.pg_backend_pid()"
-	if err := c.QueryRow(ctx, identify, pgx.QueryExecModeExec).Scan(&c.UserPath, &pid); err != nil {
+	if err := c.QueryRow(ctx, identify, pgx.QueryExecModeExec).Scan(&c.UserPath, &c.PID); err != nil {
 		return err
 	}
-	if pid != c.PgConn().PID() && !c.Address.sessions.Load() {
+	if c.PID != c.PgConn().PID() && !c.Address.sessions.Load() {
 		if err := c.refuseTransactionPooler(ctx, purpose); err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 type Conn struct {
 	*pgx.Conn
 	Address Address
+	// PID is the server process's, which a pooler hides from PgConn().PID().
+	PID uint32
 	// UserPath is the search path that the session started with.
 	UserPath []string
 	// Scratch remembers, by summary, the temporary tables that this session has made.

@@ -41,11 +41,13 @@ func IsLockConflict(err error) bool {
 // IsTransient reports whether err says nothing about the statement: the server was away, busy or full.
 func IsTransient(err error) bool {
 	var unreachable *Unreachable
-	var network net.Error
+	// Not net.Error, which any errno satisfies, such as that of a full disk of our own.
+	var network *net.OpError
 	return InClass(err, pgerrcode.IsConnectionException, pgerrcode.IsInsufficientResources, pgerrcode.IsOperatorIntervention, pgerrcode.IsSystemError) ||
 		HasCode(err, pgerrcode.ReadOnlySQLTransaction, pgerrcode.IdleInTransactionSessionTimeout) || IsLockConflict(err) ||
 		errors.As(err, &unreachable) || errors.As(err, &network) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, context.Canceled) || err != nil && pgconn.SafeToRetry(err)
+		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) ||
+		err != nil && pgconn.SafeToRetry(err)
 }
 
 // Explain returns an error's text, with PostgreSQL's detail and hint in place of its severity and code.

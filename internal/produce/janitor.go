@@ -40,19 +40,14 @@ func tidy(ctx context.Context, env service.Env) error {
 	}
 	defer conn.Close()
 	j := &janitor{Env: env, conn: conn, vacuumed: map[string]string{}}
-	if restored, err := store.Recover(ctx, conn); err != nil {
-		return err
-	} else if restored {
-		env.Log.Warn("the database was restored, upgraded or promoted, so every summary will be rebuilt")
-	}
-	if err := store.SetOutboxLimit(ctx, conn, env.OutboxMaxBytes); err != nil {
-		return err
-	}
 	var trimmed, tidied changes.Snapshot
 	var tidiedAt time.Time
 	for {
 		now, err := store.CurrentSnapshot(ctx, conn)
 		if err == nil && !trimmed.Covers(now) {
+			if err = j.recover(ctx); err != nil {
+				return err
+			}
 			if err = j.trim(ctx); err == nil {
 				trimmed = now
 			}
@@ -70,6 +65,18 @@ func tidy(ctx context.Context, env service.Env) error {
 			return err
 		}
 	}
+}
+
+// recover starts afresh after a restore, or after the catalog's rows were deleted.
+func (j *janitor) recover(ctx context.Context) error {
+	restored, err := store.Recover(ctx, j.conn)
+	if err != nil {
+		return err
+	}
+	if restored {
+		j.Log.Warn("the database was restored, upgraded or emptied, so every summary will be rebuilt")
+	}
+	return store.SetOutboxLimit(ctx, j.conn, j.OutboxMaxBytes)
 }
 
 // overtaken reports whether a chore met a lock, or a table that was dropped under it. The next round does it again.

@@ -64,9 +64,11 @@ var chores = []string{
 	`DELETE FROM summaryctl_private.stalls t WHERE summary <> 0 AND NOT EXISTS (SELECT FROM summaryctl_private.summaries WHERE id = t.summary)`,
 	// What a command left behind when it was killed.
 	`SELECT summaryctl_private.remove_definition(d.id) FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary
-		JOIN summaryctl_private.controls c ON c.summary = s.id WHERE CASE WHEN d.id NOT IN (s.definition, COALESCE(c.wanted, 0)) THEN ` + notBeingApplied + ` END`,
+		JOIN summaryctl_private.controls c ON c.summary = s.id WHERE CASE WHEN d.id NOT IN (s.definition, COALESCE(c.wanted, 0))
+		THEN NOT summaryctl_private.dump_is_running() AND ` + notBeingApplied + ` END`,
 	`SELECT summaryctl_private.remove_builds(s.uid, s.build) FROM summaryctl_private.positions s
-		WHERE CASE WHEN EXISTS (SELECT FROM summaryctl_private.builds b WHERE b.uid = s.uid AND b.id < s.build) THEN ` + notBeingApplied + ` END`,
+		WHERE CASE WHEN EXISTS (SELECT FROM summaryctl_private.builds b WHERE b.uid = s.uid AND b.id < s.build)
+		THEN NOT summaryctl_private.dump_is_running() AND ` + notBeingApplied + ` END`,
 }
 
 // Chores lists small jobs that keep the catalog tidy. Each is a transaction that waits only briefly for a lock, and
@@ -82,7 +84,7 @@ func Chores(ctx context.Context, conn *database.Conn) (list []func() error, err 
 	}
 	untidy, err := Untidy(ctx, conn)
 	for _, source := range untidy {
-		add("SELECT summaryctl_private.reconcile($1)", source)
+		list = append(list, func() error { return TryReconcile(ctx, conn, source) })
 	}
 	add(`SELECT summaryctl_private.note_renames(d.id) FROM summaryctl_private.definitions d
 		JOIN summaryctl_private.summaries s ON s.definition = d.id WHERE NOT s.building`)
