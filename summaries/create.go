@@ -204,7 +204,7 @@ func installTarget(ctx context.Context, s store.Sessions) error {
 	if !s.Remote() {
 		return nil
 	}
-	return s.Target.Transact(ctx, func() error { _, err := store.Ensure(ctx, s.Target); return err }) // INSTALL
+	return store.Install(ctx, s.Target)
 }
 
 func build(ctx context.Context, job rebuild.Job, cr creation, compiled *inspect.Compiled) (*Plan, error) {

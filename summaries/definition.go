@@ -141,5 +141,10 @@ func begin(ctx context.Context, conn *database.Conn, waiting func(), work func()
 
 // upgrade brings an earlier catalog up to date, if there is one.
 func (c *Client) upgrade(ctx context.Context) error {
-	return nil // UPGRADE
+	return c.session(ctx, func(conn *database.Conn) error {
+		if err := store.Upgrade(ctx, conn); !errors.Is(err, store.ErrNotInstalled) {
+			return err
+		}
+		return nil
+	})
 }

@@ -49,7 +49,7 @@ func (t takeOver) check(ctx context.Context, conn *database.Conn, table string, 
 // claim checks the table once more, now that nobody else can write to it, and makes it the summary's.
 func (t takeOver) claim(ctx context.Context, s store.Sessions, summary store.Summary, table string, columns []store.Column, waiting func()) error {
 	return s.Target.WithLockRetry(ctx, waiting, func() error {
-		if err := s.Target.Do(ctx, "LOCK TABLE "+table); err != nil {
+		if err := store.LockTable(ctx, s.Target, table); err != nil {
 			return err
 		}
 		if err := t.check(ctx, s.Target, table, columns); err != nil {

@@ -116,7 +116,7 @@ func (t *summaryTable) dropView(ctx context.Context) (kept attachments, err erro
 func (t *summaryTable) reshape(ctx context.Context) error {
 	var kept attachments
 	err := t.exclusively(ctx, func() (err error) {
-		kept.Attachments, err = store.Reshape(ctx, t.Target, t.Summary.UID, t.relation, t.columns)
+		kept.Attachments, err = store.Reshape(ctx, t.Target, t.Summary.UID, t.name, t.columns)
 		return err
 	})
 	if err != nil {

@@ -21,6 +21,11 @@ func FindTable(ctx context.Context, conn *database.Conn, s Summary) (t Table, er
 	return t, err
 }
 
+// LockTable keeps everybody else out of a table, or fails within the transaction's lock timeout.
+func LockTable(ctx context.Context, conn *database.Conn, name string) error {
+	return conn.Do(ctx, "SELECT summaryctl_private.lock_tables(ARRAY[$1::text::regclass::oid], 'ACCESS EXCLUSIVE')", name)
+}
+
 // ClaimTable makes a table a summary's, and returns its OID. One that is not new keeps its grants.
 func ClaimTable(ctx context.Context, conn *database.Conn, name, uid string, isNew bool) (oid uint32, err error) {
 	err = conn.QueryRow(ctx, "SELECT r::oid, summaryctl_private.claim(r, $2::text::uuid, $3) FROM to_regclass($1) r", name, uid, isNew).Scan(&oid, nil)
@@ -45,10 +50,13 @@ func Detach(ctx context.Context, conn *database.Conn, view uint32, columns []Col
 }
 
 // Reshape gives a summary's table these columns, and empties it of all but its frozen rows.
-func Reshape(ctx context.Context, conn *database.Conn, uid string, table uint32, columns []Column) (a Attachments, err error) {
+func Reshape(ctx context.Context, conn *database.Conn, uid, table string, columns []Column) (a Attachments, err error) {
 	names, types := columnArrays(columns)
+	if err := LockTable(ctx, conn, table); err != nil {
+		return a, err
+	}
 	a.steps, err = database.Value[json.RawMessage](ctx, conn,
-		"SELECT summaryctl_private.reshape($1::text::uuid, $2::oid, $3::text[]::name[], $4)", uid, table, names, types)
+		"SELECT summaryctl_private.reshape($1::text::uuid, $2::text::regclass, $3::text[]::name[], $4, current_setting('search_path'))", uid, table, names, types)
 	return a, err
 }
 

@@ -2,7 +2,7 @@
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_summary(uid uuid, wait boolean DEFAULT true) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  class CONSTANT integer := 1935868419;
+  class CONSTANT integer := summaryctl_private.lock_class('apply');
 BEGIN
   IF wait THEN
     PERFORM pg_advisory_xact_lock(class, hashtext(uid::text));

@@ -22,11 +22,17 @@ BEGIN
   RETURN previous;
 END $$;
 
--- Runs a statement under some settings.
+-- Keeps a caller's temporary tables from hiding those that a summary's settings lead to.
+CREATE OR REPLACE FUNCTION summaryctl_private.temp_last(settings jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT settings || jsonb_build_object('search_path', concat_ws(', ', NULLIF(settings ->> 'search_path', ''), 'pg_temp'))
+$$;
+
+-- Runs a statement under some settings, the search path among them.
 CREATE OR REPLACE FUNCTION summaryctl_private.execute_with(settings jsonb, statement text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  previous jsonb := summaryctl_private.swap_settings(settings);
+  previous jsonb := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings));
 BEGIN
   EXECUTE statement;
   PERFORM summaryctl_private.swap_settings(previous);

@@ -27,7 +27,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.create_view(name text, query text,
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text := format('CREATE VIEW %s AS %s', name, query);
-  previous jsonb := summaryctl_private.swap_settings(settings);
+  previous jsonb := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings));
   probe refcursor;
 BEGIN
   -- A cursor takes exactly one query, and runs none of it until it is fetched from.
@@ -150,6 +150,9 @@ BEGIN
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
+  PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep it, or give the rows up with summaryctl thaw.')
+  FROM summaryctl_private.summaries s JOIN summaryctl_private.frozen f USING (uid)
+  WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);
   UPDATE summaryctl_private.summaries s SET definition = added WHERE s.id = summary AND s.definition IS NULL;
   RETURN added;
 END $$;

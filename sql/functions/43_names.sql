@@ -56,7 +56,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.ensure_catalog();
+  PERFORM summaryctl_private.recover();
   id := summaryctl_private.find(sql_name, path);
   uid := (SELECT s.uid FROM summaryctl_private.summaries s WHERE s.id = find_here.id AND s.target = '');
   IF uid IS NULL THEN

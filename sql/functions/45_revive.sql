@@ -123,11 +123,3 @@ BEGIN
   END LOOP;
   RETURN true;
 END $$;
-
--- Lets the SQL interface work where the catalog was emptied and no command has run since.
-CREATE OR REPLACE FUNCTION summaryctl_private.ensure_catalog() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM summaryctl_private.recover();
-  PERFORM summaryctl_private.revive();
-END $$;

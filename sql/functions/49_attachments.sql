@@ -76,6 +76,7 @@ BEGIN
       ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid) AS columns
     FROM (SELECT id, max(depth) AS depth FROM reader GROUP BY id) r JOIN pg_class c ON c.oid = r.id JOIN pg_namespace s ON s.oid = c.relnamespace
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
+    WHERE s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
     ORDER BY r.depth, c.oid
   LOOP
     IF v.name = fresh THEN

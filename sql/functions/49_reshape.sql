@@ -47,21 +47,18 @@ END $$;
 
 -- Gives a summary's table other columns, empties it of all but its frozen rows, and returns the steps for reattach.
 -- It keeps the longest run of columns that can stay. PostgreSQL can only append a column, so any that has to move is
--- dropped and added again.
-CREATE OR REPLACE FUNCTION summaryctl_private.reshape(summary uuid, relation regclass, names name[], types text[]) RETURNS jsonb
+-- dropped and added again. The search path is for the user's triggers on the table.
+CREATE OR REPLACE FUNCTION summaryctl_private.reshape(summary uuid, relation regclass, names name[], types text[], search_path text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   writing jsonb := summaryctl_private.swap_settings('{"summaryctl.writing": "on"}');
   present record := summaryctl_private.columns_of(relation);
   has_frozen boolean := (summaryctl_private.frozen_bound(summary)).bound IS NOT NULL;
-  -- The user's triggers on the table may need it.
-  path jsonb := (SELECT jsonb_build_object('search_path', d.settings -> 'search_path') FROM summaryctl_private.summaries s
-    JOIN summaryctl_private.definitions d ON d.id = s.definition WHERE s.uid = reshape.summary);
+  path jsonb := jsonb_build_object('search_path', search_path);
   next integer := 1;
   going name[] := '{}';
   steps jsonb;
 BEGIN
-  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
   FOR i IN 1..COALESCE(cardinality(present.names), 0) LOOP
     IF present.names[i] = names[next] AND present.types[i] = types[next] THEN
       next := next + 1;
@@ -72,16 +69,17 @@ BEGIN
   IF has_frozen THEN
     PERFORM summaryctl_private.save_frozen(summary, relation, names, types, path);
   END IF;
-  steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary))
-    FROM summaryctl_private.remove_builds(summary, NULL);
+  -- Views are locked before the table, as their readers do.
+  steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
+  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
+  PERFORM summaryctl_private.remove_builds(summary, NULL);
   PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
   EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
     || ARRAY(SELECT format('ADD COLUMN %I %s', name, type) FROM unnest(names[next:], types[next:]) n(name, type)), ', '));
   IF has_frozen THEN
     PERFORM summaryctl_private.execute_with(path, format('INSERT INTO %s TABLE pg_temp.summaryctl_frozen', relation));
     DROP TABLE pg_temp.summaryctl_frozen;
-    UPDATE summaryctl_private.frozen f SET (column_name, place) = (SELECT name, array_position(names, name) FROM
-      COALESCE(names[array_position(names, f.column_name::name)], present.names[f.place]) name) WHERE uid = summary;
+    UPDATE summaryctl_private.frozen SET place = array_position(names, column_name::name) WHERE uid = summary;
   END IF;
   PERFORM summaryctl_private.swap_settings(writing);
   RETURN steps;

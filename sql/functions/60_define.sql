@@ -83,7 +83,7 @@ BEGIN
   IF strategy IS NULL OR strategy NOT IN ('auto', 'incremental', 'recompute') OR every <= '0' THEN
     RAISE EXCEPTION 'strategy must be auto, incremental or recompute, and every must be positive' USING ERRCODE = 'invalid_parameter_value';
   END IF;
-  PERFORM summaryctl_private.ensure_catalog();
+  PERFORM summaryctl_private.recover();
   SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.schema_name = new.schema_name AND n.table_name = new.name;
   IF FOUND THEN
     PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every));
@@ -102,7 +102,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.ensure_catalog();
+  PERFORM summaryctl_private.recover();
   PERFORM summaryctl_private.release_view(id) FROM unnest(ARRAY(SELECT d.id FROM summaryctl_private.definitions d
     WHERE source::oid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(d.id))))) id;
 END $$;

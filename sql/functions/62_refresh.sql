@@ -56,7 +56,7 @@ BEGIN
     -- Readers go on while the query runs.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
       string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
-    steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types);
+    steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types, d.settings ->> 'search_path');
     PERFORM summaryctl_private.execute_with(settings, format('INSERT INTO %s SELECT * FROM pg_temp.summaryctl_result WHERE (%s) IS NOT TRUE',
       s.relation, summaryctl_private.frozen_condition(s.uid)));
     DROP TABLE pg_temp.summaryctl_result;
@@ -91,7 +91,7 @@ BEGIN
     PERFORM summaryctl_private.refresh(id) FROM summaryctl_private.find_here(sql_name, path);
     RETURN;
   END IF;
-  PERFORM summaryctl_private.ensure_catalog();
+  PERFORM summaryctl_private.recover();
   ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
   PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
   -- The order comes from the views.

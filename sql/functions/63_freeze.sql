@@ -49,6 +49,13 @@ BEGIN
   RETURN new;
 END $$;
 
+CREATE OR REPLACE FUNCTION summaryctl_private.local_bound(summary_id integer, sql_column text, before text) RETURNS summaryctl_private.frozen
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.resolve(definition) FROM summaryctl_private.summaries WHERE id = summary_id;
+  SELECT summaryctl_private.new_bound(s.uid, sql_column, before, (summaryctl_private.columns_of(d.view_name::regclass)).names, d.settings)
+  FROM summaryctl_private.summaries s JOIN summaryctl_private.definitions d ON d.id = s.definition WHERE s.id = summary_id;
+$$;
+
 -- Returns a value as text that means the same under any settings.
 CREATE OR REPLACE FUNCTION summaryctl_private.portable_text(value anyelement) RETURNS text
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'iso_8601' SET TimeZone = 'UTC'
@@ -131,11 +138,14 @@ BEGIN
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
   END IF;
   s := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-  PERFORM summaryctl_private.catch_up_inputs(s.id);
-  PERFORM summaryctl_private.refresh(s.id);
-  SELECT b.* INTO bound FROM summaryctl_private.summaries m JOIN summaryctl_private.definitions d ON d.id = m.definition,
-    summaryctl_private.new_bound(s.uid, $2, before, (summaryctl_private.columns_of(d.view_name::regclass)).names, d.settings) b WHERE m.id = s.id;
-  PERFORM summaryctl_private.set_bound(s.uid, bound);
+  bound := summaryctl_private.local_bound(s.id, column_name, before);
+  IF NOT EXISTS (SELECT FROM summaryctl_private.frozen f WHERE f.uid = s.uid AND f.value = bound.value) THEN
+    PERFORM summaryctl_private.catch_up_inputs(s.id);
+    PERFORM summaryctl_private.refresh(s.id);
+    -- The refresh may have waited for another freeze, or switched to a new query.
+    bound := summaryctl_private.local_bound(s.id, column_name, before);
+    PERFORM summaryctl_private.set_bound(s.uid, bound);
+  END IF;
   warning := summaryctl_private.freeze_warning(s.id, bound);
   IF warning IS NOT NULL THEN
     RAISE WARNING '%', warning;
