@@ -20,7 +20,7 @@ func CaptureProblems(ctx context.Context, conn *database.Conn) ([]string, error)
 	return database.Values[string](ctx, conn, `
 		SELECT 'capture is suspended; run SELECT summaryctl.resume_capture()' FROM summaryctl_private.meta WHERE suspended
 		UNION ALL SELECT format('the triggers or partitions of %s changed; summaryctl run or summaryctl rebuild repairs them', relid::regclass)
-		FROM summaryctl_private.sources s WHERE signature IS DISTINCT FROM summaryctl_private.signature(s) AND NOT (SELECT suspended FROM summaryctl_private.meta)
+		FROM summaryctl_private.sources s WHERE summaryctl_private.is_behind(s.id) AND NOT (SELECT suspended FROM summaryctl_private.meta)
 		UNION ALL SELECT format('role %I no longer owns %s; GRANT %s TO %1$I', current_user, relid::regclass, relowner::regrole)
 		FROM summaryctl_private.sources JOIN pg_class c ON c.oid = relid WHERE NOT pg_has_role(relowner, 'USAGE')`)
 }
