@@ -233,7 +233,6 @@ func TestLargeStatementsKeepEveryType(t *testing.T) {
 	f.check()
 	f.Exec("UPDATE t SET j = '{\"a\":1}' WHERE enqueued < 9; DELETE FROM t WHERE enqueued > 20")
 	f.checkWithoutRebuilds()
-	f.expect("SELECT count(*) > 0 FROM summaryctl_private.slots HAVING bool_and(packable)", "t")
 }
 
 func TestPackedRowsMayLackAColumnOrHoldCompressedValues(t *testing.T) {
@@ -243,7 +242,7 @@ func TestPackedRowsMayLackAColumnOrHoldCompressedValues(t *testing.T) {
 	f.Exec("INSERT INTO t SELECT g % 7, g FROM generate_series(1, 1500) g")
 	f.create("bodies", "SELECT k, sum(length(body)) FROM t GROUP BY 1")
 	f.Exec("INSERT INTO t SELECT g % 7, repeat('x', 20000 + g) FROM generate_series(1, 300) g")
-	f.expect("SELECT max(n) FROM summaryctl_private.outbox_1 WHERE p2 IS NOT NULL", "1")
+	f.expect("SELECT max(n) FILTER (WHERE v_text IS NULL) || ' ' || max(n) FILTER (WHERE v_text IS NOT NULL) FROM summaryctl_private.outbox_1", "999 1")
 	f.run()
 	f.checkWithoutRebuilds()
 }

@@ -36,6 +36,9 @@ func playCase(t *testing.T, path string) {
 		t.Fatalf("%s: %v", path, err)
 	}
 	db := testenv.Postgres(t)
+	if db.Value("SELECT current_setting('server_version_num')::int < 10000 * $1::int", parsed.Needs) == "t" {
+		t.Skipf("the case needs PostgreSQL %d", parsed.Needs)
+	}
 	// Cases switch roles and replication modes, which takes a superuser.
 	p := &player{t: t, db: db, ctl: newSummaryctl(t, db.AdminURL), mayBeFull: map[string]bool{}}
 	run := p.ctl.startRun()

@@ -19,6 +19,10 @@ func TestCreatingAPartitionRebuildsNothing(t *testing.T) {
 		upheaval{sql: "CREATE TABLE accounts_2 PARTITION OF accounts FOR VALUES FROM (2000) TO (3000); INSERT INTO accounts VALUES (2001, 2, 2)"},
 		upheaval{sql: "CREATE TABLE accounts_3 (LIKE accounts); ALTER TABLE accounts ATTACH PARTITION accounts_3 FOR VALUES FROM (3000) TO (4000)"},
 		upheaval{sql: "UPDATE accounts SET id = id + 3000 WHERE id < 10"},
+		upheaval{sql: `CREATE TABLE accounts_4 (LIKE accounts) PARTITION BY HASH (id); CREATE TABLE accounts_40 PARTITION OF accounts_4 FOR VALUES WITH (modulus 1, remainder 0);
+			INSERT INTO accounts_4 VALUES (4001, 4, 4); ALTER TABLE accounts ATTACH PARTITION accounts_4 FOR VALUES FROM (4000) TO (5000); DELETE FROM accounts_4`},
+		upheaval{sql: "ALTER TABLE accounts_40 DISABLE TRIGGER USER; INSERT INTO accounts VALUES (4002, 4, 4)", rebuilds: true},
+		upheaval{sql: "INSERT INTO accounts VALUES (4003, 4, 4)"},
 		upheaval{sql: "TRUNCATE accounts_2", rebuilds: true},
 		upheaval{sql: "ALTER TABLE accounts DETACH PARTITION accounts_3 CONCURRENTLY", rebuilds: true},
 		upheaval{sql: "TRUNCATE accounts_3; INSERT INTO accounts_3 VALUES (3001, 3, 3)"},
@@ -52,7 +56,7 @@ func TestInheritance(t *testing.T) {
 		upheaval{sql: "CREATE TABLE savings (rate int) INHERITS (accounts); INSERT INTO savings VALUES (200, 1, 5)", rebuilds: true},
 		upheaval{sql: "INSERT INTO savings VALUES (201, 2, 6); UPDATE accounts SET balance = id; DELETE FROM accounts WHERE id IN (1, 200)"},
 		upheaval{sql: `CREATE TABLE loans (note text, balance int NOT NULL, branch int NOT NULL, id int NOT NULL);
-			INSERT INTO loans VALUES ('', 7, 3, 300); ALTER TABLE loans INHERIT accounts`, rebuilds: true},
+			INSERT INTO loans VALUES ('', 7, 3, 300); ALTER TABLE loans INHERIT accounts`},
 		upheaval{sql: "UPDATE loans SET balance = 8"},
 		upheaval{sql: "ALTER TABLE savings NO INHERIT accounts", rebuilds: true},
 		upheaval{sql: "INSERT INTO savings VALUES (202, 2, 6)"},

@@ -1,5 +1,6 @@
 // Package cases reads acceptance cases: psql input, divided by directives.
 //
+//	--@ needs VERSION         the case is skipped on an older PostgreSQL
 //	--@ setup                 run once
 //	--@ summary NAME [full]   a query to keep incrementally; its maintenance may be full only where marked
 //	--@ step [unchecked]      run on a fresh connection, then compare every summary unless unchecked
@@ -11,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -28,6 +30,7 @@ const (
 // Case is one parsed file.
 type Case struct {
 	AllowRebuild bool
+	Needs        int // a major version of PostgreSQL
 	Sections     []Section
 }
 
@@ -59,6 +62,12 @@ func Parse(text string) (Case, error) {
 		if slices.Equal(words, []string{"allow", "rebuild"}) {
 			parsed.AllowRebuild, body = true, new(string)
 			continue
+		}
+		if len(words) == 2 && words[0] == "needs" {
+			if version, err := strconv.Atoi(words[1]); err == nil {
+				parsed.Needs, body = version, new(string)
+				continue
+			}
 		}
 		section, ok := parseDirective(words)
 		if !ok {
