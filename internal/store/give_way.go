@@ -32,17 +32,13 @@ const (
 // queues behind that transaction's locks, since the application would queue behind the DDL. For work that ends
 // within a moment it costs nothing.
 func GivingWay(ctx context.Context, conn *database.Conn, work func(context.Context) error) error {
-	pid, err := database.Value[uint32](ctx, conn, "SELECT pg_backend_pid()")
-	if err != nil {
-		return err
-	}
 	watched, cancel := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		cancel(awaitQueuedDDL(watched, conn.Address, pid))
+		cancel(awaitQueuedDDL(watched, conn.Address, conn.PID))
 	}()
-	err = work(watched)
+	err := work(watched)
 	cancel(nil)
 	<-stopped
 	if cause := context.Cause(watched); err != nil && ctx.Err() == nil && !errors.Is(cause, context.Canceled) {

@@ -66,8 +66,6 @@ BEGIN
     content := (SELECT dictinitoption FROM pg_ts_dict WHERE oid = id);
   WHEN 'pg_ts_config' THEN
     content := (SELECT string_agg(concat_ws(':', maptokentype, mapdict), ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = id);
-  WHEN 'pg_index' THEN
-    RETURN (SELECT indisvalid::text FROM pg_index WHERE indexrelid = id);
   ELSE
   END CASE;
   -- A plan's SQL has the name.
