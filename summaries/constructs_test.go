@@ -73,18 +73,33 @@ func TestWhatTriggersCannotFollowIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `CREATE TABLE t (id int, at timestamptz); CREATE MATERIALIZED VIEW frozen AS TABLE t;
 		CREATE TABLE secret (id int); ALTER TABLE secret ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
-		CREATE FUNCTION lookup(int) RETURNS bigint LANGUAGE sql IMMUTABLE AS 'SELECT count(*) FROM public.t WHERE id = $1';
+		CREATE FUNCTION lookup(x int) RETURNS bigint LANGUAGE plpgsql IMMUTABLE
+			AS 'DECLARE n bigint := 0; BEGIN IF x > 0 THEN n := (SELECT count(*) FROM t WHERE id = x); END IF; RETURN n; END';
 		CREATE FUNCTION outer_lookup(x int) RETURNS bigint LANGUAGE plpgsql STABLE AS 'BEGIN RETURN lookup(x); END';
-		CREATE FUNCTION is_old(timestamptz) RETURNS boolean LANGUAGE sql STABLE RETURN $1 < now();
+		CREATE FUNCTION is_old(at timestamptz) RETURNS boolean LANGUAGE plpgsql STABLE
+			AS $$ BEGIN IF at < 'today' THEN RETURN true; END IF; RETURN false; END $$;
 		CREATE FUNCTION dice() RETURNS float8 LANGUAGE sql IMMUTABLE AS 'SELECT random()';
-		CREATE FUNCTION unlabelled(int) RETURNS int LANGUAGE sql AS 'SELECT $1';
+		CREATE FUNCTION built() RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE n int; BEGIN EXECUTE 'SELECT 1' INTO n; RETURN n; END $$;
+		CREATE FUNCTION logged(int) RETURNS int LANGUAGE sql AS 'INSERT INTO t VALUES ($1); SELECT $1';
+		CREATE FUNCTION tenant() RETURNS text LANGUAGE sql STABLE AS $$ SELECT current_setting('app.tenant', true) $$;
+		CREATE FUNCTION secrets() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM secret';
+		CREATE FUNCTION chain(x int) RETURNS int LANGUAGE sql STABLE AS 'SELECT chain(id) FROM t WHERE id < x';
+		CREATE FUNCTION known(int, int) RETURNS boolean LANGUAGE sql STABLE AS 'SELECT $1 + $2 IN (SELECT id FROM t)';
+		CREATE OPERATOR <+> (LEFTARG = int, RIGHTARG = int, FUNCTION = known);
 		CREATE VIEW shuffled AS SELECT id, gen_random_uuid() FROM t`)
 	for query, word := range map[string]string{
 		"SELECT lookup(id) FROM t":                    "reads the table t",
 		"SELECT outer_lookup(id) FROM t":              "lookup(), which outer_lookup() calls",
 		"SELECT is_old(at) FROM t":                    "reads the clock",
 		"SELECT dice() FROM t":                        "random()",
-		"SELECT unlabelled(id) FROM t":                "VOLATILE",
+		"SELECT built() FROM t":                       "SQL that it builds",
+		"SELECT logged(id) FROM t":                    "no SELECT",
+		"SELECT tenant() FROM t":                      "app.tenant, which tenant() uses",
+		"SELECT secrets() FROM t":                     "NO FORCE ROW LEVEL SECURITY",
+		"SELECT chain(id) FROM t":                     "calls itself",
+		"SELECT id <+> 1 AS known FROM t":             "through an operator",
+		"SELECT pg_relation_size('t') FROM t":         "pg_relation_size()",
+		"SELECT obj_description(id) FROM t":           "system catalog",
 		"TABLE shuffled":                              "gen_random_uuid()",
 		"SELECT FROM t":                               "no columns",
 		"TABLE frozen":                                "materialized view",

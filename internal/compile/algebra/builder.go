@@ -82,6 +82,9 @@ func (b *Builder) Types(exprs ...*Expr) []Type {
 			types[i] = e.Col.Type
 		} else {
 			types[i], fields = fields[0].Type, fields[1:]
+			if e.Scale.Fixed && types[i].Name == Numeric.Name {
+				types[i].Scale = e.Scale
+			}
 		}
 	}
 	return types
@@ -118,8 +121,13 @@ func Nulls(cols Cols) string {
 
 type aborted struct{ err error }
 
-// Abort unwinds to the nearest Try. The compiler's recursion is deep, and nothing in it can mend an error.
+// Abort unwinds to the nearest Try. The compiler's recursion is deep, and nothing in it can repair an error.
 func Abort(err error) { panic(aborted{err}) }
+
+// Fault is a mistake of the compiler's own: a panic, or SQL that PostgreSQL rejects.
+type Fault struct{ Cause any }
+
+func (f *Fault) Error() string { return fmt.Sprintf("the compiler failed on this query: %v", f.Cause) }
 
 // Try runs step and returns the error that it passed to Abort, if any. A fault in the compiler becomes an
 // error too, so that one query cannot end the process that maintains the others.
@@ -130,7 +138,7 @@ func Try(step func()) (err error) {
 		case aborted:
 			err = cause.err
 		default:
-			err = fmt.Errorf("summaryctl's compiler failed on this query (%v); --strategy recompute avoids the compiler", cause)
+			err = &Fault{cause}
 		}
 	}()
 	step()

@@ -12,11 +12,14 @@ type Type struct {
 	Name      string // as written in a cast, without modifiers
 	Declared  string // with modifiers, such as numeric(7,2)
 	Collation string // empty for the type's default
+	Domain    string // the domain that the query sees in its place, if any
+	Scale     Scale  // of a numeric
 	Width     int    // typical bytes, for estimates
 
 	Equality         bool // GROUP BY accepts it
 	Exact            bool // equal values are spelled alike; false for 2.5 and 2.50
 	Hashable         bool
+	Collatable       bool
 	Bounded          bool // always fits in a b-tree entry
 	Pseudo           bool // no table can hold it
 	Nondeterministic bool // its collation calls different strings equal
@@ -47,6 +50,11 @@ func (t Type) Collate() string {
 // Integer reports whether the type is smallint, integer or bigint.
 func (t Type) Integer() bool {
 	return t.Name == "smallint" || t.Name == "integer" || t.Name == "bigint"
+}
+
+// Timestamp reports whether the type is timestamp, with or without time zone.
+func (t Type) Timestamp() bool {
+	return t.Name == Timestamptz.Name || t.Name == "timestamp without time zone"
 }
 
 // Col is a column. Its identity is its pointer.

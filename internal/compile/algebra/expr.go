@@ -11,17 +11,39 @@ type Expr struct {
 	Parts []string // the text before, between and after Args
 	Args  []*Expr
 
-	Op     string // one of the Op constants, a built-in operator's name, or empty
-	Risky  bool   // this step can raise an error on some input
-	Strict bool   // this step gives NULL when all its arguments are NULL
-	Detail any    // the front end's notes on a call that it has yet to turn into operators
+	Op            string // one of the Op constants, a built-in operator's name, or empty
+	Risky         bool   // this step can raise an error on some input
+	OnlyOverflows bool   // and then only because a value is out of range
+	Strict        bool   // this step gives NULL when all its arguments are NULL
+	Collates      bool   // this step is a COLLATE
+	FilterAt      int    // the place among Args, from 1, of an aggregate's FILTER
+	Scale         Scale
+	Trend         Trend
+	Shown         string // what people see in its place, if not empty
+	Detail        any    // the front end's notes on a call that it has yet to turn into operators
 }
 
 // The values of Expr.Op that are not an operator's name.
 const (
-	OpAnd  = "AND"
-	OpSame = "SAME" // equality under which NULL equals NULL
+	OpAnd        = "AND"
+	OpOr         = "OR"
+	OpSame       = "SAME"   // equality under which NULL equals NULL
+	OpCase       = "CASE"   // Args are each test and its result, then any ELSE
+	OpSimpleCase = "CASE x" // as OpCase, after the value that is compared
+	OpCoalesce   = "COALESCE"
+	OpRow        = "ROW"
+	OpTrue       = "true"
 )
+
+// True returns the constant, which is no condition at all.
+func True() *Expr { return &Expr{Parts: []string{"true"}, Op: OpTrue} }
+
+// Row is a row constructor.
+func Row(fields []*Expr) *Expr {
+	e := List("ROW(", fields, ", ", ")")
+	e.Op = OpRow
+	return e
+}
 
 // SQL builds an expression that cannot fail. Each %s in format, which is never user text, is an argument.
 func SQL(format string, args ...*Expr) *Expr {
@@ -48,11 +70,13 @@ func List(open string, items []*Expr, separator, closing string) *Expr {
 }
 
 // Null returns NULL of the given type.
-func Null(t Type) *Expr { return Text("NULL::" + t.Declared + t.Collate()) }
+func Null(t Type) *Expr {
+	return &Expr{Parts: []string{"NULL::" + t.Declared + t.Collate()}, Collates: t.Collation != ""}
+}
 
 // Cast converts to the given type and collation.
 func Cast(e *Expr, t Type) *Expr {
-	return &Expr{Parts: []string{"", "::" + t.Name + t.Collate()}, Args: []*Expr{e}, Strict: true}
+	return &Expr{Parts: []string{"", "::" + t.Name + t.Collate()}, Args: []*Expr{e}, Strict: true, Collates: t.Collation != ""}
 }
 
 // Same compares two values of an exact type, NULLs included.
@@ -66,7 +90,7 @@ func Same(a, b *Expr) *Expr {
 func And(conds []*Expr) *Expr {
 	switch len(conds) {
 	case 0:
-		return Text("true")
+		return True()
 	case 1:
 		return conds[0]
 	}
@@ -78,7 +102,7 @@ func And(conds []*Expr) *Expr {
 // Conjuncts splits at AND.
 func (e *Expr) Conjuncts() []*Expr {
 	if e.Op != OpAnd {
-		if len(e.Args) == 0 && e.String() == "true" {
+		if e.Op == OpTrue {
 			return nil
 		}
 		return []*Expr{e}
@@ -93,14 +117,14 @@ func (e *Expr) Conjuncts() []*Expr {
 // String prints SQL. Every compound argument is parenthesised, so precedence never matters.
 func (e *Expr) String() string {
 	var out strings.Builder
-	e.print(&out, func(c *Col) string { return c.Name })
+	e.print(&out, false)
 	return out.String()
 }
 
 // Label prints the expression for people.
 func (e *Expr) Label() string {
 	var out strings.Builder
-	e.print(&out, func(c *Col) string { return c.Label })
+	e.print(&out, true)
 	label := []rune(strings.Join(strings.Fields(strings.ReplaceAll(out.String(), "pg_catalog.", "")), " "))
 	if len(label) > 100 {
 		return string(label[:99]) + "…"
@@ -108,22 +132,27 @@ func (e *Expr) Label() string {
 	return string(label)
 }
 
-func (e *Expr) print(out *strings.Builder, name func(*Col) string) {
-	if e.Col != nil {
-		out.WriteString(name(e.Col))
-		return
-	}
-	for i, arg := range e.Args {
-		out.WriteString(e.Parts[i])
-		if arg.Col != nil {
-			out.WriteString(name(arg.Col))
-			continue
+func (e *Expr) print(out *strings.Builder, forPeople bool) {
+	switch {
+	case forPeople && e.Col != nil:
+		out.WriteString(e.Col.Label)
+	case forPeople && e.Shown != "":
+		out.WriteString(e.Shown)
+	case e.Col != nil:
+		out.WriteString(e.Col.Name)
+	default:
+		for i, arg := range e.Args {
+			out.WriteString(e.Parts[i])
+			if arg.Col != nil || forPeople && arg.Shown != "" {
+				arg.print(out, forPeople)
+				continue
+			}
+			out.WriteByte('(')
+			arg.print(out, forPeople)
+			out.WriteByte(')')
 		}
-		out.WriteByte('(')
-		arg.print(out, name)
-		out.WriteByte(')')
+		out.WriteString(e.Parts[len(e.Args)])
 	}
-	out.WriteString(e.Parts[len(e.Args)])
 }
 
 // Any reports whether the expression or a part of it passes the test.
@@ -221,8 +250,10 @@ func Partition(exprs []*Expr, test func(*Expr) bool) (pass, rest []*Expr) {
 	return pass, rest
 }
 
-// IndexOf returns the place of the first expression that prints as e does, or -1.
-func IndexOf(exprs []*Expr, e *Expr) int {
-	text := e.String()
-	return slices.IndexFunc(exprs, func(other *Expr) bool { return other.String() == text })
+// Equal reports whether the two are the same text around the same columns.
+func (e *Expr) Equal(other *Expr) bool {
+	return e == other || e.Col == other.Col && slices.Equal(e.Parts, other.Parts) && slices.EqualFunc(e.Args, other.Args, (*Expr).Equal)
 }
+
+// IndexOf returns the place of the first expression that equals e, or -1.
+func IndexOf(exprs []*Expr, e *Expr) int { return slices.IndexFunc(exprs, e.Equal) }

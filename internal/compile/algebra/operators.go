@@ -68,6 +68,7 @@ type Aggregate struct {
 	In    Node
 	Keys  Cols
 	Calls []Call
+	Shown []string // the query's own calls, which explain shows in place of these
 }
 
 // Keyed computes window functions, or aggregates that have no delta rule, for each key on its own.

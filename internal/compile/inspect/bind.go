@@ -5,85 +5,99 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 	"github.com/summaryctl/summaryctl/internal/compile/optimizer"
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// bind turns a definition into operators and hands them to finish. If that finds no plan, it is called once
-// more with the query as one recomputed SELECT.
+// bind turns a definition into operators and hands them to finish, which must write nothing. If that finds no
+// plan, it is called once more with the query as one recomputed SELECT.
 func (in *inspector) bind(d store.Definition, finish func(*query.Query) error) error {
-	definition, err := in.readViews(d.View())
-	if err != nil {
+	r := newReader(in, d)
+	if err := r.readDefinition(); err != nil {
 		return err
 	}
-	bound, err := query.Bind(definition, in)
-	if err != nil {
+	// A rejected statement must not end the caller's transaction.
+	if err := in.conn.Do(in.ctx, "SAVEPOINT binding"); err != nil {
 		return err
 	}
-	if err = finish(bound); errors.Is(err, optimizer.ErrCorrelatedOpaque) {
-		definition.Opaque = err.Error()
-		if bound, err = query.Bind(definition, in); err == nil {
-			err = finish(bound)
+	err := r.attempt(finish)
+	if why := whyNoPlan(err); why != "" {
+		r.definition.Opaque = why
+		if err = r.undo(); err == nil {
+			err = r.attempt(finish)
+		}
+		if whyNoPlan(err) != "" {
+			return &query.Unsupported{Reason: "the query has " + why}
 		}
 	}
+	if err != nil {
+		return err
+	}
+	if err := in.conn.Do(in.ctx, "RELEASE binding"); err != nil {
+		return err
+	}
+	return r.checkRowSecurity()
+}
+
+func (r *reader) attempt(finish func(*query.Query) error) error {
+	bound, err := query.Bind(r.definition, r)
 	if err != nil {
 		return err
 	}
 	for _, table := range bound.RowTypes {
-		in.watch("pg_class", table)
+		r.watch("pg_class", table)
 	}
-	// This raises if row security would hide rows from the query that triggers would still see.
-	err = in.conn.Do(in.ctx, "EXPLAIN SELECT FROM "+d.View())
-	if database.HasCode(err, "42501") {
-		err = &query.Unsupported{Reason: strings.SplitN(database.Explain(err), "\n", 2)[0] + " (the role has to see every row that triggers see)"}
-	}
-	return err
+	return finish(bound)
 }
 
-// readViews checks the functions under a view, and watches what can be replaced under it.
-func (in *inspector) readViews(view string) (query.Definition, error) {
-	var d query.Definition
-	views, err := database.Structs[struct {
-		OID, Rule uint32
-		Text      string
-	}](in.ctx, in.conn, `SELECT c.oid, r.oid, summaryctl_private.view_text(c.oid) FROM summaryctl_private.relations_under($1::text::regclass) under
-		JOIN pg_class c ON c.oid = under AND c.relkind = 'v' JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
-		ORDER BY c.oid <> $1::text::regclass`, view)
-	if err != nil || len(views) == 0 {
-		return d, cmp.Or(err, store.ErrGone)
+func (r *reader) undo() error { return r.conn.Do(r.ctx, "ROLLBACK TO binding") }
+
+// Describe takes a statement that PostgreSQL rejects for the compiler's fault, since the user's own was accepted.
+func (r *reader) Describe(sql string) ([]algebra.Field, error) {
+	fields, err := r.describe(sql, r.hasDomains)
+	if isRejected(err) {
+		return nil, cmp.Or[error](r.undo(), &algebra.Fault{Cause: err})
 	}
-	var ids, rules []uint32
-	for _, v := range views {
-		ids, rules, d.Views = append(ids, v.OID), append(rules, v.Rule), append(d.Views, v.Text)
+	return fields, err
+}
+
+// isRejected reports whether PostgreSQL found fault with a statement itself.
+func isRejected(err error) bool {
+	return database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsFeatureNotSupported) &&
+		!database.HasCode(err, pgerrcode.InsufficientPrivilege)
+}
+
+// whyNoPlan names what the compiler has no plan for, and is empty for any other error.
+func whyNoPlan(err error) string {
+	if errors.Is(err, optimizer.ErrCorrelatedOpaque) {
+		return err.Error()
 	}
-	d.SQL = views[0].Text
-	for _, rule := range rules[1:] {
-		in.watch("pg_rewrite", rule)
+	if _, fault := errors.AsType[*algebra.Fault](err); fault || isRejected(err) {
+		return query.UnknownConstruct
 	}
-	named, err := database.Structs[store.Watched](in.ctx, in.conn, `SELECT refclassid::regclass::text, refobjid FROM pg_depend
-		WHERE classid = 'pg_rewrite'::regclass AND objid = ANY ($1) AND refobjid >= 16384 AND refclassid <> 'pg_class'::regclass
-		UNION ALL SELECT 'pg_attrdef', a.oid FROM pg_depend d JOIN pg_attrdef a ON a.adrelid = d.refobjid AND a.adnum = d.refobjsubid
-		JOIN pg_attribute c ON c.attrelid = a.adrelid AND c.attnum = a.adnum AND c.attgenerated <> ''
-		WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = ANY ($1) AND d.refclassid = 'pg_class'::regclass`, rules)
-	if err != nil {
-		return d, err
-	}
-	for _, w := range named {
-		in.watch(w.Class, w.ID)
-	}
-	functions, err := database.Structs[function](in.ctx, in.conn, selectFunctions+calledByViews, ids)
-	if err != nil {
-		return d, err
-	}
-	for _, f := range functions {
-		if f.Aggregate {
-			d.Aggregates = append(d.Aggregates, f.Schema+"."+f.Name)
+	return ""
+}
+
+// checkRowSecurity refuses a query from which a policy would hide rows that triggers still see. With row_security
+// off, planning it raises an error.
+func (r *reader) checkRowSecurity() error {
+	for _, relation := range append(r.readByFunctions, r.view) {
+		err := r.conn.Do(r.ctx, "EXPLAIN SELECT FROM "+relation)
+		if database.HasCode(err, pgerrcode.InsufficientPrivilege) {
+			reason, _, _ := strings.Cut(database.Explain(err), "\n")
+			return &query.Unsupported{
+				Reason: reason + ", and the role has to see every row that triggers see",
+				Advice: "connect as the table's owner or a role with BYPASSRLS; an owner needs ALTER TABLE ... NO FORCE ROW LEVEL SECURITY",
+			}
 		}
-		if f.ReturnsSet {
-			d.SetFunctions = append(d.SetFunctions, f.Schema+"."+f.Name)
+		if err != nil {
+			return err
 		}
 	}
-	return d, in.checkFunctions(functions, "")
+	return nil
 }

@@ -1,9 +1,11 @@
 package inspect
 
 import (
+	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -12,94 +14,157 @@ import (
 // firstUserOID is the lowest oid of an object that did not come with the server.
 const firstUserOID = 16384
 
+// function is a row of pg_proc. Of a built-in one, only the first few fields are filled in.
 type function struct {
-	OID          uint32
-	Schema, Name string
-	Volatility   string
-	Aggregate    bool
-	ReturnsSet   bool
-	Source       string   // of a SQL or PL/pgSQL function
-	Parts        []uint32 // the functions that an aggregate is made of
+	OID            uint32
+	Schema, Name   string
+	Volatility     string
+	Aggregate, Set bool
+
+	Strict     bool
+	Language   string
+	Extension  string
+	Source     string
+	Standard   bool   // Source is a RETURN or BEGIN ATOMIC, which was resolved when it was made
+	Header     string // its parameters and result
+	Settings   []string
+	Parts      []uint32 // the functions that an aggregate is made of
+	Params     []member
+	Outputs    []member // OUT parameters
+	Attributes []member // of a composite result
+	Result     member
 }
 
-const selectFunctions = `SELECT p.oid, n.nspname::text, p.proname::text, p.provolatile::text, p.prokind = 'a', p.proretset,
-	CASE WHEN p.oid >= 16384 AND l.lanname IN ('sql', 'plpgsql') THEN COALESCE(pg_get_function_sqlbody(p.oid), p.prosrc) ELSE '' END,
-	ARRAY(SELECT refobjid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND refclassid = classid)
-	FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang WHERE `
+// member is a parameter, a field or a result.
+type member struct {
+	Name, Type, Default string
+	ID                  uint32 // of its type
+	Kind, Category      string // its type's typtype and typcategory
+}
 
-// calledByViews finds functions in the stored syntax tree, since pg_depend leaves out the built-in ones.
-const calledByViews = `p.oid = ANY (ARRAY(SELECT DISTINCT m[1]::oid FROM pg_rewrite,
-	regexp_matches(ev_action::text, ':(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)', 'g') m WHERE ev_class = ANY ($1)))`
+const selectFunctions = `SELECT p.oid, n.nspname::text, p.proname::text, p.provolatile::text, p.prokind = 'a', p.proretset, p.proisstrict, l.lanname::text,
+	COALESCE((SELECT extname::text FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+		WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e'), ''),
+	COALESCE(pg_get_function_sqlbody(p.oid), p.prosrc), p.prosqlbody IS NOT NULL,
+	CASE WHEN l.lanname = 'plpgsql' THEN format('(%s) RETURNS %s', pg_get_function_identity_arguments(p.oid), pg_get_function_result(p.oid)) ELSE '' END,
+	COALESCE(p.proconfig, '{}'),
+	ARRAY(SELECT refobjid FROM pg_depend WHERE p.prokind = 'a' AND classid = 'pg_proc'::regclass AND objid = p.oid AND refclassid = classid ORDER BY 1),
+	COALESCE(args.inputs, '[]'), COALESCE(args.outputs, '[]'),
+	COALESCE((SELECT jsonb_agg(jsonb_build_object('name', attname, 'type', format_type(atttypid, atttypmod), 'id', atttypid::bigint) ORDER BY attnum)
+		FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped), '[]'),
+	jsonb_build_object('type', format_type(t.oid, -1), 'id', t.oid::bigint, 'kind', t.typtype, 'category', t.typcategory)
+FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang JOIN pg_type t ON t.oid = p.prorettype,
+LATERAL (SELECT jsonb_agg(m ORDER BY place) FILTER (WHERE COALESCE(mode, 'i') IN ('i', 'b', 'v')) AS inputs,
+		jsonb_agg(m ORDER BY place) FILTER (WHERE mode IN ('o', 'b', 't')) AS outputs
+	FROM unnest(COALESCE(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames) WITH ORDINALITY a(id, mode, name, place),
+	jsonb_build_object('name', COALESCE(NULLIF(name, ''), CASE WHEN mode IN ('o', 't') THEN 'column' ELSE 'summaryctl_' END || place),
+		'type', format_type(id, -1), 'id', id::bigint, 'default', pg_get_function_arg_default(p.oid, place::int)) m
+	WHERE p.oid >= 16384) args
+WHERE p.oid = ANY ($1)`
 
-// readsSession matches the built-in STABLE functions whose result depends on more than arguments and settings.
-var readsSession = regexp.MustCompile(`^(pg_|has_|txid_|to_reg|inet_(client|server)_|current_|session_user|system_user|getpg|` +
-	`(obj|col|shobj)_description|(table|schema|database|query|cursor)_to_xml|row_security_active|version$|mxid_age)`)
-
-var pureDespiteName = []string{"pg_typeof", "pg_input_is_valid", "pg_input_error_info", "pg_collation_for"}
-
-// checkFunctions refuses the functions whose result can change with no write to a source, and watches those
-// that users can replace. The caller is empty for those that the query itself calls.
-func (in *inspector) checkFunctions(functions []function, caller string) error {
-	for _, f := range functions {
-		if in.checked[f.OID] {
-			continue
-		}
-		in.checked[f.OID] = true
-		if problem := f.problem(caller == ""); problem != "" {
-			return refuseFunction(f, caller, problem)
-		}
-		if f.OID < firstUserOID {
-			continue
-		}
-		in.watch("pg_proc", f.OID)
-		if err := in.checkBody(f, caller); err != nil {
-			return err
+// load reads the called functions that are not yet known.
+func (r *reader) load(calls []call) error {
+	var missing []uint32
+	for _, c := range calls {
+		if r.functions[c.OID] == nil {
+			missing = append(missing, c.OID)
 		}
 	}
-	return nil
+	if len(missing) == 0 {
+		return nil
+	}
+	return r.aside(printing, func() error {
+		found, err := database.Structs[function](r.ctx, r.conn, selectFunctions, missing)
+		for i, f := range found {
+			r.functions[f.OID] = &found[i]
+		}
+		return err
+	})
 }
 
-func refuseFunction(f function, caller, problem string) error {
+// callsByName returns whatever a statement may call, when PostgreSQL could not resolve it outside its function.
+// A built-in name counts for its most harmless meaning, since the clock and settings are told by their syntax.
+func (r *reader) callsByName(uses query.Uses, path string) (calls []call, err error) {
+	written, err := json.Marshal(append([]query.Call{}, uses.Calls...))
+	if err != nil {
+		return nil, err
+	}
+	err = r.aside(map[string]string{"search_path": path}, func() (err error) {
+		calls, err = database.Structs[call](r.ctx, r.conn, `SELECT * FROM (
+			SELECT DISTINCT ON (c, CASE WHEN p.oid >= 16384 THEN p.oid END) p.oid, true, ARRAY(SELECT pg_catalog.generate_series(0, c."Arguments" - 1)::oid)
+			FROM pg_catalog.jsonb_to_recordset($1::text::jsonb) c("Schema" text, "Name" name, "Arguments" int)
+			JOIN pg_catalog.pg_proc p ON p.proname = c."Name" JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+			WHERE CASE WHEN c."Schema" = '' THEN pg_catalog.pg_function_is_visible(p.oid) ELSE n.nspname = c."Schema" END
+				AND c."Arguments" >= p.pronargs - p.pronargdefaults AND (c."Arguments" <= p.pronargs OR p.provariadic <> 0)
+			ORDER BY c, CASE WHEN p.oid >= 16384 THEN p.oid END, p.provolatile, p.oid) named
+			UNION SELECT oprcode::oid, false, '{}' FROM pg_catalog.pg_operator
+				WHERE oid >= 16384 AND oprcode::oid <> 0 AND oprname = ANY ($2::name[]) AND pg_catalog.pg_operator_is_visible(oid)
+			UNION SELECT castfunc, false, '{}' FROM pg_catalog.pg_cast c JOIN pg_catalog.pg_type t ON t.oid = c.casttarget
+				WHERE castfunc >= 16384 AND t.typname = ANY ($3::name[])
+			ORDER BY 1`, string(written), uses.Operators, uses.Types)
+		return err
+	})
+	return calls, err
+}
+
+func (f *function) refusal(caller, problem string) *query.Unsupported {
 	if caller != "" {
 		caller = ", which " + caller + "() calls,"
 	}
 	return &query.Unsupported{Reason: fmt.Sprintf("%s()%s %s", f.Name, caller, problem)}
 }
 
-func (f function) problem(direct bool) string {
-	builtin := f.OID < firstUserOID
-	switch {
-	case f.Volatility == "v" && builtin:
-		return "changes without any write"
-	case f.Volatility == "v" && direct:
-		return "is VOLATILE, so it may change without any write (if it does not, declare it IMMUTABLE or STABLE)"
-	case builtin && f.Volatility == "s" && readsSession.MatchString(f.Name) && !slices.Contains(pureDespiteName, f.Name):
-		return "depends on the session or the system catalog, not on any table"
+// omitted returns the places of the parameters that take their defaults in a call.
+func (f *function) omitted(c call) []int {
+	var places []int
+	for i, p := range f.Params {
+		if c.ByName && p.Default != "" && !slices.Contains(c.Given, uint32(i)) {
+			places = append(places, i)
+		}
 	}
-	return ""
+	return places
 }
 
-func (in *inspector) checkBody(f function, caller string) error {
-	body := query.ReadBody(f.Source)
-	tables, err := database.Values[string](in.ctx, in.conn,
-		"SELECT relname::text FROM pg_class WHERE relname = ANY ($1::name[]) AND relkind IN ('r', 'p', 'v', 'm', 'f') LIMIT 1", body.Relations)
-	switch {
-	case err != nil:
-		return err
-	case len(tables) > 0:
-		return refuseFunction(f, caller, "reads the table "+tables[0]+", which triggers cannot follow from inside a function")
-	case body.Dynamic:
-		return refuseFunction(f, caller, "runs SQL that it builds, which may read any table")
-	case body.Clock:
-		return refuseFunction(f, caller, "reads the clock (pass now() to it as an argument instead)")
+// fields returns those of a result that is a row.
+func (f *function) fields() []member {
+	if len(f.Outputs) > 1 {
+		return f.Outputs
 	}
-	nested, err := database.Structs[function](in.ctx, in.conn, selectFunctions+"p.oid = ANY ($1) OR p.proname = ANY ($2::name[])", f.Parts, body.Calls)
-	if err != nil {
-		return err
+	return f.Attributes
+}
+
+func (f *function) described() *query.Function {
+	described := &query.Function{
+		OID: f.OID, Schema: f.Schema, Name: f.Name, Strict: f.Strict, Set: f.Set, Array: f.Result.Category == "A", Domain: f.Result.Kind == "d",
 	}
-	// A name alone may mean any of its overloads; a built-in one counts only if none of them is harmless.
-	all := slices.Clone(nested)
-	return in.checkFunctions(slices.DeleteFunc(nested, func(one function) bool {
-		return one.OID < firstUserOID && slices.ContainsFunc(all, func(other function) bool { return other.Name == one.Name && other.problem(false) == "" })
-	}), f.Name)
+	if f.Result.Kind != "p" {
+		described.Result = f.Result.Type
+	}
+	for _, p := range f.Params {
+		described.Params = append(described.Params, query.Param{Name: p.Name})
+	}
+	for _, field := range f.fields() {
+		described.Fields = append(described.Fields, field.Name)
+	}
+	return described
+}
+
+// shape says how columns of the given types make the function's result: whether one is all of it, and the type
+// to which each is converted. There are no conversions if they do not fit.
+func (f *function) shape(columns []uint32) (whole bool, casts []string) {
+	wanted := f.fields()
+	whole = len(columns) == 1 && f.Result.Kind != "p" && (len(wanted) != 1 || columns[0] == f.Result.ID || columns[0] == pgtype.RecordOID)
+	if whole {
+		wanted = []member{f.Result}
+	}
+	if len(wanted) != len(columns) {
+		return false, nil
+	}
+	casts = make([]string, len(columns))
+	for i, m := range wanted {
+		if m.ID != columns[i] || !whole && len(f.Attributes) > 0 {
+			casts[i] = m.Type
+		}
+	}
+	return whole, casts
 }

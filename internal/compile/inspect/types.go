@@ -36,15 +36,19 @@ WITH RECURSIVE base(id, typmod) AS (
     AND (m.amname <> 'hash' OR EXISTS (SELECT FROM pg_amproc WHERE amprocfamily = c.opcfamily AND amprocnum = 2))) END AS methods
   FROM part JOIN pg_type t ON t.oid = part.id
 )
-SELECT format_type(own.oid, -1), format_type(own.oid, own.typmod), own.typlen, own.typtype = 'e', own.typcollation,
+SELECT hidden || format_type(own.oid, -1), hidden || format_type(own.oid, own.typmod), own.typmod,
+  COALESCE((SELECT format('%s.%I', typnamespace::regnamespace, typname) FROM pg_type WHERE oid = $1 AND typtype = 'd'), ''),
+  own.typlen, own.typtype = 'e', own.typcollation,
   (SELECT bool_and(NOT scalar OR methods && '{btree,hash}') FROM leaf),
   (SELECT bool_and(NOT scalar OR 'hash' = ANY (methods)) FROM leaf),
   (SELECT bool_or(typtype = 'p') FROM leaf),
   (SELECT bool_and(typsend <> 0 AND typreceive <> 0) FROM leaf),
   ARRAY(SELECT oid FROM leaf WHERE oid >= 16384)
-FROM own`
+-- format_type leaves out a schema that is on the search path.
+FROM own, COALESCE((SELECT own.typnamespace::regnamespace || '.' WHERE own.typnamespace <> 'pg_catalog'::regnamespace
+  AND pg_type_is_visible(CASE WHEN own.typsubscript = 'array_subscript_handler'::regproc THEN own.typelem ELSE own.oid END)), '') hidden`
 
-// exactTypes are the built-in types whose equal values are spelled alike.
+// exactTypes are the built-in types whose equal values are written alike.
 var exactTypes = []string{
 	"boolean", "smallint", "integer", "bigint", "oid", "money", "uuid", "bytea", "date", "text", "character varying", "name", `"char"`,
 	"time without time zone", "timestamp without time zone", "timestamp with time zone",
@@ -60,6 +64,7 @@ type typeKey struct {
 type facts struct {
 	algebra.Type
 	length         int16
+	typmod         int32
 	enum, sendable bool
 	collation      uint32
 	custom         []uint32
@@ -75,7 +80,7 @@ func (in *inspector) factsOf(id uint32, typmod int32) (facts, error) {
 	}
 	var f facts
 	err := in.conn.QueryRow(in.ctx, typeFacts, id, typmod).
-		Scan(&f.Name, &f.Declared, &f.length, &f.enum, &f.collation, &f.Equality, &f.Hashable, &f.Pseudo, &f.sendable, &f.custom)
+		Scan(&f.Name, &f.Declared, &f.typmod, &f.Domain, &f.length, &f.enum, &f.collation, &f.Equality, &f.Hashable, &f.Pseudo, &f.sendable, &f.custom)
 	if err != nil {
 		return f, fmt.Errorf("look up type %d: %w", id, err)
 	}
@@ -97,48 +102,64 @@ func (in *inspector) typeOf(key typeKey) (algebra.Type, error) {
 		return t, err
 	}
 	if f.collation != 0 && key.collation != 0 && key.collation != f.collation {
-		err = in.conn.QueryRow(in.ctx, "SELECT oid::regcollation::text, NOT collisdeterministic FROM pg_collation WHERE oid = $1", key.collation).
+		err = in.conn.QueryRow(in.ctx, `SELECT COALESCE(NULLIF(collnamespace, 'pg_catalog'::regnamespace)::regnamespace || '.', '') || quote_ident(collname),
+			NOT collisdeterministic FROM pg_collation WHERE oid = $1`, key.collation).
 			Scan(&t.Collation, &t.Nondeterministic)
 	}
 	fixed := t.Declared != t.Name && (t.Name == "numeric" || t.Name == "bpchar")
+	if fixed && t.Name == "numeric" {
+		// The modifier holds the scale in its lowest 11 bits, with a sign.
+		t.Scale = algebra.Scale{Digits: max(0, int((f.typmod-4)&0x7ff^0x400)-0x400), Fixed: true}
+	}
+	t.Collatable = f.collation != 0
 	t.Exact = (f.enum || fixed || slices.Contains(exactTypes, t.Name)) && !t.Nondeterministic
 	t.Bounded, t.Width = f.length > 0 || fixed && t.Name == "numeric", int(f.length)
 	if f.length < 0 {
 		t.Width = 16
 	}
-	in.types[key], in.customParts[t.Name], in.unsendable[t.Name], in.collatable[key.id] = t, f.custom, !f.sendable, f.collation != 0
+	in.types[key], in.customParts[t.Name], in.unsendable[t.Name] = t, f.custom, !f.sendable
 	return t, err
 }
 
-// Describe returns the result columns of a SELECT, without running it.
-func (in *inspector) Describe(sql string) ([]algebra.Field, error) {
+// Describe returns the result columns of a SELECT, without running it. Domains are described as their base types.
+func (in *inspector) Describe(sql string) ([]algebra.Field, error) { return in.describe(sql, false) }
+
+func (in *inspector) describe(sql string, withDomains bool) ([]algebra.Field, error) {
 	description, err := in.conn.PgConn().Prepare(in.ctx, "", sql, nil)
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]typeKey, len(description.Fields))
+	// The protocol tells neither collations nor domains.
+	keys, declared := make([]typeKey, len(description.Fields)), make([]uint32, len(description.Fields))
 	var aliases, asked []string
-	var collations []any
+	var answers []*uint32
 	for i, field := range description.Fields {
-		keys[i] = typeKey{id: field.DataTypeOID, typmod: field.TypeModifier}
-		if _, err := in.typeOf(keys[i]); err != nil {
+		keys[i], declared[i] = typeKey{id: field.DataTypeOID, typmod: field.TypeModifier}, field.DataTypeOID
+		t, err := in.typeOf(keys[i])
+		if err != nil {
 			return nil, err
 		}
 		aliases = append(aliases, fmt.Sprintf("x%d", i))
-		if in.collatable[field.DataTypeOID] {
-			asked = append(asked, fmt.Sprintf("COALESCE(pg_catalog.pg_collation_for(x%d)::regcollation::oid, 0)", i))
-			collations = append(collations, &keys[i].collation)
+		if t.Collatable {
+			asked, answers = append(asked, fmt.Sprintf("COALESCE(pg_catalog.pg_collation_for(x%d)::regcollation::oid, 0)", i)), append(answers, &keys[i].collation)
+		}
+		if withDomains {
+			asked, answers = append(asked, fmt.Sprintf("pg_catalog.pg_typeof(x%d)::oid", i)), append(answers, &declared[i])
 		}
 	}
 	if len(asked) > 0 {
-		probe := fmt.Sprintf("SELECT %s FROM (SELECT) one LEFT JOIN (SELECT * FROM (%s) q(%s) LIMIT 0) q ON true", strings.Join(asked, ", "), sql, strings.Join(aliases, ", "))
-		if err := scanOnce(in.ctx, in.conn, probe, collations...); err != nil {
+		probe := fmt.Sprintf("SELECT ARRAY[%s] FROM (SELECT) one LEFT JOIN (SELECT * FROM (%s) q(%s) LIMIT 0) q ON true", strings.Join(asked, ", "), sql, strings.Join(aliases, ", "))
+		var found []uint32
+		if err := scanOnce(in.ctx, in.conn, probe, &found); err != nil {
 			return nil, err
+		}
+		for i, answer := range answers {
+			*answer = found[i]
 		}
 	}
 	fields := make([]algebra.Field, len(keys))
 	for i, key := range keys {
-		fields[i].Name = description.Fields[i].Name
+		key.id, fields[i].Name = declared[i], description.Fields[i].Name
 		if fields[i].Type, err = in.typeOf(key); err != nil {
 			return nil, err
 		}

@@ -2,7 +2,6 @@ package optimizer
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
@@ -51,6 +50,8 @@ func (o *optimizer) placeClock(root algebra.Node) algebra.Node {
 			if n.Lateral {
 				tested = inputs[:1]
 			}
+		default:
+			// The others need nothing but the tests.
 		}
 		for _, in := range tested {
 			o.extractTests(n, in)
@@ -95,51 +96,105 @@ func (o *optimizer) clockValues(n algebra.Node) algebra.Node {
 
 // extractTests replaces n's comparisons between the clock and the columns of one input.
 func (o *optimizer) extractTests(n algebra.Node, in *algebra.Node) {
-	cols := (*in).Cols()
-	timed := &algebra.Timed{Now: o.Now}
-	var valueCols algebra.Cols
-	var values []*algebra.Expr
-	var extract func(e *algebra.Expr, guarded bool) *algebra.Expr
-	extract = func(e *algebra.Expr, guarded bool) *algebra.Expr {
-		if !o.readsClock(e) || e.Col != nil {
-			return e
-		}
-		if value, edge := o.comparison(e, cols); value != nil && (!guarded || !algebra.CanFail(value)) {
-			at := algebra.IndexOf(values, value)
-			if at < 0 {
-				at, values, valueCols = len(values), append(values, value), append(valueCols, o.ColsFor(value)...)
-			}
-			if col := valueCols[at]; col.Type.Equality && !col.Type.Pseudo {
-				cond := e.Rewrite(func(part *algebra.Expr) *algebra.Expr {
-					if part == value {
-						return col.Expr()
-					}
-					return nil
-				})
-				// An ordered DISTINCT aggregate needs its two copies of an expression to stay alike.
-				if same := slices.IndexFunc(timed.Tests, func(t algebra.Test) bool { return t.Cond.String() == cond.String() }); same >= 0 {
-					return timed.Tests[same].Out.Expr()
-				}
-				out := o.NewCol(e.Label(), algebra.Bool)
-				timed.Tests = append(timed.Tests, algebra.Test{Out: out, Value: col, Cond: cond, Edge: edge})
-				return out.Expr()
-			}
-		}
-		changed := *e
-		changed.Args = slices.Clone(e.Args)
-		for i, arg := range e.Args {
-			changed.Args[i] = extract(arg, guarded || i > 0 && strings.HasPrefix(e.Parts[0], "CASE"))
-		}
-		return &changed
-	}
+	x := &testExtractor{optimizer: o, cols: (*in).Cols(), timed: &algebra.Timed{Now: o.Now}}
+	_, filters := n.(*algebra.Filter)
 	_, places := n.Parts()
 	for _, place := range places {
-		*place = extract(*place, false)
+		cond := *place
+		*place = x.extract(cond, nil)
+		if at := slices.IndexFunc(x.timed.Tests, func(t algebra.Test) bool { return t.Out == (*place).Col }); filters && at >= 0 {
+			x.timed.Tests[at].Horizon = o.horizon(cond, x.timed.Tests[at].Edge)
+		}
 	}
-	if len(timed.Tests) > 0 {
-		timed.In = algebra.Extend(*in, valueCols, values)
-		*in = timed
+	if len(x.timed.Tests) > 0 {
+		x.timed.In = algebra.Extend(*in, x.valueCols, x.values)
+		*in = x.timed
 	}
+}
+
+type testExtractor struct {
+	*optimizer
+	cols      algebra.Cols
+	timed     *algebra.Timed
+	valueCols algebra.Cols
+	values    []*algebra.Expr
+}
+
+// extract replaces the comparisons in e, which is evaluated only for the rows that meet the guards.
+func (x *testExtractor) extract(e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
+	if !x.readsClock(e) || e.Col != nil {
+		return e
+	}
+	if out := x.test(e, guards); out != nil {
+		return out.Expr()
+	}
+	changed := *e
+	changed.Args = slices.Clone(e.Args)
+	for i, arg := range e.Args {
+		if x.readsClock(arg) {
+			changed.Args[i] = x.extract(arg, slices.Concat(guards, e.Reached(i)))
+		}
+	}
+	return &changed
+}
+
+// test returns the column that holds the result of a comparison, or nil if e cannot be kept as one.
+func (x *testExtractor) test(e *algebra.Expr, guards []*algebra.Expr) *algebra.Col {
+	value, edge := x.comparison(e, x.cols)
+	if value == nil {
+		return nil
+	}
+	stored := value
+	if algebra.CanFail(value) {
+		// The value is computed once for each row, so a guard that changes with the clock or another input cannot serve.
+		usable, others := algebra.Partition(guards, func(guard *algebra.Expr) bool { return x.cols.Covers(algebra.Uses(guard)) })
+		if len(others) > 0 && algebra.CanReject(append(usable, value)...) {
+			return nil
+		}
+		stored = algebra.Guarded(usable, value)
+	}
+	at := algebra.IndexOf(x.values, stored)
+	if at < 0 {
+		col := x.ColsFor(stored)[0]
+		if !col.Type.Equality || col.Type.Pseudo {
+			return nil
+		}
+		at, x.values, x.valueCols = len(x.values), append(x.values, stored), append(x.valueCols, col)
+	}
+	cond := e.Rewrite(func(part *algebra.Expr) *algebra.Expr {
+		if part == value {
+			return x.valueCols[at].Expr()
+		}
+		return nil
+	})
+	// An ordered DISTINCT aggregate needs its two copies of an expression to stay alike.
+	if same := slices.IndexFunc(x.timed.Tests, func(t algebra.Test) bool { return t.Cond.Equal(cond) }); same >= 0 {
+		return x.timed.Tests[same].Out
+	}
+	out := x.NewCol(e.Label(), algebra.Bool)
+	x.timed.Tests = append(x.timed.Tests, algebra.Test{Out: out, Value: x.valueCols[at], Cond: cond, Edge: edge})
+	return out
+}
+
+// horizon returns the least value with which a row can still meet cond, now or later, or nil if there is none.
+func (o *optimizer) horizon(cond, edge *algebra.Expr) *algebra.Expr {
+	// The side that grows with the clock is the edge, or `clock - value`.
+	moving, bounded := cond.Args[1], []string{">", ">=", "="}
+	if o.readsClock(cond.Args[0]) {
+		moving, bounded = cond.Args[0], []string{"<", "<=", "="}
+	}
+	if moving != edge {
+		moving = moving.Args[0]
+	}
+	switch {
+	case !slices.Contains(bounded, cond.Op):
+		return nil
+	case moving.Col == o.Now || moving.Trend == algebra.Rising:
+		return edge
+	case moving.Trend == algebra.MostlyRising:
+		return algebra.Substitution{o.Now: algebra.SQL("%s - interval '96 hours'", o.Now.Expr())}.One(edge)
+	}
+	return nil
 }
 
 // comparison recognises `value < edge`, and `clock - value < constant`, whose edge is clock - constant.
@@ -160,7 +215,7 @@ func (o *optimizer) comparison(e *algebra.Expr, cols algebra.Cols) (value, edge 
 		switch {
 		case types[0].Name == "date" && types[1].Name == "date" && types[2].Name == "integer":
 			return one.Args[1], algebra.SQL("%s - %s", one.Args[0], other)
-		case strings.HasPrefix(types[0].Name, "timestamp") && types[1].Name == types[0].Name && types[2].Name == "interval":
+		case types[0].Timestamp() && types[1].Name == types[0].Name && types[2].Name == "interval":
 			// Intervals compare with days of 24 hours and months of 30 days, whatever the calendar says.
 			return one.Args[1], algebra.SQL("%s - (extract(year FROM %s) * 360 + extract(month FROM %s) * 30 + extract(day FROM %s))::float8"+
 				" * interval '24 hours' - (%s - date_trunc('day', %s))", one.Args[0], other, other, other, other, other)

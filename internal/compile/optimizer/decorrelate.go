@@ -15,15 +15,21 @@ func (o *optimizer) decorrelate(root algebra.Node) algebra.Node {
 			return n
 		}
 		outer := algebra.Free(join.R).And(join.L.Cols())
-		if len(outer) == 0 {
-			return n
+		if len(outer) == 0 && join.Guard != nil {
+			outer = o.correlateWithGuard(join)
 		}
-		if o.rowWise(join.R) {
+		if len(outer) > 0 && o.rowWise(join.R) {
 			join.Lateral = true
 			return join
 		}
+		if join.Guard != nil {
+			join.Conds = guardConditions(join.Conds, join.Guard, join.R.Cols())
+		}
+		if len(outer) == 0 {
+			return n
+		}
 		if right, conds, ok := o.pullConditions(join.R, outer); ok {
-			join.R, join.Conds = right, slices.Concat(conds, join.Conds)
+			join.R, join.Conds = right, pinToMatches(slices.Concat(guardConditions(conds, join.Guard, right.Cols()), join.Conds), right.Cols())
 			return join
 		}
 		if grouped := o.groupByCorrelation(join, outer); grouped != nil {
@@ -41,7 +47,7 @@ func (o *optimizer) rowWise(n algebra.Node) bool {
 		case *algebra.Rows, *algebra.Filter, *algebra.Project, *algebra.Union:
 		case *algebra.Join:
 			stateless = stateless && n.Lateral
-		default:
+		default: // any other reads a table or keeps state
 			stateless = false
 		}
 	})
@@ -54,12 +60,14 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 	if !dependsOn(n, outer) {
 		return n, nil, true
 	}
-	correlated := func(e *algebra.Expr) bool { return mentions(outer, e) }
 	switch n := n.(type) {
 	case *algebra.Filter:
 		in, conds, ok := o.pullConditions(n.In, outer)
-		own, rest := algebra.Partition(n.Conds, correlated)
-		return algebra.Where(in, rest), slices.Concat(conds, own), ok
+		if !ok {
+			return nil, nil, false
+		}
+		own, rest := algebra.Partition(n.Conds, func(e *algebra.Expr) bool { return mentions(outer, e) || algebra.CanReject(e) })
+		return algebra.Where(in, rest), pinToMatches(slices.Concat(conds, own), in.Cols()), true
 	case *algebra.Project:
 		in, conds, ok := o.pullConditions(n.In, outer)
 		if !ok || mentions(outer, n.Exprs...) || algebra.CanFail(n.Exprs...) {
@@ -71,7 +79,7 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 		return o.pullFromJoin(n, outer)
 	case *algebra.Aggregate:
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok && len(n.Keys) > 0 {
-			return &algebra.Aggregate{In: in, Keys: n.Keys.Plus(keys...), Calls: n.Calls}, conds, true
+			return &algebra.Aggregate{In: in, Keys: n.Keys.Plus(keys...), Calls: n.Calls, Shown: n.Shown}, conds, true
 		}
 	case *algebra.Keyed:
 		if (!n.Window && len(n.Keys) == 0) || !harmless(n, outer) {
@@ -88,6 +96,8 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 			top.In, top.Keys = in, n.Keys.Plus(keys...)
 			return &top, conds, true
 		}
+	default:
+		// No condition can be taken out of the others, so the outer values are joined in under them.
 	}
 	return nil, nil, false
 }
@@ -101,7 +111,7 @@ func harmless(n algebra.Node, outer algebra.Cols) bool {
 func (o *optimizer) pullFromJoin(n *algebra.Join, outer algebra.Cols) (algebra.Node, []*algebra.Expr, bool) {
 	join := *n
 	left, conds, ok := o.pullConditions(n.L, outer)
-	if !ok || n.Kind == algebra.Full {
+	if !ok || n.Kind == algebra.Full || len(conds) > 0 && algebra.CanReject(n.Conds...) {
 		return nil, nil, false
 	}
 	join.L = left
@@ -111,8 +121,19 @@ func (o *optimizer) pullFromJoin(n *algebra.Join, outer algebra.Cols) (algebra.N
 	}
 	right, more, ok := o.pullConditions(n.R, outer)
 	own, rest := algebra.Partition(n.Conds, func(e *algebra.Expr) bool { return mentions(outer, e) })
+	if !ok || algebra.CanReject(rest...) {
+		return nil, nil, false
+	}
 	join.R, join.Conds = right, rest
-	return &join, slices.Concat(conds, more, own), ok
+	conds = slices.Concat(conds, more, own)
+	// A filter on the input that the outer row does not select by also sees only the rows that are joined.
+	for _, side := range []*algebra.Node{&join.L, &join.R} {
+		if filter, ok := (*side).(*algebra.Filter); ok {
+			risky, safe := algebra.Partition(filter.Conds, func(e *algebra.Expr) bool { return algebra.CanReject(e) })
+			*side, conds = algebra.Where(filter.In, safe), append(conds, risky...)
+		}
+	}
+	return &join, pinToMatches(conds, join.Cols()), true
 }
 
 // pullEqualities is pullConditions under a grouping. Each condition must hold for whole groups once the
@@ -177,7 +198,7 @@ func (o *optimizer) groupByCorrelation(join *algebra.Join, outer algebra.Cols) a
 	if !ok || len(keys) == 0 {
 		return nil
 	}
-	result := o.leftJoinGrouped(join.L, n, in, keys, conds)
+	result := o.leftJoinGrouped(join.L, n, in, keys, guardConditions(conds, join.Guard, keys))
 	for _, step := range slices.Backward(above) {
 		if p, ok := step.(*algebra.Project); ok {
 			passed := join.L.Cols()
@@ -198,7 +219,7 @@ func (o *optimizer) leftJoinGrouped(left, ungrouped, in algebra.Node, keys algeb
 	var right algebra.Node
 	switch n := ungrouped.(type) {
 	case *algebra.Aggregate:
-		grouped := &algebra.Aggregate{In: in, Keys: keys, Calls: slices.Clone(n.Calls)}
+		grouped := &algebra.Aggregate{In: in, Keys: keys, Calls: slices.Clone(n.Calls), Shown: n.Shown}
 		for i, call := range n.Calls {
 			grouped.Calls[i].Out = results[i]
 			if call.Func == algebra.Count || call.Func == algebra.Total {
@@ -208,11 +229,13 @@ func (o *optimizer) leftJoinGrouped(left, ungrouped, in algebra.Node, keys algeb
 		right = grouped
 	case *algebra.Keyed:
 		present := o.NewCol("matched", algebra.Bool)
-		right = algebra.Extend(&algebra.Keyed{In: in, Keys: keys, Out: results, Exprs: n.Exprs}, algebra.Cols{present}, []*algebra.Expr{algebra.Text("true")})
+		right = algebra.Extend(&algebra.Keyed{In: in, Keys: keys, Out: results, Exprs: n.Exprs}, algebra.Cols{present}, []*algebra.Expr{algebra.True()})
 		for i, call := range n.Exprs {
 			empty := algebra.Text("SELECT " + call.String() + " FROM " + algebra.Nulls(algebra.Uses(call)))
 			values[i] = algebra.SQL("CASE WHEN %s THEN %s ELSE %s END", present.Expr(), values[i], empty)
 		}
+	default:
+		panic("only an aggregate has one row whatever its input")
 	}
 	kept := left.Cols()
 	join := &algebra.Join{Kind: algebra.Left, L: left, R: right, Conds: conds}

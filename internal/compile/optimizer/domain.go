@@ -17,11 +17,11 @@ type domain struct {
 }
 
 // joinThroughDomain is L ⋈ R(L) = L ⋈ (D ⋈ R(D)), where D is the domain. Values count as distinct when they
-// are spelled differently, since the subquery may show the difference.
+// are written differently, since the subquery may show the difference.
 func (o *optimizer) joinThroughDomain(join *algebra.Join, outer algebra.Cols) algebra.Node {
 	out, leftCols := join.Cols(), join.L.Cols()
 	var guards []*algebra.Expr
-	if join.Guard != nil {
+	if join.Guard != nil && canFail(join.R) {
 		guards = []*algebra.Expr{join.Guard}
 	}
 	left := &algebra.Shared{Root: join.L}
@@ -31,7 +31,7 @@ func (o *optimizer) joinThroughDomain(join *algebra.Join, outer algebra.Cols) al
 	cols := o.Copies(outer)
 	if loose := outer.Loose(); len(loose) > 0 {
 		values = append(values, algebra.List("record_send(ROW(", loose.Exprs(), ", ", "))"))
-		cols = append(cols, o.NewCol("spelling", algebra.Bytea))
+		cols = append(cols, o.NewCol("binary form", algebra.Bytea))
 	}
 	distinct, cols := o.groupByIdentity(&algebra.Aggregate{
 		In: &algebra.Project{In: algebra.Where(ref, own.All(guards)), Out: cols, Exprs: own.All(values)},
@@ -82,7 +82,7 @@ func (d *domain) push(n algebra.Node) (algebra.Node, algebra.Cols) {
 	if !d.reads(n) {
 		if plain, conds, ok := d.pullConditions(n, d.outer); ok {
 			values := d.Read(d.shared, d.cols)
-			return &algebra.Join{L: values, R: plain, Conds: d.naming(values.Out).All(conds)}, values.Out
+			return &algebra.Join{L: values, R: plain, Conds: d.naming(values.Out).All(guardConditions(conds, nil, plain.Cols()))}, values.Out
 		}
 	}
 	switch n := n.(type) {
@@ -102,8 +102,9 @@ func (d *domain) push(n algebra.Node) (algebra.Node, algebra.Cols) {
 		return n, out
 	case *algebra.Opaque:
 		return d.pushOpaque(n)
+	default: // the leaves name no outer column, and the others have one input
+		return d.pushThrough(n)
 	}
-	return d.pushThrough(n)
 }
 
 // reads reports whether n reads a shared subtree that already carries the domain.
@@ -147,7 +148,8 @@ func (d *domain) pushThrough(n algebra.Node) (algebra.Node, algebra.Cols) {
 				n.Out, n.Exprs = n.Out.Plus(carried[i]), append(slices.Clone(n.Exprs), algebra.SQL(algebra.AnyValue+"(%s)", col.Expr()))
 			}
 		}
-		return n, carried
+	default:
+		// The others pass on the columns of their input, row by row.
 	}
 	return n, carried
 }

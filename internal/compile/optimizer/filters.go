@@ -46,6 +46,8 @@ func pushFilter(n algebra.Node, conds []*algebra.Expr) algebra.Node {
 		return algebra.Where(n, rest)
 	case *algebra.Join:
 		return pushIntoJoin(n, conds)
+	default:
+		// No condition can cross the others.
 	}
 	inputs, _ := n.Parts()
 	for _, in := range inputs {

@@ -9,8 +9,17 @@ import (
 // largestInlined keeps nested subqueries that each use a column twice from doubling the text at every level.
 const largestInlined = 3000
 
+// definitionsOf maps each column that a projection computes to what can take its place.
+func definitionsOf(p *algebra.Project) algebra.Substitution {
+	definitions := p.Definitions()
+	for col, e := range definitions {
+		definitions[col] = e.InPlaceOf(col)
+	}
+	return definitions
+}
+
 func inline(p *algebra.Project, exprs []*algebra.Expr) ([]*algebra.Expr, bool) {
-	inlined := p.Definitions().All(exprs)
+	inlined := definitionsOf(p).All(exprs)
 	for i, e := range inlined {
 		if size := e.Size(); size > largestInlined && size > exprs[i].Size() {
 			return nil, false
@@ -49,6 +58,8 @@ func (o *optimizer) liftProjections(root algebra.Node) algebra.Node {
 			}
 		case *algebra.Join:
 			return o.liftAboveJoin(n)
+		default:
+			// The others need their input's columns as they are.
 		}
 		return mergeProjection(n)
 	})
@@ -65,7 +76,7 @@ func (o *optimizer) liftAboveJoin(join *algebra.Join) algebra.Node {
 		if _, ok := inline(p, join.Conds); !ok {
 			continue
 		}
-		definitions, below := p.Definitions(), p.In
+		definitions, below := definitionsOf(p), p.In
 		above := definitions
 		if join.Kind == algebra.Full || join.Kind == algebra.Left && side == &join.R {
 			if !algebra.CanFail(p.Exprs...) && below.Cols().Covers(algebra.Uses(p.Exprs...)) {
@@ -77,7 +88,7 @@ func (o *optimizer) liftAboveJoin(join *algebra.Join) algebra.Node {
 			for col, e := range definitions {
 				above[col] = e
 				if e.Col == nil || !below.Cols().Has(e.Col) {
-					above[col] = algebra.SQL("CASE WHEN %s THEN %s END", present.Expr(), e)
+					above[col] = algebra.Guarded([]*algebra.Expr{present.Expr()}, e)
 				}
 			}
 		}

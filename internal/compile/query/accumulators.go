@@ -1,8 +1,7 @@
 package query
 
 import (
-	"regexp"
-	"strings"
+	"strconv"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
@@ -94,36 +93,44 @@ func booleanRule(test, verdict string) accumulatorRule {
 	}
 }
 
+// tallyDigits is the width of each of the counters that a tally packs into one numeric total.
+const tallyDigits = "12"
+
+// tally counts NaN, Infinity and -Infinity in its three lowest counters, and each scale of finite values in one
+// above. It is one accumulator where counts would be three, and a maximum of the scales would keep each of them.
+const tally = "CASE WHEN %s = 'NaN' THEN 1 WHEN %s = 'Infinity' THEN 1e12 WHEN %s = '-Infinity' THEN 1e24"
+
 // number is how the values of a numeric type are added up exactly.
 type number struct {
 	finite      string        // a value as numeric; NULL if it is not finite
 	scale       *algebra.Expr // the digits after the point that a sum has; nil for floats
 	nan         *algebra.Expr // the number of each special value; nil where the type has none
 	plus, minus *algebra.Expr
+	present     *algebra.Expr // positive if any value is not NULL; nil where only a count tells
 }
 
-var declaredScale = regexp.MustCompile(`^numeric\(\d+,(\d+)\)$`)
-
 func (a *accumulators) number(x *algebra.Col) (n number, ok bool) {
-	fixed := declaredScale.FindStringSubmatch(x.Type.Declared)
+	var counters *algebra.Expr
 	switch {
 	case x.Type.Integer():
 		return number{finite: "%s", scale: algebra.Text("0")}, true
-	case fixed != nil:
-		return number{finite: "NULLIF(%s, 'NaN')", scale: algebra.Text(fixed[1]), nan: a.countIf("%s = 'NaN'", x)}, true
+	case x.Type.Scale.Fixed:
+		return number{finite: "NULLIF(%s, 'NaN')", scale: algebra.Text(strconv.Itoa(x.Type.Scale.Digits)), nan: a.countIf("%s = 'NaN'", x)}, true
 	case x.Type.Name == "numeric":
-		n.finite, n.scale = "CASE WHEN scale(%s) IS NOT NULL THEN %s END", a.add(algebra.Max, of("scale(%s)", x), algebra.Int)
+		counters = a.total(tally+" ELSE ('1e' || ("+tallyDigits+" * (scale(%s) + 3))::text)::numeric END", x)
+		n.finite, n.present = "CASE WHEN scale(%s) IS NOT NULL THEN %s END", counters
+		n.scale = algebra.SQL("(length(trunc(%s)::text) - 1) / "+tallyDigits+" - 3", counters)
 	case x.Type.Name == "real" || x.Type.Name == "double precision":
-		n.finite = "summaryctl_private.exact(%s)"
+		counters, n.finite = a.total(tally+" END", x), "summaryctl_private.exact(%s)"
 	default:
 		return n, false
 	}
-	n.nan, n.plus, n.minus = a.countIf("%s = 'NaN'", x), a.countIf("%s = 'Infinity'", x), a.countIf("%s = '-Infinity'", x)
+	counter := func(unit string) *algebra.Expr { return algebra.SQL("mod(div(%s, "+unit+"), 1e12)", counters) }
+	n.nan, n.plus, n.minus = counter("1"), counter("1e12"), counter("1e24")
 	return n, true
 }
 
 func (a *accumulators) sum(x *algebra.Col, average bool) *algebra.Expr {
-	count := a.count(x)
 	var value *algebra.Expr
 	n, ok := a.number(x)
 	switch {
@@ -142,7 +149,11 @@ func (a *accumulators) sum(x *algebra.Col, average bool) *algebra.Expr {
 	default:
 		return nil
 	}
-	value.Risky = !strings.HasPrefix(value.Parts[0], "round(")
+	value.Risky, value.OnlyOverflows = n.scale == nil, true
+	count := n.present
+	if average || count == nil {
+		count = a.count(x)
+	}
 	if average {
 		value = algebra.SQL("%s / %s", value, count)
 	}
@@ -151,7 +162,7 @@ func (a *accumulators) sum(x *algebra.Col, average bool) *algebra.Expr {
 		kind = "float8"
 	}
 	if n.plus != nil {
-		// The infinities are spelled at run time, since older servers have no infinite interval.
+		// The infinities are read at run time, since older servers have no infinite interval.
 		infinity := func(count *algebra.Expr, sign string) *algebra.Expr {
 			return algebra.SQL("(CASE WHEN %s > 0 THEN '"+sign+"infinity' ELSE '0' END)::"+kind, count)
 		}
@@ -182,7 +193,7 @@ func varianceRule(lost string, root bool) accumulatorRule {
 			value = algebra.SQL("round(sqrt(round(%s, scale(%s) + 40)), scale(%s))", value, value, value)
 		}
 		value = algebra.SQL("CASE WHEN %s <= 0 THEN 0 ELSE %s END", spread, value)
-		value.Risky = n.scale == nil
+		value.Risky, value.OnlyOverflows = n.scale == nil, true
 		for _, special := range []*algebra.Expr{n.nan, n.plus, n.minus} {
 			if special != nil {
 				value = algebra.SQL("CASE WHEN %s > 0 THEN 'NaN' ELSE %s END", special, value)

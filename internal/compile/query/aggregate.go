@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -28,9 +29,12 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	call := n.GetFuncCall()
 	name := builtin(call.Funcname)
 	if _, known := accumulatorRules[name]; known && len(call.Args) <= 1 {
-		arg, filter := algebra.Text("true"), algebra.Text("true")
+		arg, filter := algebra.True(), algebra.True()
 		if !call.AggStar {
-			arg = b.expr(call.Args[0], s)
+			arg = asStored(b.expr(call.Args[0], s))
+		}
+		if call.AggStar {
+			arg.Shown = "*"
 		}
 		if call.AggFilter != nil {
 			filter = b.expr(call.AggFilter, s)
@@ -40,7 +44,10 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 			head += "DISTINCT "
 		}
 		e := algebra.SQL(head+"%s) FILTER (WHERE %s)", arg, filter)
-		e.Op, e.Detail = opAggregate, aggregateCall{name, call.AggDistinct}
+		e.Op, e.Detail, e.FilterAt = opAggregate, aggregateCall{name, call.AggDistinct}, 2
+		if name == "sum" || name == "min" || name == "max" {
+			e.Scale = arg.FixedScale()
+		}
 		return e
 	}
 	if call.AggWithinGroup && len(algebra.Uses(b.exprs(call.Args, s)...)) > 0 {
@@ -49,26 +56,13 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	if call.AggDistinct && len(call.AggOrder) > 0 && readsTables(call) {
 		giveUp("an ordered DISTINCT aggregate of a subquery")
 	}
-	if len(call.AggOrder) == 0 && !call.AggDistinct && !call.AggStar && len(s.from.order) > 0 {
-		// PostgreSQL feeds the aggregate in the order of the subquery under it, and people rely on that.
-		s = &scope{outer: s}
-		for _, key := range s.outer.from.order {
-			s.from.fields = append(s.from.fields, field{key.Col.Name, key.Col})
-			call.AggOrder = append(call.AggOrder, sortSyntax(key))
+	if !call.AggDistinct && !call.AggStar && !call.AggWithinGroup && !slices.Contains(ignoreOrder, name) {
+		if len(call.AggOrder) == 0 && slices.Contains(showOrder, name) {
+			b.noteUnordered(name, s)
 		}
+		call.AggOrder, s = inheritOrder(call.AggOrder, s)
 	}
 	return wrapAggregate(b.shallow(n, s))
-}
-
-func sortSyntax(key algebra.SortKey) *pg.Node {
-	direction, nulls := pg.SortByDir_SORTBY_ASC, pg.SortByNulls_SORTBY_NULLS_LAST
-	if key.Desc {
-		direction = pg.SortByDir_SORTBY_DESC
-	}
-	if key.NullsFirst {
-		nulls = pg.SortByNulls_SORTBY_NULLS_FIRST
-	}
-	return pg.MakeSortByNode(pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(key.Col.Name)}, 0), direction, nulls, 0)
 }
 
 func wrapAggregate(call *algebra.Expr) *algebra.Expr {
@@ -77,10 +71,27 @@ func wrapAggregate(call *algebra.Expr) *algebra.Expr {
 	return e
 }
 
+func jsonConstructor(n *pg.Node) *pg.JsonAggConstructor {
+	return cmp.Or(n.GetJsonArrayAgg().GetConstructor(), n.GetJsonObjectAgg().GetConstructor())
+}
+
 func (b *binder) jsonAggregate(n *pg.Node, s *scope) *algebra.Expr {
-	if n.GetJsonArrayAgg().GetConstructor().GetOver() != nil || n.GetJsonObjectAgg().GetConstructor().GetOver() != nil {
+	call := jsonConstructor(n)
+	if call.Over != nil {
 		giveUp("a SQL/JSON aggregate used as a window function")
 	}
+	if n.GetJsonArrayAgg() == nil {
+		if len(s.from.order) > 0 && builtin(call.GetOutput().GetTypeName().GetNames()) != "jsonb" {
+			giveUp("JSON_OBJECTAGG over ordered rows")
+		}
+		return wrapAggregate(b.shallow(n, s))
+	}
+	own := call.AggOrder
+	defer func() { call.AggOrder = own }()
+	if len(own) == 0 {
+		b.noteUnordered("JSON_ARRAYAGG", s)
+	}
+	call.AggOrder, s = inheritOrder(own, s)
 	return wrapAggregate(b.shallow(n, s))
 }
 
@@ -90,9 +101,9 @@ func callText(e *algebra.Expr) *algebra.Expr {
 		return e.Args[0]
 	}
 	if len(e.Args[1].Conjuncts()) > 0 {
-		return &algebra.Expr{Parts: e.Parts, Args: e.Args}
+		return &algebra.Expr{Parts: e.Parts, Args: e.Args, FilterAt: e.FilterAt, Scale: e.Scale}
 	}
-	return algebra.SQL(e.Parts[0]+"%s)", e.Args[0])
+	return &algebra.Expr{Parts: []string{e.Parts[0], ")"}, Args: e.Args[:1], Scale: e.Scale}
 }
 
 // aggregate builds a GROUP BY from accumulators if every call has a rule, and as a keyed operator if not.
@@ -121,12 +132,12 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 			return nil
 		}
 		inputs[i] = e.Args[:1]
-		if call.name == "count" && e.Args[0].Op == opRow {
+		if call.name == "count" && e.Args[0].Op == algebra.OpRow {
 			inputs[i] = append([]*algebra.Expr{algebra.Text("true")}, e.Args[0].Args...)
 		}
 		if filter := e.Args[1]; len(filter.Conjuncts()) > 0 {
 			inputs[i] = mapExprs(inputs[i], func(arg *algebra.Expr) *algebra.Expr {
-				return algebra.SQL("CASE WHEN %s THEN %s END", filter, arg)
+				return algebra.Guarded([]*algebra.Expr{filter}, arg)
 			})
 		}
 	}
@@ -176,6 +187,10 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 		finals[i] = final
 		if final.Col == nil || final.Col.Type.Name != g.results[i].Type.Name {
 			finals[i] = algebra.Cast(final, g.results[i].Type)
+		}
+		shown := callText(e).Label()
+		if finals[i].Shown, acc.node.Shown = shown, append(acc.node.Shown, shown); finals[i].Col != nil {
+			finals[i].Col.Label = shown
 		}
 	}
 	for _, sample := range samples {

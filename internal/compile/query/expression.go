@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +18,7 @@ const (
 	opSet       = "set function"
 	opGrouping  = "grouping"
 	opSubquery  = "subquery"
-	opCase      = "CASE"
-	opCoalesce  = "COALESCE"
-	opRow       = "ROW"
+	opDomain    = "domain"
 )
 
 func (b *binder) exprs(nodes []*pg.Node, s *scope) []*algebra.Expr {
@@ -46,24 +45,31 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 	case *pg.Node_FuncCall:
 		return b.call(node.FuncCall, s)
 	case *pg.Node_GroupingFunc:
-		e := algebra.List("GROUPING(", b.exprs(node.GroupingFunc.Args, s), ", ", ")")
+		e := algebra.List("GROUPING(", mapExprs(b.exprs(node.GroupingFunc.Args, s), asStored), ", ", ")")
 		e.Op = opGrouping
 		return e
 	case *pg.Node_RowExpr:
-		e := algebra.List("ROW(", b.exprs(node.RowExpr.Args, s), ", ", ")")
-		e.Op = opRow
-		return e
-	case *pg.Node_CaseExpr:
-		if node.CaseExpr.Arg == nil {
-			return b.searchedCase(node.CaseExpr, s)
+		if fields := b.rowNames[node.RowExpr]; fields != nil {
+			return b.namedRow(b.exprs(node.RowExpr.Args, s), fields)
 		}
+		return algebra.Row(b.exprs(node.RowExpr.Args, s))
+	case *pg.Node_CaseExpr:
+		return b.caseExpr(node.CaseExpr, s)
+	case *pg.Node_CoalesceExpr:
+		e := algebra.List("COALESCE(", b.exprs(node.CoalesceExpr.Args, s), ", ", ")")
+		e.Op, e.Scale = algebra.OpCoalesce, commonScale(e.Args)
+		return e
+	case *pg.Node_BoolExpr:
+		return connective(node.BoolExpr.Boolop, b.exprs(node.BoolExpr.Args, s))
+	case *pg.Node_TypeCast:
+		return b.cast(n, s)
 	case *pg.Node_JsonArrayQueryConstructor:
 		giveUp("JSON_ARRAY over a subquery")
 	case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
 		return b.jsonAggregate(n, s)
 	}
 	e := b.shallow(n, s)
-	classify(e, n)
+	b.classify(e, n)
 	if n.GetAIndirection() != nil && len(e.Args) > 0 && e.Args[0].Op == opSet {
 		e.Op = opSet // a field of the function's record, which no column could hold whole
 	}
@@ -74,30 +80,80 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 func (b *binder) shallow(n *pg.Node, s *scope) *algebra.Expr {
 	st := &stencil{b: b}
 	defer st.restore()
+	filter := cmp.Or(n.GetFuncCall().GetAggFilter(), jsonConstructor(n).GetAggFilter())
+	var cond *algebra.Expr
 	visit(n, func(child *pg.Node) bool {
-		if isExpression(child) {
-			st.cut(child, b.expr(child, s))
-			return false
+		if !isExpression(child) {
+			return true
 		}
-		return true
+		bound := b.expr(child, s)
+		if child == filter {
+			cond = bound
+		}
+		st.cut(child, bound)
+		return false
 	})
-	return st.expression(n)
+	e := st.expression(n)
+	e.FilterAt = slices.Index(e.Args, cond) + 1
+	return e
 }
 
-// searchedCase keeps conditions at the even places of Args, so that what they guard can be told.
-func (b *binder) searchedCase(c *pg.CaseExpr, s *scope) *algebra.Expr {
-	format, args := "CASE", []*algebra.Expr(nil)
+func connective(kind pg.BoolExprType, args []*algebra.Expr) *algebra.Expr {
+	if kind == pg.BoolExprType_NOT_EXPR {
+		return algebra.SQL("NOT %s", args[0])
+	}
+	if kind == pg.BoolExprType_AND_EXPR {
+		return algebra.And(args)
+	}
+	e := algebra.List("", args, " OR ", "")
+	e.Op = algebra.OpOr
+	return e
+}
+
+// caseExpr has every test and result as an argument, so that what each test guards can be told.
+func (b *binder) caseExpr(c *pg.CaseExpr, s *scope) *algebra.Expr {
+	format, op := "CASE", algebra.OpCase
+	var args, results []*algebra.Expr
+	if c.Arg != nil {
+		format, op, args = "CASE %s", algebra.OpSimpleCase, append(args, b.expr(c.Arg, s))
+	}
+	result := func(n *pg.Node) {
+		args = append(args, b.expr(n, s))
+		if !constantIn(n).GetIsnull() {
+			results = append(results, args[len(args)-1])
+		}
+	}
 	for _, arm := range c.Args {
-		format += " WHEN %s THEN %s"
-		args = append(args, b.expr(arm.GetCaseWhen().Expr, s), b.expr(arm.GetCaseWhen().Result, s))
+		format, args = format+" WHEN %s THEN %s", append(args, b.expr(arm.GetCaseWhen().Expr, s))
+		result(arm.GetCaseWhen().Result)
 	}
 	if c.Defresult != nil {
 		format += " ELSE %s"
-		args = append(args, b.expr(c.Defresult, s))
+		result(c.Defresult)
 	}
 	e := algebra.SQL(format+" END", args...)
-	e.Op = opCase
+	e.Op, e.Scale = op, commonScale(results)
 	return e
+}
+
+// cast leaves out the conversion of a domain to its base type, so that the column can serve as a key.
+func (b *binder) cast(n *pg.Node, s *scope) *algebra.Expr {
+	e, target := b.shallow(n, s), n.GetTypeCast().TypeName
+	if len(e.Args) == 1 && isExpression(n.GetTypeCast().Arg) {
+		e.Args[0] = asStored(e.Args[0])
+		if col := e.Args[0].Col; col != nil && len(target.Typmods)+len(target.ArrayBounds) == 0 && col.Type.Domain != "" &&
+			col.Type.Name == cmp.Or(typeNames[builtin(target.Names)], builtin(target.Names), qualified(target.Names)) {
+			return col.Expr()
+		}
+	}
+	b.classify(e, n)
+	return e
+}
+
+// typeNames maps the parser's names of types to those that PostgreSQL prints.
+var typeNames = map[string]string{
+	"int2": "smallint", "int4": "integer", "int8": "bigint", "float4": "real", "float8": "double precision", "bool": "boolean",
+	"varchar": "character varying", "timestamp": "timestamp without time zone", "timestamptz": "timestamp with time zone",
 }
 
 // clock returns now() and its kin in terms of the summary's clock, and nil for anything else.
@@ -109,15 +165,17 @@ func (b *binder) clock(n *pg.Node) *algebra.Expr {
 	if value == nil {
 		return nil
 	}
-	name := strings.TrimSuffix(strings.TrimPrefix(value.Op.String(), "SVFOP_"), "_N")
+	name := valueName(value)
 	kind, ok := clockValues[name]
 	if !ok {
-		refuse("%s depends on the session, not on any table", strings.ToLower(name))
+		algebra.Abort(SessionValue(strings.ToLower(name)))
 	}
 	if value.Typmod >= 0 && name != "CURRENT_DATE" {
 		kind += "(" + strconv.Itoa(int(value.Typmod)) + ")"
 	}
-	return algebra.SQL("%s::"+kind, b.Now.Expr())
+	e := algebra.SQL("%s::"+kind, b.Now.Expr())
+	e.Trend = clockTrends[name]
+	return e
 }
 
 var (
@@ -127,12 +185,10 @@ var (
 		"CURRENT_DATE": "date", "CURRENT_TIME": "timetz", "CURRENT_TIMESTAMP": "timestamptz",
 		"LOCALTIME": "time", "LOCALTIMESTAMP": "timestamp",
 	}
+	clockTrends = map[string]algebra.Trend{
+		"CURRENT_TIMESTAMP": algebra.Rising, "CURRENT_DATE": algebra.Rising, "LOCALTIMESTAMP": algebra.MostlyRising,
+	}
 )
-
-// isAge reports whether the call is age(x) of a time, which reads the clock.
-func isAge(call *pg.FuncCall) bool {
-	return builtin(call.GetFuncname()) == "age" && len(call.Args) == 1
-}
 
 func (b *binder) isAggregate(call *pg.FuncCall) bool {
 	if call == nil || call.Over != nil {
@@ -142,10 +198,6 @@ func (b *binder) isAggregate(call *pg.FuncCall) bool {
 }
 
 func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
-	if isAge(original) {
-		arg := b.expr(original.Args[0], s)
-		return algebra.SQL("pg_catalog.age(%s, %s)", algebra.Cast(algebra.SQL("%s::date", b.Now.Expr()), b.Types(arg)[0]), arg)
-	}
 	// It is a copy, because windows and ordered aggregates are rewritten.
 	call := &pg.FuncCall{
 		Funcname: original.Funcname, Args: original.Args, AggOrder: original.AggOrder, AggFilter: original.AggFilter,
@@ -156,12 +208,12 @@ func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
 	switch {
 	case original.Over != nil:
 		call.Over = s.window(original.Over)
-		return b.windowCall(n, call.Over, s)
+		return b.windowCall(n, s)
 	case b.isAggregate(call):
 		return b.aggregateCall(n, s)
 	}
 	e := b.shallow(n, s)
-	classify(e, n)
+	b.classify(e, n)
 	if slices.Contains(toJSON, builtin(call.Funcname)) && len(e.Args) == 1 && e.Args[0].Op == opAggregate && e.Args[0].Detail == nil {
 		// The aggregate may be an array of records, which no column could hold.
 		e.Args[0] = callText(e.Args[0])
@@ -184,7 +236,7 @@ func lift(exprs []*algebra.Expr, op string, compute func(parts []*algebra.Expr) 
 		if e.Op != op {
 			return nil
 		}
-		return cols[algebra.IndexOf(parts, e)].Expr()
+		return standIn(cols[algebra.IndexOf(parts, e)], e)
 	})
 }
 
@@ -204,6 +256,7 @@ func collect(exprs []*algebra.Expr, op string) []*algebra.Expr {
 
 // compute adds a new column to n for each expression.
 func (b *binder) compute(n algebra.Node, exprs []*algebra.Expr) (algebra.Node, algebra.Cols) {
+	exprs = mapExprs(exprs, asStored)
 	cols := storable(b.ColsFor(exprs...))
 	return algebra.Extend(n, cols, exprs), cols
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -14,12 +15,7 @@ func (b *binder) fromClause(items []*pg.Node, s *scope) relation {
 	}
 	all := b.fromItem(items[0], s)
 	for _, item := range items[1:] {
-		next := b.fromItem(item, &scope{outer: s, from: all})
-		all = relation{
-			node:   &algebra.Join{L: all.node, R: next.node},
-			fields: slices.Concat(all.fields, next.fields),
-			tables: slices.Concat(all.tables, next.tables),
-		}
+		all = beside(all, b.fromItem(item, &scope{outer: s, from: all}))
 	}
 	return all
 }
@@ -35,7 +31,7 @@ func (b *binder) fromItem(n *pg.Node, s *scope) relation {
 		r := b.selectStmt(item.RangeSubselect.Subquery.GetSelectStmt(), s)
 		return b.alias(r, "", item.RangeSubselect.Alias, nil)
 	case *pg.Node_RangeTableSample:
-		refuse("TABLESAMPLE picks rows by where they are stored, which changes without any write")
+		refuseSample()
 	}
 	r := b.function(n, s)
 	for _, alias := range []*pg.Alias{n.GetRangeFunction().GetAlias(), n.GetRangeTableFunc().GetAlias(), n.GetJsonTable().GetAlias()} {
@@ -57,13 +53,13 @@ func (b *binder) function(n *pg.Node, outer *scope) relation {
 	arguments := b.fromClause(nil, nil).node
 	visit(n, func(link *pg.Node) bool {
 		if link.GetSubLink() == nil || !readsTables(link) {
-			return true
+			return link.GetSubLink() == nil
 		}
-		value := b.attach(&arguments, b.expr(link, outer), nil)
+		values := b.attachAll(&arguments, []*algebra.Expr{b.expr(link, outer)})
 		var cols algebra.Cols
-		arguments, cols = b.compute(arguments, []*algebra.Expr{value})
-		s.from.fields = append(s.from.fields, field{cols[0].Name, cols[0]})
-		st.swap(link, pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(cols[0].Name)}, 0))
+		arguments, cols = b.compute(arguments, values)
+		s.from.fields = append(s.from.fields, field{name: cols[0].Name, col: cols[0]})
+		st.swap(link, columnRef(cols[0].Name))
 		return false
 	})
 	r := b.opaque(selectAll(n), s, "")
@@ -100,22 +96,32 @@ func (b *binder) named(name *pg.RangeVar, s *scope) (relation, *algebra.Table) {
 	if item := s.cte(name.Relname); item != nil && name.Schemaname == "" {
 		return b.readCTE(item), nil
 	}
-	schema := name.Schemaname
-	if schema == "" {
-		schema = "pg_catalog"
-	}
-	found, err := b.catalog.Relation(schema, name.Relname)
-	if err != nil {
-		algebra.Abort(err)
-	}
+	found := b.relation(name)
 	if found.Definition == "" {
 		return b.scan(found, name), &found.Table
 	}
-	r := b.selectStmt(b.parse(found.Definition), nil)
+	view := b.definition.Views[found.Table.OID]
+	r := b.selectStmt(b.read(view), nil)
+	if view.Barrier {
+		r = b.fence(r)
+	}
 	for i, column := range found.Columns {
 		r.fields[i].name = column.Name
 	}
 	return r, &found.Table
+}
+
+func (b *binder) relation(name *pg.RangeVar) *Relation {
+	found, err := b.catalog.Relation(cmp.Or(name.Schemaname, "pg_catalog"), name.Relname)
+	if err != nil {
+		algebra.Abort(err)
+	}
+	return found
+}
+
+// fence keeps the conditions above r from moving into it.
+func (b *binder) fence(r relation) relation {
+	return b.readCTE(&cte{shared: &algebra.Shared{Root: r.node, Fence: true}, rows: r})
 }
 
 func (b *binder) scan(source *Relation, name *pg.RangeVar) relation {
@@ -130,7 +136,7 @@ func (b *binder) scan(source *Relation, name *pg.RangeVar) relation {
 	for _, column := range source.Columns {
 		col := b.NewCol(label+"."+column.Name, column.Type)
 		col.Distinct, byNumber[column.Number] = column.Distinct, col
-		r.fields = append(r.fields, field{column.Name, col})
+		r.fields = append(r.fields, field{name: column.Name, col: col})
 		if column.Virtual == "" {
 			scan.Out, scan.Numbers = append(scan.Out, col), append(scan.Numbers, column.Number)
 		}
@@ -145,8 +151,8 @@ func (b *binder) scan(source *Relation, name *pg.RangeVar) relation {
 	// Triggers see a column that is generated on read as NULL, so it is computed here.
 	for i, column := range source.Columns {
 		if column.Virtual != "" {
-			e := b.expr(b.parse("SELECT " + column.Virtual).TargetList[0].GetResTarget().Val, &scope{from: r})
-			e = &algebra.Expr{Parts: []string{"", "::" + column.Type.Declared + column.Type.Collate()}, Args: []*algebra.Expr{e}}
+			e := b.expr(valueTemplate(column.Virtual), &scope{from: r})
+			e = &algebra.Expr{Parts: []string{"", "::" + column.Type.Declared + column.Type.Collate()}, Args: []*algebra.Expr{e}, Collates: column.Type.Collation != ""}
 			r.node = algebra.Extend(r.node, algebra.Cols{r.fields[i].col}, []*algebra.Expr{e})
 		}
 	}
@@ -170,16 +176,15 @@ func (b *binder) with(clause *pg.WithClause, outer *scope) *scope {
 
 func (b *binder) readCTE(item *cte) relation {
 	if item.shared == nil {
-		r := b.cteBody(item)
-		item.fields, item.order = r.fields, r.order
-		item.shared = &algebra.Shared{Root: r.node, Fence: item.syntax.Ctematerialized == pg.CTEMaterialize_CTEMaterializeAlways}
+		item.rows = b.cteBody(item)
+		item.shared = &algebra.Shared{Root: item.rows.node, Fence: item.syntax.Ctematerialized == pg.CTEMaterialize_CTEMaterializeAlways}
 	}
-	ref := b.Read(item.shared, relation{fields: item.fields}.cols().Plus(algebra.SortCols(item.order)...))
-	r := relation{node: ref}
-	for i, f := range item.fields {
-		r.fields = append(r.fields, field{f.name, ref.Out[i]})
+	ref := b.Read(item.shared, item.rows.cols().Plus(algebra.SortCols(item.rows.order)...))
+	r := relation{node: ref, recursive: item.rows.recursive}
+	for i, f := range item.rows.fields {
+		r.fields = append(r.fields, field{name: f.name, col: ref.Out[i]})
 	}
-	for _, key := range item.order {
+	for _, key := range item.rows.order {
 		key.Col = ref.Out[slices.Index(ref.From, key.Col)]
 		r.order = append(r.order, key)
 	}
@@ -188,15 +193,20 @@ func (b *binder) readCTE(item *cte) relation {
 
 func (b *binder) cteBody(item *cte) relation {
 	name := item.syntax.Ctename
-	recursive := item.scope.cte(name) == item && contains(item.syntax, func(n *pg.Node) bool {
-		return n.GetRangeVar().GetRelname() == name && n.GetRangeVar().Schemaname == ""
-	})
-	if !recursive {
+	if item.scope.cte(name) != item || !slices.ContainsFunc(slices.Collect(tables(item.syntax)), func(n *pg.Node) bool {
+		return n.GetRangeVar().Relname == name && n.GetRangeVar().Schemaname == ""
+	}) {
 		r := b.selectStmt(item.syntax.Ctequery.GetSelectStmt(), item.scope)
 		r.fields = renamed(r.fields, item.syntax.Aliascolnames)
 		return r
 	}
 	whole := selectAll(pg.MakeSimpleRangeVarNode(name, 0))
 	whole.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: item.syntax}}}}
-	return b.opaque(whole, item.scope, "the recursive CTE "+name)
+	r := b.opaque(whole, item.scope, "the recursive CTE "+name)
+	r.recursive = true
+	return r
+}
+
+func refuseSample() {
+	refuse("TABLESAMPLE picks rows by where they are stored, which changes without any write")
 }

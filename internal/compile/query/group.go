@@ -16,15 +16,12 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 		exprs = append(exprs, b.expr(query.HavingClause, s))
 	}
 	calls := collect(exprs, opAggregate)
-	if len(calls) == 0 && len(query.GroupClause) == 0 && query.HavingClause == nil {
-		return n, exprs
-	}
 	local := n.Cols()
-	keyExprs, sets := b.groupingSets(query, s)
+	keyExprs, places, sets := b.groupingSets(query, exprs, s)
 	groupings := collect(exprs, opGrouping)
 
 	var keys algebra.Cols
-	computed := b.expandSets(&n, b.attachAll(&n, keyExprs))
+	computed, _ := b.expandSets(&n, b.attachAll(&n, keyExprs))
 	n, keys = b.compute(n, computed)
 	bound := b.attachAll(&n, calls)
 	results := storable(b.ColsFor(mapExprs(bound, callText)...))
@@ -36,13 +33,15 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 	// What is left of the input after this depends on a grouped primary key.
 	var dependent, carried algebra.Cols
 	exprs = algebra.RewriteAll(exprs, func(e *algebra.Expr) *algebra.Expr {
-		switch {
+		switch key := algebra.IndexOf(keyExprs, e); {
 		case e.Op == opAggregate:
-			return results[algebra.IndexOf(calls, e)].Expr()
+			return standIn(results[algebra.IndexOf(calls, e)], e)
 		case e.Op == opGrouping:
 			return masks[algebra.IndexOf(groupings, e)].Expr()
-		case algebra.IndexOf(keyExprs, e) >= 0:
-			return keys[algebra.IndexOf(keyExprs, e)].Expr()
+		case key >= 0 && e.Col != nil:
+			return keys[key].Expr()
+		case key >= 0 && (b.definition.GroupsConstants || !b.ignoresRows(e)):
+			return standIn(keys[key], e)
 		case e.Col == nil || !local.Has(e.Col):
 			return nil
 		case !dependent.Has(e.Col):
@@ -50,6 +49,11 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 		}
 		return carried[slices.Index(dependent, e.Col)].Expr()
 	})
+	for key, place := range places {
+		if place > 0 {
+			exprs[place-1] = standIn(keys[key], keyExprs[key])
+		}
+	}
 	g := grouping{in: algebra.Extend(n, carried, dependent.Exprs()), keys: keys, carried: carried, calls: bound, results: results}
 
 	if len(sets) == 1 && len(masks) == 0 {
@@ -57,11 +61,11 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 	} else {
 		var maskArgs [][]int
 		for _, grouping := range groupings {
-			var places []int
+			var args []int
 			for _, arg := range grouping.Args {
-				places = append(places, algebra.IndexOf(keyExprs, arg))
+				args = append(args, algebra.IndexOf(keyExprs, arg))
 			}
-			maskArgs = append(maskArgs, places)
+			maskArgs = append(maskArgs, args)
 		}
 		n = b.aggregateSets(g, sets, masks, maskArgs)
 	}
@@ -79,8 +83,9 @@ func mapExprs(exprs []*algebra.Expr, f func(*algebra.Expr) *algebra.Expr) []*alg
 	return mapped
 }
 
-// groupingSets returns the distinct key expressions, and each grouping set as places among them.
-func (b *binder) groupingSets(query *pg.SelectStmt, s *scope) (keys []*algebra.Expr, sets [][]int) {
+// groupingSets returns the keys, and each grouping set as indexes of them. A key that is given as an output column
+// has that column's place, from 1, and differs from an equal expression in another place.
+func (b *binder) groupingSets(query *pg.SelectStmt, outputs []*algebra.Expr, s *scope) (keys []*algebra.Expr, places []int, sets [][]int) {
 	var expand func(n *pg.Node) [][]int
 	expand = func(n *pg.Node) [][]int {
 		if row := n.GetRowExpr(); row != nil && row.RowFormat == pg.CoercionForm_COERCE_IMPLICIT_CAST {
@@ -88,11 +93,19 @@ func (b *binder) groupingSets(query *pg.SelectStmt, s *scope) (keys []*algebra.E
 		}
 		set := n.GetGroupingSet()
 		if set == nil {
-			e := b.expr(n, s)
-			if algebra.IndexOf(keys, e) < 0 {
-				keys = append(keys, e)
+			place := int(n.GetAConst().GetIval().GetIval())
+			var e *algebra.Expr
+			at := slices.Index(places, place)
+			if place > 0 {
+				e = asStored(outputs[place-1])
+			} else {
+				e = asStored(b.expr(n, s))
+				at = algebra.IndexOf(keys, e)
 			}
-			return [][]int{{algebra.IndexOf(keys, e)}}
+			if at < 0 {
+				at, keys, places = len(keys), append(keys, e), append(places, place)
+			}
+			return [][]int{{at}}
 		}
 		var all [][]int
 		switch set.Kind {
@@ -118,7 +131,7 @@ func (b *binder) groupingSets(query *pg.SelectStmt, s *scope) (keys []*algebra.E
 			sets = append(sets, set)
 		}
 	}
-	return keys, sets
+	return keys, places, sets
 }
 
 func crossSets(items []*pg.Node, expand func(*pg.Node) [][]int) [][]int {
@@ -168,38 +181,4 @@ func (b *binder) aggregateSets(g grouping, sets [][]int, masks algebra.Cols, mas
 		union.Ins, union.From = append(union.Ins, &algebra.Project{In: b.aggregate(branch), Out: out, Exprs: values}), append(union.From, out)
 	}
 	return union
-}
-
-// checkAggregateLevels gives up on an aggregate that stands in a subquery and belongs to this query.
-func (b *binder) checkAggregateLevels(query *pg.SelectStmt, s *scope) {
-	check := func(n *pg.Node) bool {
-		link := n.GetSubLink()
-		if link == nil {
-			return true
-		}
-		inner := aliasesIn(link)
-		visit(link.Subselect, func(call *pg.Node) bool {
-			if !b.isAggregate(call.GetFuncCall()) && call.GetGroupingFunc() == nil {
-				return true
-			}
-			names := func(test func(qualifier string) bool) bool {
-				return contains(call, func(n *pg.Node) bool {
-					return n.GetColumnRef() != nil && test(names(n.GetColumnRef().Fields)[0])
-				})
-			}
-			if names(func(q string) bool { return s.table(q) != nil }) && !names(func(q string) bool { return inner[q] }) {
-				giveUp("an aggregate of an outer query inside a subquery")
-			}
-			return true
-		})
-		return false
-	}
-	visit(&pg.List{Items: slices.Concat(query.TargetList, query.SortClause, []*pg.Node{orEmpty(query.HavingClause)})}, check)
-}
-
-func orEmpty(n *pg.Node) *pg.Node {
-	if n == nil {
-		return &pg.Node{}
-	}
-	return n
 }

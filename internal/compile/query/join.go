@@ -8,10 +8,21 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
+// beside returns the cross product. Its order is that of a nested loop, which is how PostgreSQL joins a lateral item.
+func beside(left, right relation) relation {
+	return relation{
+		node:      &algebra.Join{L: left.node, R: right.node},
+		fields:    slices.Concat(left.fields, right.fields),
+		tables:    slices.Concat(left.tables, right.tables),
+		order:     slices.Concat(left.order, right.order),
+		recursive: left.recursive || right.recursive,
+	}
+}
+
 func (b *binder) join(syntax *pg.JoinExpr, s *scope) relation {
 	left := b.fromItem(syntax.Larg, s)
 	right := b.fromItem(syntax.Rarg, &scope{outer: s, from: left})
-	r := relation{fields: slices.Concat(left.fields, right.fields), tables: slices.Concat(left.tables, right.tables)}
+	r := beside(left, right)
 
 	var conds, merged []*algebra.Expr
 	using := names(syntax.UsingClause)
@@ -31,14 +42,14 @@ func (b *binder) join(syntax *pg.JoinExpr, s *scope) relation {
 	case pg.JoinType_JOIN_FULL:
 		r.node = b.outerJoin(algebra.Full, left.node, right.node, conds)
 	default:
-		r.node = b.where(&algebra.Join{L: left.node, R: right.node}, conds)
+		r.node = b.where(r.node, conds)
 	}
 
 	var cols algebra.Cols
 	r.node, cols = b.compute(r.node, merged)
 	var shared []field
 	for i, name := range using {
-		shared = append(shared, field{name, cols[i]})
+		shared = append(shared, field{name: name, col: cols[i]})
 	}
 	r.fields = slices.Concat(shared, slices.DeleteFunc(r.fields, func(f field) bool { return slices.Contains(using, f.name) }))
 	if syntax.JoinUsingAlias != nil {
@@ -78,20 +89,18 @@ func convert(col *algebra.Col, to algebra.Type) *algebra.Expr {
 // outerJoin computes each subquery of the ON clause beside the side whose columns it names.
 func (b *binder) outerJoin(kind algebra.JoinKind, left, right algebra.Node, conds []*algebra.Expr) algebra.Node {
 	join := &algebra.Join{Kind: kind, L: left, R: right}
-	leftCols, rightCols := left.Cols(), right.Cols()
-	join.Conds = algebra.RewriteAll(conds, func(e *algebra.Expr) *algebra.Expr {
-		if e.Op != opSubquery {
-			return nil
-		}
+	a := &attachment{binder: b}
+	a.side = func(e *algebra.Expr) *algebra.Node {
 		side := &join.R
 		switch used := algebra.Uses(e); {
-		case len(used.And(rightCols)) == 0:
+		case len(used.And(join.R.Cols())) == 0:
 			side = &join.L
-		case len(used.And(leftCols)) > 0 && kind == algebra.Full:
+		case len(used.And(join.L.Cols())) > 0 && kind == algebra.Full:
 			giveUp("a FULL JOIN whose ON clause has a subquery on both sides")
 		}
-		return b.attach(side, e, nil)
-	})
+		return side
+	}
+	join.Conds = a.attach(algebra.And(conds), nil).Conjuncts()
 	return join
 }
 

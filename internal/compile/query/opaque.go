@@ -17,92 +17,148 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 	st := &stencil{b: b}
 	defer st.restore()
 	node := &algebra.Opaque{Why: why}
-	own, mentioned := cteNames(query), mentionedNames(query)
-	visit(&pg.List{Items: []*pg.Node{selectNode(query)}}, func(n *pg.Node) bool {
-		if grouped := n.GetSelectStmt(); grouped != nil {
-			b.groupByDependents(grouped, mentioned)
-		}
-		if n.GetRangeTableSample() != nil {
-			b.fromItem(n, s)
-		}
-		name := n.GetRangeVar()
-		if name == nil || name.Schemaname == "" && own[name.Relname] {
-			return true
-		}
-		input, _ := b.named(name, s)
-		fields := slices.DeleteFunc(renamed(input.fields, name.GetAlias().GetColnames()), func(f field) bool {
-			return !mentioned[f.name] && !mentioned["*"]
-		})
-		head := b.NewName()
-		node.Ins, node.Heads = append(node.Ins, input.node), append(node.Heads, head+columnList(fields))
-		node.From = append(node.From, relation{fields: fields}.cols())
-		alias := name.Relname
-		if name.Alias != nil {
-			alias = name.Alias.Aliasname
-		}
-		st.swap(n, pg.MakeFullRangeVarNode("", head, alias, 0))
-		return false
-	})
-	b.cutOuterNames(st, query, s)
+	b.takeInputs(st, node, query, s)
 	text := st.statement(query)
 	text.Risky = true
 
-	probe := *text
-	probe.Parts = slices.Clone(text.Parts)
+	probe := text
 	if len(node.Ins) > 0 {
 		var items []string
 		for i, head := range node.Heads {
 			items = append(items, head+" AS (SELECT * FROM "+algebra.Nulls(node.From[i])+")")
 		}
-		probe.Parts[0] = "WITH " + strings.Join(items, ", ") + " SELECT * FROM (" + probe.Parts[0]
-		probe.Parts[len(probe.Args)] += ") q"
+		probe = &algebra.Expr{Parts: []string{"WITH " + strings.Join(items, ", ") + " SELECT * FROM ", " q"}, Args: []*algebra.Expr{text}}
 	}
 	var r relation
-	for _, f := range b.Describe(&probe) {
-		r.fields = append(r.fields, field{f.Name, b.NewCol(f.Name, f.Type)})
+	for i, f := range b.Describe(probe) {
+		collated := len(query.TargetList) > i && query.TargetList[i].GetResTarget().Val.GetCollateClause() != nil
+		r.fields = append(r.fields, field{f.Name, b.NewCol(f.Name, f.Type), collated})
 	}
 	node.Select, node.Out = text, storable(r.cols())
+	if givesOrder(query) {
+		if ordinal := b.number(&node.Select, &node.Out); ordinal != nil {
+			r.order = []algebra.SortKey{{Col: ordinal}}
+		}
+	}
 	r.node = node
 	if len(node.Ins) == 0 {
-		r.node = &algebra.Rows{Select: text, Out: node.Out}
+		r.node = &algebra.Rows{Select: node.Select, Out: node.Out}
 	}
+	r.recursive = query.LimitCount == nil && query.SortClause == nil && query.WithClause.GetRecursive()
 	return r
 }
 
-// groupByDependents spells out the columns that a grouped primary key implies, since a copy has no key.
-func (b *binder) groupByDependents(query *pg.SelectStmt, mentioned map[string]bool) {
-	for _, branch := range []*pg.SelectStmt{query.Larg, query.Rarg} {
-		if branch != nil {
-			b.groupByDependents(branch, mentioned)
+// givesOrder reports whether the rows of a SELECT come in an order that does not depend on how tables are stored.
+func givesOrder(query *pg.SelectStmt) bool {
+	several := len(query.FromClause) > 0 || len(query.ValuesLists) > 1 || query.Op != pg.SetOperation_SETOP_NONE ||
+		contains(query, func(n *pg.Node) bool { return n.GetFuncCall() != nil })
+	return len(query.SortClause) > 0 || query.WithClause.GetRecursive() || several && !readsTables(query)
+}
+
+// takeInputs makes an input of node from each table, view or outer WITH item that the query reads.
+func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectStmt, s *scope) {
+	if contains(query, func(n *pg.Node) bool { return n.GetRangeTableSample() != nil }) {
+		refuseSample()
+	}
+	mentioned, limited := mentionedNames(query), false
+	for _, inner := range selects(query) {
+		b.groupByDependents(st, inner, mentioned)
+		limited = limited || inner.LimitCount != nil && len(inner.SortClause) == 0
+	}
+	b.cutOuterNames(st, query, s)
+	for _, n := range slices.Collect(tables(query)) {
+		name := n.GetRangeVar()
+		input, source := b.named(name, s)
+		alias := Quote(cmp.Or(name.GetAlias().GetAliasname(), name.Relname))
+		fields := renamed(input.fields, name.GetAlias().GetColnames())
+		if source != nil && mentioned["*"] {
+			b.rowTypes = append(b.rowTypes, source.OID)
+		}
+		switch {
+		case !input.recursive || !limited:
+			fields = slices.DeleteFunc(fields, func(f field) bool { return !mentioned[f.name] && !mentioned["*"] })
+			st.swap(n, b.takeInput(node, input, fields, alias))
+		case source == nil:
+			giveUp(limitedRecursion) // the SELECT that has the WITH is recomputed with this one in it
+		default:
+			view := b.read(b.definition.Views[source.OID])
+			view.LimitCount = valueTemplate("NULL") // which changes nothing, and tells that a LIMIT is above
+			b.takeInputs(st, node, view, nil)
+			st.swap(n, template("SELECT FROM (SELECT $1) "+alias+nameList(fieldNames(fields)), selectNode(view)).FromClause[0])
 		}
 	}
-	visit(&pg.List{Items: query.FromClause}, func(n *pg.Node) bool {
+}
+
+// takeInput adds an input, and returns the FROM item that reads its copy with the original's types and order.
+func (b *binder) takeInput(node *algebra.Opaque, input relation, fields []field, alias string) *pg.Node {
+	cols := relation{fields: fields}.cols()
+	var values, columns, order []string
+	for _, col := range cols {
+		values = append(values, "("+asDeclared(col).String()+")")
+	}
+	for _, key := range input.order {
+		cols, order = cols.Plus(key.Col), append(order, key.Col.Name+key.Direction())
+	}
+	for _, col := range cols {
+		columns = append(columns, col.Name)
+	}
+	head := b.NewName()
+	node.Ins, node.Heads, node.From = append(node.Ins, input.node), append(node.Heads, head+nameList(columns)), append(node.From, cols)
+	rows := "SELECT " + strings.Join(values, ", ") + " FROM " + head
+	if len(order) > 0 {
+		rows += " ORDER BY " + strings.Join(order, ", ")
+	}
+	return template("SELECT FROM (" + rows + ") " + alias + nameList(fieldNames(fields))).FromClause[0]
+}
+
+// groupByDependents takes any one value of the columns that a grouped primary key implies, since a copy has no key.
+func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned map[string]bool) {
+	if len(query.GroupClause) == 0 {
+		return
+	}
+	refersTo := func(n *pg.Node, alias, column string) bool {
+		path := names(n.GetColumnRef().GetFields())
+		return slices.Equal(path, []string{alias, column}) || slices.Equal(path, []string{column})
+	}
+	visit(list(query.FromClause...), func(n *pg.Node) bool {
 		name := n.GetRangeVar()
-		if name.GetSchemaname() == "" || len(query.GroupClause) == 0 {
+		if name.GetSchemaname() == "" {
 			return n.GetJoinExpr() != nil && n.GetJoinExpr().Alias == nil
 		}
-		table, err := b.catalog.Relation(name.Schemaname, name.Relname)
-		if err != nil || !table.HasPrimaryKey {
-			return false // binding the table reports the error
+		table := b.relation(name)
+		if !table.HasPrimaryKey {
+			return false
 		}
 		alias, aliases := cmp.Or(name.GetAlias().GetAliasname(), name.Relname), names(name.GetAlias().GetColnames())
-		var dependents []*pg.Node
+		var keys []*pg.Node
+		sampled := []string{""} // the name of a whole row
 		for i, column := range table.Columns {
 			if i < len(aliases) {
 				column.Name = aliases[i]
 			}
-			grouped := slices.ContainsFunc(query.GroupClause, func(item *pg.Node) bool {
-				path := names(item.GetColumnRef().GetFields())
-				return slices.Equal(path, []string{alias, column.Name}) || slices.Equal(path, []string{column.Name})
-			})
-			if !grouped && slices.Contains(table.UniqueKeys[0], column.Number) {
+			switch {
+			case slices.ContainsFunc(query.GroupClause, func(item *pg.Node) bool { return refersTo(item, alias, column.Name) }):
+			case slices.Contains(table.UniqueKeys[0], column.Number):
 				return false
-			}
-			if !grouped && mentioned[column.Name] && column.Type.Equality {
-				dependents = append(dependents, pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(alias), pg.MakeStrNode(column.Name)}, 0))
+			case !column.Type.Equality:
+				sampled = append(sampled, column.Name)
+			case mentioned[column.Name]:
+				keys = append(keys, columnRef(alias, column.Name))
 			}
 		}
-		query.GroupClause = append(query.GroupClause, dependents...)
+		query.GroupClause = append(query.GroupClause, keys...)
+		var sample func(n *pg.Node) bool
+		sample = func(n *pg.Node) bool {
+			if target := n.GetResTarget(); target != nil {
+				target.Name = targetName(target)
+			}
+			if slices.ContainsFunc(sampled, func(column string) bool { return refersTo(n, alias, column) }) {
+				st.swap(n, valueTemplate(algebra.AnyValue+"($1)", &pg.Node{Node: n.Node}))
+				return false
+			}
+			return !b.aggregates(n)
+		}
+		visitOwn(list(slices.Concat(query.TargetList, query.SortClause, []*pg.Node{cmp.Or(query.HavingClause, &pg.Node{})})...), sample)
 		return false
 	})
 }
@@ -114,6 +170,9 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
 			mentioned[name] = true
 		}
+		if join := n.GetJoinExpr(); len(join.GetAlias().GetColnames()) > 0 {
+			mentioned["*"] = true // its columns are named by their places
+		}
 		if path := n.GetColumnRef().GetFields(); len(path) > 0 {
 			if last := path[len(path)-1]; last.GetAStar() == nil {
 				mentioned[last.GetString_().GetSval()] = true
@@ -123,9 +182,11 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 		}
 		return true
 	})
-	for _, name := range strings.Fields("ctid xmin xmax cmin cmax tableoid") {
-		if mentioned[name] {
-			refuseSystemColumn(name)
+	if readsTables(query) {
+		for _, name := range strings.Fields("ctid xmin xmax cmin cmax tableoid") {
+			if mentioned[name] {
+				refuseSystemColumn(name)
+			}
 		}
 	}
 	return mentioned
@@ -134,46 +195,24 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 // cutOuterNames cuts out the clock, and the columns of enclosing queries, from syntax that stays text.
 func (b *binder) cutOuterNames(st *stencil, syntax proto.Message, s *scope) {
 	inner := aliasesIn(syntax)
-	visit(syntax, func(n *pg.Node) bool {
+	visitOwn(syntax, func(n *pg.Node) bool {
 		if target := n.GetResTarget(); target != nil && target.Val.GetColumnRef() != nil {
 			target.Name = targetName(target) // or it would be named after what replaces it
 		}
-		if now := b.clock(n); now != nil {
-			st.cut(n, now)
-			return false
-		}
-		if isAge(n.GetFuncCall()) {
-			refuse("age() with one argument reads the clock; here it needs the form age(current_date, x)")
-		}
-		ref := n.GetColumnRef()
-		if ref == nil {
-			return true
-		}
-		if path := names(ref.Fields); !inner[path[0]] {
-			if e := b.resolve(ref, s); e != nil {
+		if path := names(n.GetColumnRef().GetFields()); len(path) > 0 && !inner[path[0]] {
+			if e := b.resolve(n.GetColumnRef(), s); e != nil {
 				st.cut(n, e)
 			}
 		}
-		return false
+		return true
 	})
-}
-
-// aliasesIn returns the table names that syntax itself introduces, and the column names that it may use bare.
-func aliasesIn(syntax proto.Message) map[string]bool {
-	inner := map[string]bool{}
 	visit(syntax, func(n *pg.Node) bool {
-		for _, alias := range []*pg.Alias{
-			n.GetRangeVar().GetAlias(), n.GetRangeSubselect().GetAlias(), n.GetRangeFunction().GetAlias(), n.GetJoinExpr().GetAlias(),
-		} {
-			inner[alias.GetAliasname()] = true
+		if now := b.clock(n); now != nil {
+			st.cut(n, now)
 		}
-		if n.GetRangeVar().GetAlias() == nil {
-			inner[n.GetRangeVar().GetRelname()] = true
-		}
-		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
-			inner[name] = true
+		if args := inlinedArguments(n.GetSelectStmt()); args != nil {
+			b.checkArguments(args)
 		}
 		return true
 	})
-	return inner
 }

@@ -5,6 +5,7 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -41,13 +42,35 @@ type Column struct {
 
 // Definition is a query and what its text does not say.
 type Definition struct {
-	SQL string
-	// Views holds the text of the views under it, from which generated names must differ.
-	Views []string
-	// Aggregates and SetFunctions name those that it or its views call, as "schema.name".
+	*Source
+	Views map[uint32]*Source // all that it reads, through views and functions
+	// Texts holds the SQL of every Source, from which generated names must differ.
+	Texts []string
+	// Aggregates and SetFunctions name those that any Source calls, as "schema.name".
 	Aggregates, SetFunctions []string
+	Settings                 map[string]string // by their names in lower case
+	SearchPath               []string
+	// GroupsConstants is set from PostgreSQL 18, where a constant that equals a grouping key is that key.
+	GroupsConstants bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
 	Opaque string
+}
+
+// Source is a SELECT as PostgreSQL prints it, and what the printing loses.
+type Source struct {
+	SQL       string
+	Barrier   bool        // it is a security_barrier view
+	Functions []*Function // the user's functions that it calls by name
+	RowNames  [][]string  // the field names of each whole row of a join, which is printed as a plain ROW()
+	Groupings []Grouping
+	// Doubled resolves a variant of SQL, and returns the functions that it calls as COALESCE(f(x), f(x)).
+	Doubled func(sql string) ([]uint32, error)
+}
+
+// Grouping says which output column each key of some GROUPING SETS is, since two may be printed alike.
+type Grouping struct {
+	Columns int
+	Places  []int // from 1; zero for a key that is no output column
 }
 
 // Query is a tree of operators and the columns of its result.
@@ -62,11 +85,17 @@ type Query struct {
 }
 
 // Unsupported is a query that triggers cannot follow.
-type Unsupported struct{ Reason string }
+type Unsupported struct {
+	Reason string
+	Advice string // empty where --strategy recompute is the way out
+}
 
 func (e *Unsupported) Error() string {
-	return e.Reason + "; to keep the query as it is, use --strategy recompute --every 5m"
+	return e.Reason + "; " + cmp.Or(e.Advice, "to keep the query as it is, use --strategy recompute --every 5m")
 }
+
+// UnknownConstruct names a part of a query for which the compiler's own SQL was rejected.
+const UnknownConstruct = "a construct that summaryctl cannot take apart"
 
 // noRule makes the enclosing SELECT opaque.
 type noRule struct{ why string }
@@ -75,42 +104,56 @@ func (e *noRule) Error() string { return e.why }
 
 func giveUp(why string) { algebra.Abort(&noRule{why}) }
 
-func refuse(format string, args ...any) { algebra.Abort(&Unsupported{fmt.Sprintf(format, args...)}) }
+func refuse(format string, args ...any) {
+	algebra.Abort(&Unsupported{Reason: fmt.Sprintf(format, args...)})
+}
+
+// withoutRule returns why no rule fits, if that is what err says.
+func withoutRule(err error) (string, bool) {
+	if rule, ok := errors.AsType[*noRule](err); ok {
+		return rule.why, true
+	}
+	_, fault := errors.AsType[*algebra.Fault](err)
+	return UnknownConstruct, fault
+}
 
 type binder struct {
 	*algebra.Builder
-	catalog    Catalog
-	definition Definition
-	hole       string // marks the place of an argument in deparsed text
-	wholeRows  bool   // some expression names a whole row
-	rowTypes   []uint32
+	catalog     Catalog
+	definition  Definition
+	hole        string // marks the place of an argument in deparsed text
+	wholeRows   bool   // some expression names a whole row
+	needsOrder  bool   // something depends on the order in which rows reach it
+	rowNames    map[*pg.RowExpr][]string
+	rowTypes    []uint32
+	ambiguities []string
 }
 
 // Bind builds the operators of a definition.
 func Bind(definition Definition, catalog Catalog) (*Query, error) {
-	texts := append([]string{definition.SQL}, definition.Views...)
 	b := &binder{
-		Builder:    algebra.NewBuilder(unusedPrefix("c", texts), catalog.Describe),
+		Builder:    algebra.NewBuilder(unusedPrefix("c", definition.Texts), catalog.Describe),
 		catalog:    catalog,
 		definition: definition,
-		hole:       unusedPrefix("hole", texts),
+		hole:       unusedPrefix("hole", definition.Texts),
+		rowNames:   map[*pg.RowExpr][]string{},
 	}
 	var result relation
 	err := algebra.Try(func() {
-		if syntax := b.parse(definition.SQL); definition.Opaque == "" {
+		if syntax := b.read(definition.Source); definition.Opaque == "" {
 			result = b.selectStmt(syntax, nil)
 		} else {
 			result = b.opaque(syntax, nil, definition.Opaque)
 		}
 	})
-	if rule := (*noRule)(nil); errors.As(err, &rule) {
-		err = &Unsupported{"the query has " + rule.why}
+	if why, ok := withoutRule(err); ok {
+		err = &Unsupported{Reason: "the query has " + why}
 	}
 	if err != nil {
 		return nil, err
 	}
 	out := result.cols()
-	return &Query{Root: algebra.Keep(result.node, out), Out: out, Builder: b.Builder, RowTypes: b.rowTypes}, nil
+	return &Query{Root: algebra.Keep(result.node, out), Out: out, Builder: b.Builder, RowTypes: b.rowTypes, Ambiguities: b.ambiguities}, nil
 }
 
 func unusedPrefix(prefix string, texts []string) string {
@@ -120,17 +163,24 @@ func unusedPrefix(prefix string, texts []string) string {
 	return prefix
 }
 
-func (b *binder) parse(sql string) *pg.SelectStmt {
-	tree, err := parse(sql)
+// read parses a source, puts back what printing lost, and replaces the calls that have to be followed.
+func (b *binder) read(source *Source) *pg.SelectStmt {
+	query := parseSelect(source.SQL)
+	chosen := b.chooseFunctions(query, source)
+	b.restore(query, source)
+	b.inlineCalls(query, chosen)
+	b.wholeRows = b.wholeRows || contains(query, func(n *pg.Node) bool { return n.GetAStar() != nil })
+	b.needsOrder = b.needsOrder || b.consumesOrder(query)
+	return query
+}
+
+func parseSelect(sql string) *pg.SelectStmt {
+	tree, err := parse(plainCycleMarks(sql))
 	if err != nil {
 		refuse("the query cannot be analysed: %v", err)
 	}
 	if len(tree.Stmts) != 1 || tree.Stmts[0].Stmt.GetSelectStmt() == nil {
 		refuse("the query is not one SELECT")
 	}
-	visit(tree, func(n *pg.Node) bool {
-		b.wholeRows = b.wholeRows || n.GetAStar() != nil
-		return true
-	})
 	return tree.Stmts[0].Stmt.GetSelectStmt()
 }

@@ -15,7 +15,9 @@ var (
 	safeOperators = strings.Fields("-> ->> #> #>> @> <@ && ? ?| ?& @@")
 	patterns      = strings.Fields("~~ !~~ ~~* !~~* ~ !~ ~* !~*")
 	safeFunctions = strings.Fields(`lower upper length char_length octet_length btrim ltrim rtrim left right md5
-		concat concat_ws replace reverse starts_with strpos jsonb_typeof cardinality array_length isfinite`)
+		concat concat_ws replace reverse starts_with strpos jsonb_typeof cardinality array_length isfinite num_nulls num_nonnulls
+		initcap position`)
+	overflowing = strings.Fields("abs round trunc ceil floor age")
 	// These fail only on a bad first argument, which a constant is not.
 	safeWithConstantFirst = strings.Fields("date_trunc date_part extract timezone")
 )
@@ -24,48 +26,73 @@ var (
 const opNumeric = "numeric"
 
 // classify notes on e what the optimiser may know of its syntax.
-func classify(e *algebra.Expr, n *pg.Node) {
+func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 	switch node := n.Node.(type) {
-	case *pg.Node_AConst, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_MinMaxExpr, *pg.Node_CaseExpr,
-		*pg.Node_CollateClause, *pg.Node_AIndirection:
-	case *pg.Node_CoalesceExpr:
-		if len(e.Args) == len(node.CoalesceExpr.Args) {
-			e.Op = opCoalesce
+	case *pg.Node_AConst:
+		e.Scale = literalScale(node.AConst)
+		if node.AConst.GetBoolval().GetBoolval() {
+			e.Op = algebra.OpTrue
 		}
-	case *pg.Node_BoolExpr:
-		if node.BoolExpr.Boolop == pg.BoolExprType_AND_EXPR && len(e.Args) == len(node.BoolExpr.Args) {
-			e.Op = algebra.OpAnd
-		}
+	case *pg.Node_NullTest:
+		e.Args = mapExprs(e.Args, asStored)
+	case *pg.Node_BooleanTest, *pg.Node_MinMaxExpr, *pg.Node_AIndirection:
+	case *pg.Node_CollateClause:
+		e.Collates = true
 	case *pg.Node_AExpr:
 		classifyOperator(e, node.AExpr)
+		e.Scale, e.Trend = operatorScale(e, node.AExpr), b.operatorTrend(e, node.AExpr)
+		e.Risky = e.Risky && (len(node.AExpr.Name) > 1 || !b.ignoresRows(e))
 	case *pg.Node_TypeCast:
 		classifyCast(e, node.TypeCast)
+		e.Scale, e.Trend = castScale(e, node.TypeCast), b.castTrend(e, node.TypeCast)
+		e.Risky = e.Risky && !b.ignoresRows(e)
 	case *pg.Node_FuncCall:
 		name := builtin(node.FuncCall.Funcname)
 		e.Risky = !slices.Contains(safeFunctions, name) &&
-			(!slices.Contains(safeWithConstantFirst, name) || !isConstant(node.FuncCall.Args[0]))
+			(!slices.Contains(safeWithConstantFirst, name) || constantIn(node.FuncCall.Args[0]) == nil) &&
+			(name != "substring" && name != "substr" || !isSlice(node.FuncCall.Args))
+		e.OnlyOverflows, e.Trend = slices.Contains(overflowing, name), b.callTrend(e, node.FuncCall)
 	default:
 		e.Risky = len(e.Args) > 0
 	}
 }
 
-func isConstant(n *pg.Node) bool {
-	return n.GetAConst() != nil || n.GetTypeCast() != nil && isConstant(n.GetTypeCast().Arg)
+// ignoresRows reports whether e has the same value for every row.
+func (b *binder) ignoresRows(e *algebra.Expr) bool {
+	return !e.Any(func(part *algebra.Expr) bool {
+		return part.Col != nil && part.Col != b.Now || slices.Contains([]string{opSubquery, opAggregate, opWindow, opSet}, part.Op)
+	})
+}
+
+// constantIn returns the literal that n is, under any casts, or nil.
+func constantIn(n *pg.Node) *pg.A_Const {
+	for n.GetTypeCast() != nil {
+		n = n.GetTypeCast().Arg
+	}
+	return n.GetAConst()
+}
+
+func isPositive(n *pg.Node) bool { return constantIn(n).GetIval().GetIval() > 0 }
+
+// isSlice reports whether the arguments of substring are a text and plain positions.
+func isSlice(args []*pg.Node) bool {
+	return !slices.ContainsFunc(args[1:], func(n *pg.Node) bool { return n.GetAConst() == nil || !isPositive(n) })
 }
 
 func classifyOperator(e *algebra.Expr, syntax *pg.A_Expr) {
 	path := names(syntax.Name)
-	name := path[len(path)-1]
+	name, own := path[len(path)-1], len(path) == 1
 	switch {
-	case slices.Contains(comparisons, name), len(path) == 1 && slices.Contains(safeOperators, name):
-	case len(path) == 1 && slices.Contains(patterns, name) && isConstant(syntax.Rexpr):
-	case len(path) == 1 && strings.Contains("+-*", name) && slices.ContainsFunc(e.Args, isNumeric):
+	case slices.Contains(comparisons, name), own && slices.Contains(safeOperators, name):
+	case own && slices.Contains(patterns, name) && constantIn(syntax.Rexpr) != nil:
+	case own && strings.Contains("+-*", name) && slices.ContainsFunc(e.Args, isNumeric):
 		e.Op, e.Strict = opNumeric, true
 		return
 	default:
 		e.Risky = true
+		e.OnlyOverflows = own && (name == "||" || strings.Contains("+-*", name) || strings.Contains("/%", name) && isPositive(syntax.Rexpr))
 	}
-	if len(e.Args) != 2 || e.Args[0].Op == opRow || e.Args[1].Op == opRow {
+	if len(e.Args) != 2 || !isExpression(syntax.Lexpr) || !isExpression(syntax.Rexpr) || e.Args[0].Op == algebra.OpRow || e.Args[1].Op == algebra.OpRow {
 		return
 	}
 	switch syntax.Kind {
@@ -81,25 +108,30 @@ func isNumeric(e *algebra.Expr) bool {
 	return e.Op == opNumeric || e.Col != nil && e.Col.Type.Name == "numeric"
 }
 
+// castTarget returns the parser's name of a built-in type, and nothing for any other.
+func castTarget(cast *pg.TypeCast) string {
+	if len(cast.TypeName.ArrayBounds) > 0 {
+		return builtin(cast.TypeName.Names) + "[]"
+	}
+	return builtin(cast.TypeName.Names)
+}
+
 func classifyCast(e *algebra.Expr, cast *pg.TypeCast) {
 	e.Strict = true
-	target := builtin(cast.TypeName.Names)
-	if len(cast.TypeName.ArrayBounds) > 0 {
-		target += "[]"
-	}
+	target := castTarget(cast)
 	if target == "numeric" {
 		e.Op = opNumeric
 	}
-	if len(algebra.Uses(e)) == 0 || target == "text" || target == "varchar" || target == "text[]" {
+	e.Risky = !slices.Contains([]string{"text", "varchar", "text[]"}, target)
+	if !e.Risky || len(e.Args) != 1 || len(cast.TypeName.Typmods) > 0 {
 		return
 	}
-	e.Risky = true
-	if len(e.Args) == 1 && e.Args[0].Col != nil && len(cast.TypeName.Typmods) == 0 {
-		switch from := e.Args[0].Col.Type; {
-		case from.Integer():
-			e.Risky = !slices.Contains([]string{"int8", "numeric", "float8"}, target)
-		case from.Name == "date" || strings.HasPrefix(from.Name, "timestamp") && !strings.HasSuffix(from.Name, "]"):
-			e.Risky = !slices.Contains([]string{"date", "timestamp", "timestamptz"}, target)
-		}
+	switch from := e.Args[0]; {
+	case from.Col != nil && from.Col.Type.Integer():
+		e.Risky = !slices.Contains([]string{"int8", "numeric", "float8"}, target)
+	case from.FixedScale().Fixed:
+		e.Risky = target != "numeric"
+	case from.Col != nil && (from.Col.Type.Name == "date" || from.Col.Type.Timestamp()):
+		e.Risky = !slices.Contains([]string{"date", "timestamp", "timestamptz"}, target)
 	}
 }

@@ -1,7 +1,9 @@
 package query
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -9,8 +11,9 @@ import (
 )
 
 type field struct {
-	name string
-	col  *algebra.Col
+	name     string
+	col      *algebra.Col
+	collated bool // by a COLLATE, which wins in a set operation
 }
 
 // relation is a bound SELECT or FROM item.
@@ -18,7 +21,9 @@ type relation struct {
 	node   algebra.Node
 	fields []field
 	tables []table           // what qualified names can reach
-	order  []algebra.SortKey // of a subquery, which order-sensitive aggregates over it keep
+	order  []algebra.SortKey // in which PostgreSQL would give its rows, as far as that is known
+	// recursive is set if its rows stream from a recursion, which a LIMIT above may be all that ends.
+	recursive bool
 }
 
 // table is a FROM item with a name.
@@ -33,8 +38,7 @@ type cte struct {
 	syntax *pg.CommonTableExpr
 	scope  *scope
 	shared *algebra.Shared
-	fields []field
-	order  []algebra.SortKey
+	rows   relation // as the shared subtree gives them
 }
 
 // scope holds the names that an expression can see.
@@ -43,6 +47,7 @@ type scope struct {
 	from    relation
 	ctes    map[string]*cte
 	windows []*pg.Node
+	grouped bool // the SELECT makes groups of the rows of from
 }
 
 func (r relation) cols() algebra.Cols {
@@ -85,7 +90,7 @@ func (b *binder) resolve(ref *pg.ColumnRef, s *scope) *algebra.Expr {
 	if len(path) == 1 {
 		for ; s != nil; s = s.outer {
 			if col := findField(s.from.fields, name); col != nil {
-				return col.Expr()
+				return asDeclared(col)
 			}
 		}
 		return nil
@@ -101,7 +106,39 @@ func (b *binder) resolve(ref *pg.ColumnRef, s *scope) *algebra.Expr {
 	if col == nil {
 		refuseSystemColumn(name)
 	}
-	return col.Expr()
+	return asDeclared(col)
+}
+
+// asDeclared gives a column the domain type that the query sees, since functions and operators are chosen by it.
+// A NULL is not cast, because an outer join may pad a NOT NULL domain.
+func asDeclared(col *algebra.Col) *algebra.Expr {
+	if col.Type.Domain == "" {
+		return col.Expr()
+	}
+	return &algebra.Expr{
+		Parts: []string{"SELECT ", "::" + col.Type.Domain + col.Type.Collate() + " WHERE num_nulls(", ") = 0"},
+		Args:  []*algebra.Expr{col.Expr(), col.Expr()}, Op: opDomain, Strict: true, Scale: col.Type.Scale, Shown: col.Label,
+	}
+}
+
+// asStored undoes asDeclared, where the domain makes no difference.
+func asStored(e *algebra.Expr) *algebra.Expr {
+	if e.Op == opDomain {
+		return e.Args[0]
+	}
+	return e
+}
+
+// standIn returns col as it reads in the place of the expression that it holds.
+func standIn(col *algebra.Col, e *algebra.Expr) *algebra.Expr {
+	if col.Type.Collatable && e.SetsCollation() {
+		return collate(asDeclared(col), col.Type)
+	}
+	return asDeclared(col)
+}
+
+func collate(e *algebra.Expr, t algebra.Type) *algebra.Expr {
+	return &algebra.Expr{Parts: []string{"", " COLLATE " + cmp.Or(t.Collation, `"default"`)}, Args: []*algebra.Expr{e}, Strict: true, Collates: true}
 }
 
 func refuseSystemColumn(name string) {
@@ -109,26 +146,39 @@ func refuseSystemColumn(name string) {
 }
 
 func (b *binder) wholeRow(t *table) *algebra.Expr {
-	values := relation{fields: t.fields}.cols().Exprs()
-	var row *algebra.Expr
-	if t.source != nil {
-		b.rowTypes = append(b.rowTypes, t.source.OID)
-		row = algebra.List("ROW(", values, ", ", ")::"+t.source.Name)
-	} else {
-		// Only a subquery's row keeps its field names, which the JSON functions print.
-		alias := b.hole + "row"
-		row = algebra.List("SELECT "+alias+" FROM (SELECT ", values, ", ", ") "+alias+columnList(t.fields))
+	var values []*algebra.Expr
+	for _, f := range t.fields {
+		values = append(values, asDeclared(f.col))
 	}
-	return algebra.SQL("CASE WHEN %s THEN %s END", t.present.Expr(), row)
+	if t.source == nil {
+		return algebra.SQL("CASE WHEN %s THEN %s END", t.present.Expr(), b.namedRow(values, fieldNames(t.fields)))
+	}
+	b.rowTypes = append(b.rowTypes, t.source.OID)
+	return algebra.SQL("CASE WHEN %s THEN %s END", t.present.Expr(), algebra.List("ROW(", values, ", ", ")::"+t.source.Name))
 }
 
-func columnList(fields []field) string {
-	list := ""
-	for _, f := range fields {
-		list += ", " + Quote(f.name)
+// namedRow makes a subquery's row, since only that keeps its field names, which the JSON functions print.
+func (b *binder) namedRow(values []*algebra.Expr, fields []string) *algebra.Expr {
+	alias := b.hole + "row"
+	return algebra.List("SELECT "+alias+" FROM (SELECT ", values, ", ", ") "+alias+nameList(fields))
+}
+
+func fieldNames(fields []field) []string {
+	all := make([]string, len(fields))
+	for i, f := range fields {
+		all[i] = f.name
 	}
-	if list == "" {
+	return all
+}
+
+// nameList prints the column names that may follow an alias.
+func nameList(columns []string) string {
+	if len(columns) == 0 {
 		return ""
 	}
-	return "(" + list[2:] + ")"
+	quoted := make([]string, len(columns))
+	for i, name := range columns {
+		quoted[i] = Quote(name)
+	}
+	return "(" + strings.Join(quoted, ", ") + ")"
 }

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 
@@ -12,6 +11,9 @@ import (
 
 // selectStmt binds a SELECT. If no rule fits, that SELECT alone becomes opaque.
 func (b *binder) selectStmt(query *pg.SelectStmt, outer *scope) relation {
+	if args := inlinedArguments(query); args != nil && !readsTables(args) {
+		return b.inlinedRows(query, outer)
+	}
 	if !readsTables(query) {
 		return b.opaque(query, outer, "")
 	}
@@ -28,8 +30,8 @@ func (b *binder) selectStmt(query *pg.SelectStmt, outer *scope) relation {
 		}
 		r = b.limit(r, query)
 	})
-	if rule := (*noRule)(nil); errors.As(err, &rule) {
-		return b.opaque(query, outer, rule.why)
+	if why, ok := withoutRule(err); ok {
+		return b.opaque(query, outer, why)
 	}
 	if err != nil {
 		algebra.Abort(err)
@@ -37,56 +39,72 @@ func (b *binder) selectStmt(query *pg.SelectStmt, outer *scope) relation {
 	return r
 }
 
+// selectList is the output columns, and then what else ORDER BY and DISTINCT ON need. All are computed together.
+type selectList struct {
+	exprs  []*algebra.Expr
+	labels []string
+}
+
+func (l *selectList) place(e *algebra.Expr) int {
+	if e = asStored(e); algebra.IndexOf(l.exprs, e) < 0 {
+		l.exprs = append(l.exprs, e)
+	}
+	return algebra.IndexOf(l.exprs, e)
+}
+
+// placeOf finds an item of ORDER BY or DISTINCT ON, where a bare name means an output column first.
+func (b *binder) placeOf(n *pg.Node, l *selectList, s *scope) int {
+	if path := names(n.GetColumnRef().GetFields()); len(path) == 1 && b.resolve(n.GetColumnRef(), s) == nil && slices.Contains(l.labels, path[0]) {
+		return slices.Index(l.labels, path[0])
+	}
+	return l.place(b.expr(n, s))
+}
+
 func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 	from := b.fromClause(query.FromClause, outer)
 	s := &scope{outer: outer, from: from, windows: query.WindowClause}
 	b.checkAggregateLevels(query, s)
+	s.grouped = b.hasGroups(query)
 	node := from.node
 	if query.WhereClause != nil {
 		node = b.where(node, b.expr(query.WhereClause, s).Conjuncts())
 	}
 
-	// The select list, ORDER BY and DISTINCT ON are computed together.
-	var exprs []*algebra.Expr
-	var labels []string
+	l := &selectList{}
 	for _, target := range query.TargetList {
-		exprs = append(exprs, b.expr(target.GetResTarget().Val, s))
-		labels = append(labels, targetName(target.GetResTarget()))
+		l.exprs = append(l.exprs, asStored(b.expr(target.GetResTarget().Val, s)))
+		l.labels = append(l.labels, targetName(target.GetResTarget()))
 	}
-	place := func(n *pg.Node) int {
-		if path := names(n.GetColumnRef().GetFields()); len(path) == 1 && b.resolve(n.GetColumnRef(), s) == nil {
-			return slices.Index(labels, path[0])
-		}
-		e := b.expr(n, s)
-		if algebra.IndexOf(exprs, e) < 0 {
-			exprs = append(exprs, e)
-		}
-		return algebra.IndexOf(exprs, e)
-	}
-	var sortPlaces, distinctPlaces []int
-	for _, item := range query.SortClause {
-		sortPlaces = append(sortPlaces, place(item.GetSortBy().Node))
-	}
+	var distinctPlaces []int
 	for _, item := range query.DistinctClause {
 		if item.Node != nil {
-			distinctPlaces = append(distinctPlaces, place(item))
+			distinctPlaces = append(distinctPlaces, b.placeOf(item, l, s))
 		}
 	}
+	order := b.outputOrder(query, l, s)
 
-	node, exprs = b.group(node, exprs, query, s)
+	exprs := l.exprs
+	if s.grouped {
+		node, exprs = b.group(node, exprs, query, s)
+	}
 	exprs = b.windows(&node, exprs)
-	exprs = b.attachAll(&node, exprs)
-	exprs = b.expandSets(&node, exprs)
+	exprs, ordinal := b.expandSets(&node, b.attachAll(&node, exprs))
+	if ordinal != nil && keepsOrder(query) {
+		order, exprs = append(order, placedKey{place: len(exprs)}), append(exprs, ordinal.Expr())
+	}
+	exprs = mapExprs(exprs, asStored)
 	cols := storable(b.ColsFor(exprs...))
 	r := relation{node: &algebra.Project{In: node, Out: cols, Exprs: exprs}}
-	for i, label := range labels {
+	r.recursive = from.recursive && !s.grouped && len(query.SortClause) == 0
+	for i, label := range l.labels {
 		if exprs[i].Col == nil && label != "?column?" {
 			cols[i].Label = label
 		}
-		r.fields = append(r.fields, field{label, cols[i]})
+		r.fields = append(r.fields, field{label, cols[i], cols[i].Type.Collatable && exprs[i].SetsCollation()})
 	}
-	for i, item := range query.SortClause {
-		r.order = append(r.order, sortKey(cols[sortPlaces[i]], item.GetSortBy()))
+	for _, key := range order {
+		key.Col = cols[key.place]
+		r.order = append(r.order, key.SortKey)
 	}
 
 	switch {
@@ -95,7 +113,8 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 		for _, i := range distinctPlaces {
 			top.Keys = top.Keys.Plus(cols[i])
 		}
-		top.Order = slices.DeleteFunc(slices.Clone(r.order), func(k algebra.SortKey) bool { return top.Keys.Has(k.Col) })
+		top.Order = distinctKeys(r.order, top.Keys)
+		b.noteTies("DISTINCT ON", top, r.cols())
 		r.node = top
 	case len(query.DistinctClause) > 0:
 		r.node = &algebra.Aggregate{In: r.node, Keys: cols}
@@ -113,23 +132,17 @@ func targetName(target *pg.ResTarget) string {
 	return target.Name
 }
 
-func sortKey(col *algebra.Col, item *pg.SortBy) algebra.SortKey {
-	if item.SortbyDir == pg.SortByDir_SORTBY_USING {
-		giveUp("ORDER BY with USING")
-	}
-	key := algebra.SortKey{Col: col, Desc: item.SortbyDir == pg.SortByDir_SORTBY_DESC}
-	key.NullsFirst = item.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || key.Desc && item.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST
-	return key
-}
-
-// expandSets runs the set-returning functions of a select list in step, as PostgreSQL does.
-func (b *binder) expandSets(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
-	return lift(exprs, opSet, func(calls []*algebra.Expr) algebra.Cols {
+// expandSets runs the set-returning functions of a select list in step, as PostgreSQL does. If order matters
+// anywhere, it also returns the column that numbers their rows.
+func (b *binder) expandSets(n *algebra.Node, exprs []*algebra.Expr) (_ []*algebra.Expr, ordinal *algebra.Col) {
+	exprs = lift(exprs, opSet, func(calls []*algebra.Expr) algebra.Cols {
 		rows := &algebra.Rows{Select: algebra.List("SELECT ", calls, ", ", ""), Out: storable(b.ColsFor(calls...))}
 		*n = &algebra.Join{L: *n, R: rows}
 		rows.Select.Risky = true
+		ordinal = b.number(&rows.Select, &rows.Out)
 		return rows.Out
 	})
+	return exprs, ordinal
 }
 
 func (b *binder) limit(r relation, query *pg.SelectStmt) relation {
@@ -137,22 +150,29 @@ func (b *binder) limit(r relation, query *pg.SelectStmt) relation {
 		return r
 	}
 	top := &algebra.TopN{
-		In: r.node, Order: r.order, Limit: constantCount(query.LimitCount, -1), Offset: constantCount(query.LimitOffset, 0),
+		In: r.node, Order: distinctKeys(r.order, nil), Limit: constantCount(query.LimitCount, -1), Offset: constantCount(query.LimitOffset, 0),
 		Ties: query.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES,
 	}
-	if top.Limit >= 0 || top.Offset > 0 {
-		r.node = top
+	switch {
+	case top.Limit < 0 && top.Offset == 0:
+		return b.fence(r) // OFFSET 0 is how people keep a filter from moving into a subquery
+	case top.Limit > 0 && top.Offset == 0 && atMostOneRow(r.node):
 		return r
+	case top.Limit >= 0 && r.recursive:
+		giveUp(limitedRecursion)
+	case top.Ties:
+		top.Order = distinctKeys(r.order[:len(query.SortClause)], nil)
+	default:
+		b.noteTies("LIMIT", top, r.cols())
 	}
-	// OFFSET 0 is how people keep a filter from moving into a subquery.
-	return b.readCTE(&cte{shared: &algebra.Shared{Root: r.node, Fence: true}, fields: r.fields, order: r.order})
+	r.node = top
+	return r
 }
 
+const limitedRecursion = "a recursion under a LIMIT"
+
 func constantCount(n *pg.Node, absent int64) int64 {
-	for n.GetTypeCast() != nil {
-		n = n.GetTypeCast().Arg
-	}
-	value := n.GetAConst()
+	value := constantIn(n)
 	switch {
 	case n == nil || value.GetIsnull():
 		return absent

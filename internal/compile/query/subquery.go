@@ -22,6 +22,9 @@ type subquery struct {
 }
 
 func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
+	if inlinedArguments(link.Subselect.GetSelectStmt()) != nil {
+		return b.inlinedValue(link.Subselect.GetSelectStmt(), s)
+	}
 	if !readsTables(link.Subselect) {
 		st := &stencil{b: b}
 		defer st.restore()
@@ -41,6 +44,9 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 	if sub.kind == pg.SubLinkType_EXPR_SUBLINK && len(sub.result.fields) > 1 {
 		giveUp("a row compared with a subquery")
 	}
+	if sub.kind == pg.SubLinkType_ARRAY_SUBLINK && len(sub.result.order) == 0 && !atMostOneRow(sub.result.node) {
+		b.note("ARRAY(SELECT ...) has no ORDER BY, so its elements may come in any order")
+	}
 	var args []*algebra.Expr
 	if link.Testexpr != nil {
 		args = []*algebra.Expr{b.expr(link.Testexpr, s)}
@@ -48,46 +54,12 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 			args = args[0].Args
 		}
 	}
+	args = mapExprs(args, asStored)
 	sub.outer = algebra.Free(sub.result.node)
 	// The text only has to tell this subquery from others.
 	e := algebra.List(deparse(selectNode(plainSelect([]*pg.Node{n})))+" ", append(args, sub.outer.Exprs()...), ", ", "")
 	e.Op, e.Detail = opSubquery, sub
 	return e
-}
-
-func (b *binder) attachAll(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
-	attached := make([]*algebra.Expr, len(exprs))
-	for i, e := range exprs {
-		attached[i] = b.attach(n, e, nil)
-	}
-	return attached
-}
-
-// attach joins the subqueries in e to n, and returns e in terms of the result. Only the rows that meet all
-// guards evaluate e.
-func (b *binder) attach(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
-	if !e.Any(func(part *algebra.Expr) bool { return part.Op == opSubquery }) {
-		return e
-	}
-	changed := *e
-	changed.Args = make([]*algebra.Expr, len(e.Args))
-	passed := slices.Clone(guards)
-	for i, arg := range e.Args {
-		switch {
-		case e.Op == opCase && i%2 == 1:
-			changed.Args[i] = b.attach(n, arg, append(slices.Clone(passed), changed.Args[i-1]))
-			passed = append(passed, algebra.SQL("%s IS NOT TRUE", changed.Args[i-1]))
-		case e.Op == opCoalesce:
-			changed.Args[i] = b.attach(n, arg, passed)
-			passed = append(passed, algebra.SQL("%s IS NULL", changed.Args[i]))
-		default:
-			changed.Args[i] = b.attach(n, arg, passed)
-		}
-	}
-	if e.Op != opSubquery {
-		return &changed
-	}
-	return b.joinSubquery(n, &changed, guards)
 }
 
 // instance returns operators that nothing else uses, with the given values for the outer columns.
@@ -107,16 +79,16 @@ func (sub *subquery) instance(outer []*algebra.Expr) relation {
 func (b *binder) joinSubquery(n *algebra.Node, e *algebra.Expr, guards []*algebra.Expr) *algebra.Expr {
 	sub := e.Detail.(*subquery)
 	tests, outer := e.Args[:len(e.Args)-len(sub.outer)], e.Args[len(e.Args)-len(sub.outer):]
-	if slices.ContainsFunc(tests, hasSetFunction) {
-		giveUp("a set function compared with a subquery")
+	if slices.ContainsFunc(e.Args, hasSetFunction) {
+		giveUp("a set function whose result a subquery takes")
 	}
 	result := sub.instance(outer)
 
 	join := func(kind algebra.JoinKind, right algebra.Node, cond *algebra.Expr) *algebra.Expr {
 		j := &algebra.Join{Kind: kind, L: *n, R: right, Conds: cond.Conjuncts()}
 		*n = j
-		if len(guards) > 0 && !slices.ContainsFunc(guards, hasSetFunction) {
-			j.Guard = guarded(guards)
+		if len(guards) > 0 {
+			j.Guard = algebra.Guarded(guards[:len(guards)-1], guards[len(guards)-1])
 		}
 		if kind != algebra.Mark {
 			return nil
@@ -146,14 +118,6 @@ func hasSetFunction(e *algebra.Expr) bool {
 	return e.Any(func(part *algebra.Expr) bool { return part.Op == opSet })
 }
 
-// guarded is the conjunction of guards, each evaluated only where those before it hold.
-func guarded(guards []*algebra.Expr) *algebra.Expr {
-	if len(guards) == 1 {
-		return guards[0]
-	}
-	return algebra.SQL("CASE WHEN %s THEN %s END", guards[0], guarded(guards[1:]))
-}
-
 // quantified binds IN, ANY and ALL. ANY is true if a comparison is true, else NULL if one is NULL, else
 // false; ALL is the negation of ANY over the negated comparison.
 func (b *binder) quantified(sub *subquery, right relation, tests, outer []*algebra.Expr, mark func(algebra.Node, *algebra.Expr) *algebra.Expr) *algebra.Expr {
@@ -165,7 +129,7 @@ func (b *binder) quantified(sub *subquery, right relation, tests, outer []*algeb
 	if len(outer) > 0 {
 		decisive, unknown = right, sub.instance(outer)
 	} else {
-		item := &cte{shared: &algebra.Shared{Root: right.node}, fields: right.fields}
+		item := &cte{shared: &algebra.Shared{Root: right.node}, rows: relation{fields: right.fields}}
 		decisive, unknown = b.readCTE(item), b.readCTE(item)
 	}
 	all, operator := sub.kind == pg.SubLinkType_ALL_SUBLINK, sub.operator
@@ -179,7 +143,7 @@ func (b *binder) quantified(sub *subquery, right relation, tests, outer []*algeb
 	found := mark(decisive.node, cond)
 
 	cond = algebra.SQL("%s IS NULL", compare(operator, tests, unknown.cols()))
-	if len(tests) == 1 && len(operator) == 1 && slices.Contains(comparisons, operator[0]) && tests[0].Op != opRow {
+	if len(tests) == 1 && len(operator) == 1 && slices.Contains(comparisons, operator[0]) && tests[0].Op != algebra.OpRow {
 		// A comparison is NULL only for a NULL operand, so two rows at most stand for the whole subquery.
 		isNull := algebra.SQL("num_nulls(%s) = 1", unknown.fields[0].col.Expr())
 		flag := b.NewCol(isNull.Label(), algebra.Bool)
@@ -206,7 +170,7 @@ func compare(operator []string, tests []*algebra.Expr, cols algebra.Cols) *algeb
 		}
 	}
 	if len(tests) > 1 && symbol != "=" {
-		return pair(algebra.List("ROW(", tests, ", ", ")"), algebra.List("ROW(", cols.Exprs(), ", ", ")"))
+		return pair(algebra.Row(tests), algebra.Row(cols.Exprs()))
 	}
 	pairs := make([]*algebra.Expr, len(tests))
 	for i, test := range tests {
@@ -220,14 +184,14 @@ func compare(operator []string, tests []*algebra.Expr, cols algebra.Cols) *algeb
 func (b *binder) scalarOf(r relation) (algebra.Node, *algebra.Expr) {
 	value := r.fields[0].col
 	if atMostOneRow(r.node) {
-		return r.node, value.Expr()
+		return r.node, asDeclared(value)
 	}
 	rows, sample := b.NewCol("count(*)", algebra.Bigint), b.Copies(algebra.Cols{value})[0]
 	one := &algebra.Aggregate{In: r.node, Calls: []algebra.Call{
 		{Func: algebra.Count, Out: rows}, {Func: algebra.Sample, Arg: value, Out: sample},
 	}}
 	// The first branch raises PostgreSQL's own error for a second row, and only where the value is used.
-	e := algebra.SQL("CASE WHEN %s > 1 THEN (SELECT %s FROM generate_series(1, 2)) ELSE %s END", rows.Expr(), sample.Expr(), sample.Expr())
+	e := algebra.SQL("CASE WHEN %s > 1 THEN (SELECT %s FROM generate_series(1, 2)) ELSE %s END", rows.Expr(), asDeclared(sample), asDeclared(sample))
 	e.Risky = true
 	return one, e
 }
@@ -245,7 +209,7 @@ func atMostOneRow(n algebra.Node) bool {
 }
 
 func (b *binder) arrayOf(r relation) (algebra.Node, *algebra.Expr) {
-	call := algebra.SQL("pg_catalog.array_agg(%s", r.fields[0].col.Expr())
+	call := algebra.SQL("pg_catalog.array_agg(%s", asDeclared(r.fields[0].col))
 	for i, key := range r.order {
 		call.Parts[i+1] += map[bool]string{true: " ORDER BY ", false: ", "}[i == 0]
 		call.Args, call.Parts = append(call.Args, key.Col.Expr()), append(call.Parts, key.Direction())

@@ -1,23 +1,21 @@
 package query
 
 import (
-	"regexp"
-	"strconv"
+	"iter"
+	"slices"
 	"strings"
 	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-
-	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// visit calls f on each node under message in a fixed order, and goes below those for which it returns true.
-func visit(message proto.Message, f func(*pg.Node) bool) {
+// walk calls f on each message under the given one in a fixed order, and goes below those for which it returns true.
+func walk(message proto.Message, f func(proto.Message) bool) {
 	step := func(child protoreflect.Message) {
-		if node, ok := child.Interface().(*pg.Node); !ok || f(node) {
-			visit(child.Interface(), f)
+		if m := child.Interface(); f(m) {
+			walk(m, f)
 		}
 	}
 	m := message.ProtoReflect()
@@ -43,6 +41,28 @@ func visit(message proto.Message, f func(*pg.Node) bool) {
 	}
 }
 
+// visit is walk for the nodes alone.
+func visit(message proto.Message, f func(*pg.Node) bool) {
+	walk(message, func(m proto.Message) bool {
+		n, ok := m.(*pg.Node)
+		return !ok || f(n)
+	})
+}
+
+// selects returns query and every SELECT in it, the branches of set operations included.
+func selects(query *pg.SelectStmt) []*pg.SelectStmt {
+	all := []*pg.SelectStmt{query}
+	walk(query, func(m proto.Message) bool {
+		if inner, ok := m.(*pg.SelectStmt); ok {
+			all = append(all, inner)
+		}
+		return true
+	})
+	return all
+}
+
+func list(nodes ...*pg.Node) *pg.List { return &pg.List{Items: nodes} }
+
 func contains(message proto.Message, test func(*pg.Node) bool) bool {
 	found := false
 	visit(message, func(n *pg.Node) bool {
@@ -52,23 +72,51 @@ func contains(message proto.Message, test func(*pg.Node) bool) bool {
 	return found
 }
 
-func readsTables(message proto.Message) bool {
-	own := cteNames(message)
-	return contains(message, func(n *pg.Node) bool {
-		table := n.GetRangeVar()
-		return table != nil && (table.Schemaname != "" || !own[table.Relname])
-	})
+// tables yields each FROM item under message that names something other than one of its own WITH items.
+func tables(message proto.Message) iter.Seq[*pg.Node] {
+	return func(yield func(*pg.Node) bool) {
+		more := true
+		var under func(proto.Message, []string)
+		under = func(parent proto.Message, own []string) {
+			query, _ := parent.(*pg.SelectStmt)
+			with, outer := query.GetWithClause(), len(own)
+			for _, item := range with.GetCtes() {
+				own = append(slices.Clip(own), item.GetCommonTableExpr().Ctename)
+			}
+			for i, item := range with.GetCtes() {
+				if with.Recursive {
+					under(item, own)
+				} else {
+					under(item, own[:outer+i])
+				}
+			}
+			walk(parent, func(m proto.Message) bool {
+				switch m := m.(type) {
+				case *pg.WithClause:
+					return m != with && more
+				case *pg.SelectStmt:
+					if more {
+						under(m, own)
+					}
+					return false
+				case *pg.Node:
+					if name := m.GetRangeVar(); name != nil {
+						more = more && (name.Schemaname == "" && slices.Contains(own, name.Relname) || yield(m))
+						return false
+					}
+				}
+				return more
+			})
+		}
+		under(message, nil)
+	}
 }
 
-func cteNames(message proto.Message) map[string]bool {
-	defined := map[string]bool{}
-	visit(message, func(n *pg.Node) bool {
-		if cte := n.GetCommonTableExpr(); cte != nil {
-			defined[cte.Ctename] = true
-		}
+func readsTables(message proto.Message) bool {
+	for range tables(message) {
 		return true
-	})
-	return defined
+	}
+	return false
 }
 
 func names(nodes []*pg.Node) []string {
@@ -108,6 +156,37 @@ func plainSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
 	return s
 }
 
+func columnRef(path ...string) *pg.Node {
+	var fields []*pg.Node
+	for _, name := range path {
+		fields = append(fields, pg.MakeStrNode(name))
+	}
+	return pg.MakeColumnRefNode(fields, 0)
+}
+
+// template parses a SELECT in which $1, $2 and so on stand for parts; a part that is a SELECT stands as "SELECT $1".
+func template(sql string, parts ...*pg.Node) *pg.SelectStmt {
+	query := parseSelect(sql)
+	visit(query, func(n *pg.Node) bool {
+		param := n.GetParamRef()
+		if targets := n.GetSelectStmt().GetTargetList(); len(targets) == 1 {
+			if only := targets[0].GetResTarget().Val.GetParamRef(); only != nil && parts[only.Number-1].GetSelectStmt() != nil {
+				param = only
+			}
+		}
+		if param != nil {
+			n.Node = parts[param.Number-1].Node
+		}
+		return param == nil
+	})
+	return query
+}
+
+// valueTemplate is template for one expression.
+func valueTemplate(sql string, parts ...*pg.Node) *pg.Node {
+	return template("SELECT "+sql, parts...).TargetList[0].GetResTarget().Val
+}
+
 func selectAll(from *pg.Node) *pg.SelectStmt {
 	return plainSelect([]*pg.Node{pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, 0)}, from)
 }
@@ -131,103 +210,11 @@ func deparse(statement *pg.Node) string {
 	return sql
 }
 
-// stencil prints syntax with some of its nodes cut out and replaced by expressions.
-type stencil struct {
-	b    *binder
-	args []*algebra.Expr
-	undo []func()
-}
-
-// swap puts another node in the place of n until the stencil is printed.
-func (s *stencil) swap(n, other *pg.Node) {
-	original := n.Node
-	s.undo = append(s.undo, func() { n.Node = original })
-	n.Node = other.Node
-}
-
-func (s *stencil) cut(n *pg.Node, e *algebra.Expr) {
-	s.swap(n, pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(s.b.hole + strconv.Itoa(len(s.args)))}, 0))
-	s.args = append(s.args, e)
-}
-
-// restore mends the syntax tree, which is bound again if its SELECT turns out to be opaque.
-func (s *stencil) restore() {
-	for i := len(s.undo) - 1; i >= 0; i-- {
-		s.undo[i]()
-	}
-	s.undo = nil
-}
-
-// parenthesise wraps every operator in a call of marker, whose name is then removed from the text. The printer
-// leaves out some parentheses that it needs, which could change a meaning without any error.
-func (s *stencil) parenthesise(query *pg.SelectStmt, marker string) {
-	var wrapped []*pg.Node
-	visit(query, func(n *pg.Node) bool {
-		switch node := n.Node.(type) {
-		case *pg.Node_AExpr, *pg.Node_BoolExpr, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_CollateClause,
-			*pg.Node_JsonIsPredicate, *pg.Node_SubLink:
-			wrapped = append(wrapped, n)
-		case *pg.Node_AIndirection:
-			wrapped = append(wrapped, node.AIndirection.Arg)
-		case *pg.Node_FuncCall:
-			// Special syntax such as AT TIME ZONE is an ordinary call underneath.
-			node.FuncCall.Funcformat = pg.CoercionForm_COERCE_EXPLICIT_CALL
-		}
-		return true
-	})
-	for _, n := range wrapped {
-		if len(query.FromClause) > 0 || len(query.TargetList) != 1 || query.TargetList[0].GetResTarget().Val != n {
-			s.swap(n, pg.MakeFuncCallNode([]*pg.Node{pg.MakeStrNode(marker)}, []*pg.Node{{Node: n.Node}}, 0))
-		}
-	}
-}
-
-func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
-	marker := s.b.hole + "paren"
-	s.parenthesise(query, marker)
-	sql := strings.ReplaceAll(deparse(selectNode(query)), marker+"(", "(")
-	s.restore()
-	e := &algebra.Expr{}
-	end := 0
-	for _, match := range regexp.MustCompile(s.b.hole+`(\d+)`).FindAllStringSubmatchIndex(sql, -1) {
-		index, _ := strconv.Atoi(sql[match[2]:match[3]])
-		e.Parts, e.Args = append(e.Parts, sql[end:match[0]]), append(e.Args, s.args[index])
-		end = match[1]
-	}
-	e.Parts = append(e.Parts, sql[end:])
-	return e
-}
-
-func (s *stencil) expression(n *pg.Node) *algebra.Expr {
-	e := s.statement(plainSelect([]*pg.Node{n}))
-	e.Parts[0] = strings.TrimPrefix(e.Parts[0], "SELECT ")
-	return e
-}
-
-// isExpression reports whether n may stand in parentheses as a value of its own.
-func isExpression(n *pg.Node) bool {
-	switch n.Node.(type) {
-	case *pg.Node_ColumnRef, *pg.Node_AExpr, *pg.Node_BoolExpr, *pg.Node_FuncCall, *pg.Node_TypeCast,
-		*pg.Node_CaseExpr, *pg.Node_SubLink, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_CoalesceExpr,
-		*pg.Node_MinMaxExpr, *pg.Node_CollateClause, *pg.Node_AIndirection, *pg.Node_SqlvalueFunction,
-		*pg.Node_GroupingFunc, *pg.Node_RowExpr, *pg.Node_XmlExpr, *pg.Node_XmlSerialize,
-		*pg.Node_JsonIsPredicate, *pg.Node_JsonFuncExpr, *pg.Node_JsonObjectConstructor,
-		*pg.Node_JsonArrayConstructor, *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg, *pg.Node_JsonParseExpr,
-		*pg.Node_JsonScalarExpr, *pg.Node_JsonSerializeExpr, *pg.Node_JsonArrayQueryConstructor:
-		return true
-	}
-	return false
-}
-
 // Relations returns the bare name of each table, view or summary that a statement reads.
 func Relations(statement *pg.Node) []string {
-	own := cteNames(statement)
 	var found []string
-	visit(statement, func(n *pg.Node) bool {
-		if table := n.GetRangeVar(); table != nil && (table.Schemaname != "" || !own[table.Relname]) {
-			found = append(found, table.Relname)
-		}
-		return true
-	})
+	for table := range tables(statement) {
+		found = append(found, table.GetRangeVar().Relname)
+	}
 	return found
 }

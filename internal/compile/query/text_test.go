@@ -75,7 +75,7 @@ func FuzzFrontEnd(f *testing.F) {
 		if !utf8.ValidString(text) {
 			t.Fatalf("decoding gave %q, which is not UTF-8", text)
 		}
-		query.ReadBody(text)
+		query.ReadSQLBody(text, false)
 		one, err := query.Select(text)
 		if err != nil {
 			if err.Error() == "" {

@@ -32,30 +32,99 @@ func (s *scope) window(def *pg.WindowDef) *pg.WindowDef {
 
 // windowCall returns an expression whose arguments are the call and then its partition keys. The call runs
 // on one partition at a time, so it has no PARTITION BY of its own.
-func (b *binder) windowCall(n *pg.Node, over *pg.WindowDef, s *scope) *algebra.Expr {
-	keys := b.exprs(over.PartitionClause, s)
-	over.PartitionClause = nil
+func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
+	call := n.GetFuncCall()
+	for _, offset := range []*pg.Node{call.Over.StartOffset, call.Over.EndOffset} {
+		if offset != nil && !isFixed(b.expr(offset, s)) {
+			giveUp("a window frame whose offset is not a constant")
+		}
+	}
+	keys := mapExprs(b.exprs(call.Over.PartitionClause, s), asStored)
+	if countsPlaces(call) {
+		if call.Over.FrameOptions&frameRows == 0 {
+			call.Over.FrameOptions, call.Over.StartOffset, call.Over.EndOffset = wholePartition, nil, nil
+		}
+		if !s.grouped {
+			call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
+		}
+	}
+	call.Over.PartitionClause = nil
 	e := algebra.List("", append([]*algebra.Expr{b.shallow(n, s)}, keys...), " PARTITION BY ", "")
-	e.Op = opWindow
+	e.Op, e.Detail = opWindow, call
 	return e
+}
+
+func isFixed(e *algebra.Expr) bool {
+	return !e.Any(func(part *algebra.Expr) bool { return part.Col != nil || part.Op == opSubquery })
+}
+
+// The bits of WindowDef.FrameOptions, from PostgreSQL's parsenodes.h.
+const (
+	frameGiven         = 0x1
+	frameRows          = 0x4
+	frameRangeOrGroups = 0x2 | 0x8
+	frameBetween       = 0x10
+	frameFromStart     = 0x20
+	frameToEnd         = 0x100
+	frameExcludesPeer  = 0x10000 | 0x20000
+
+	wholePartition = frameGiven | frameRows | frameBetween | frameFromStart | frameToEnd
+)
+
+// countsPlaces reports whether a window function depends on the order of rows that tie, and on nothing that more
+// sort keys would change.
+func countsPlaces(call *pg.FuncCall) bool {
+	name, frame := builtin(call.Funcname), call.Over.FrameOptions
+	_, accumulates := accumulatorRules[name]
+	switch {
+	case slices.Contains([]string{"rank", "dense_rank", "percent_rank", "cume_dist"}, name):
+		return false
+	case slices.Contains([]string{"row_number", "ntile", "lag", "lead"}, name):
+		return true
+	case frame&frameRows != 0:
+		return frame&frameExcludesPeer == 0 && (!accumulates || frame != wholePartition)
+	case frame&frameGiven != 0 && frame&^frameRangeOrGroups|frameRows != wholePartition:
+		return false
+	}
+	return !accumulates && (len(call.Over.OrderClause) == 0 || name == "first_value" || frame&frameGiven != 0)
+}
+
+// expandWindowSets runs the set functions among the windows' keys, which PostgreSQL does before the windows and
+// once for each expression, wherever else that stands.
+func (b *binder) expandWindowSets(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
+	var keys []*algebra.Expr
+	for _, window := range collect(exprs, opWindow) {
+		for _, key := range slices.Concat(window.Args[0].Args, window.Args[1:]) {
+			if hasSetFunction(key) && algebra.IndexOf(keys, key) < 0 {
+				keys = append(keys, key)
+			}
+		}
+	}
+	values, _ := b.expandSets(n, b.attachAll(n, keys))
+	return algebra.RewriteAll(exprs, func(e *algebra.Expr) *algebra.Expr {
+		if at := algebra.IndexOf(keys, e); at >= 0 {
+			return values[at]
+		}
+		return nil
+	})
 }
 
 // windows adds one keyed operator for each way of partitioning.
 func (b *binder) windows(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
-	partitioning := func(window *algebra.Expr) string { return algebra.List("", window.Args[1:], ",", "").String() }
-	return lift(exprs, opWindow, func(windows []*algebra.Expr) algebra.Cols {
+	return lift(b.expandWindowSets(n, exprs), opWindow, func(windows []*algebra.Expr) algebra.Cols {
 		windows = b.attachAll(n, windows)
-		cols := make(algebra.Cols, len(windows))
+		cols := storable(b.ColsFor(mapExprs(windows, func(window *algebra.Expr) *algebra.Expr { return window.Args[0] })...))
+		placed := make([]bool, len(windows))
 		for first, window := range windows {
-			if cols[first] != nil {
+			b.noteWindowTies(*n, window)
+			if placed[first] {
 				continue
 			}
 			keyed := &algebra.Keyed{Window: true}
 			keyed.In, keyed.Keys = b.compute(*n, window.Args[1:])
 			for i, other := range windows {
-				if partitioning(other) == partitioning(window) {
-					cols[i] = storable(b.ColsFor(other.Args[0]))[0]
-					keyed.Out, keyed.Exprs = append(keyed.Out, cols[i]), append(keyed.Exprs, other.Args[0])
+				if slices.EqualFunc(other.Args[1:], window.Args[1:], (*algebra.Expr).Equal) {
+					keyed.Out, keyed.Exprs, placed[i] = append(keyed.Out, cols[i]), append(keyed.Exprs, other.Args[0]), true
 				}
 			}
 			*n = keyed

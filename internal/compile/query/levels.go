@@ -1,0 +1,102 @@
+package query
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+)
+
+// aggregates reports whether n is a call that belongs to some GROUP BY.
+func (b *binder) aggregates(n *pg.Node) bool {
+	return b.isAggregate(n.GetFuncCall()) || n.GetGroupingFunc() != nil || jsonConstructor(n) != nil && jsonConstructor(n).Over == nil
+}
+
+// visitOutputs visits what a SELECT computes after any grouping. It shows f each subquery but does not enter it,
+// and takes an inlined call for its arguments.
+func visitOutputs(query *pg.SelectStmt, f func(*pg.Node) bool) {
+	var step func(n *pg.Node) bool
+	step = func(n *pg.Node) bool {
+		if args := inlinedArguments(n.GetSubLink().GetSubselect().GetSelectStmt()); args != nil {
+			visit(args, step)
+			return false
+		}
+		return n.GetSelectStmt() == nil && f(n)
+	}
+	outputs := slices.Concat(query.TargetList, query.SortClause, query.DistinctClause, query.WindowClause)
+	if query.HavingClause != nil {
+		outputs = append(outputs, query.HavingClause)
+	}
+	visit(list(outputs...), step)
+}
+
+func (b *binder) hasGroups(query *pg.SelectStmt) bool {
+	grouped := len(query.GroupClause) > 0 || query.HavingClause != nil
+	visitOutputs(query, func(n *pg.Node) bool {
+		grouped = grouped || b.aggregates(n)
+		return !grouped
+	})
+	return grouped
+}
+
+// checkAggregateLevels gives up on an aggregate that stands in a subquery and belongs to this query, because it
+// names columns of this query and none of the subquery around it.
+func (b *binder) checkAggregateLevels(query *pg.SelectStmt, s *scope) {
+	visitOutputs(query, func(n *pg.Node) bool {
+		link := n.GetSubLink()
+		if link == nil {
+			return true
+		}
+		around := aliasesIn(link.Subselect)
+		visitOwn(link.Subselect, func(call *pg.Node) bool {
+			if !b.aggregates(call) {
+				return true
+			}
+			within, ours, theirs := aliasesIn(call), false, false
+			visitOwn(call, func(n *pg.Node) bool {
+				if path := names(n.GetColumnRef().GetFields()); len(path) > 0 && !within[path[0]] {
+					theirs = theirs || around[path[0]]
+					ours = ours || !around[path[0]] && path[0] != CallAlias && b.resolve(n.GetColumnRef(), s) != nil
+				}
+				return true
+			})
+			if ours && !theirs {
+				giveUp("an aggregate of an outer query inside a subquery")
+			}
+			return true
+		})
+		return true
+	})
+}
+
+// visitOwn is visit without the bodies of inlined functions, whose names are their own.
+func visitOwn(message proto.Message, f func(*pg.Node) bool) {
+	visit(message, func(n *pg.Node) bool {
+		if args := inlinedArguments(n.GetSelectStmt()); args != nil {
+			visitOwn(args, f)
+			return false
+		}
+		return f(n)
+	})
+}
+
+// aliasesIn returns the table names that syntax itself introduces, and the column names that it may use bare.
+func aliasesIn(syntax proto.Message) map[string]bool {
+	inner := map[string]bool{}
+	visitOwn(syntax, func(n *pg.Node) bool {
+		for _, alias := range []*pg.Alias{
+			n.GetRangeVar().GetAlias(), n.GetRangeSubselect().GetAlias(), n.GetRangeFunction().GetAlias(), n.GetJoinExpr().GetAlias(),
+			n.GetJoinExpr().GetJoinUsingAlias(), n.GetRangeTableFunc().GetAlias(), n.GetJsonTable().GetAlias(),
+		} {
+			inner[alias.GetAliasname()] = true
+		}
+		if n.GetRangeVar().GetAlias() == nil {
+			inner[n.GetRangeVar().GetRelname()] = true
+		}
+		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
+			inner[name] = true
+		}
+		return true
+	})
+	return inner
+}
