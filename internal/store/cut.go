@@ -59,7 +59,7 @@ func (c *Cut) queueCount(batch *pgx.Batch, sources []int32) {
 	}
 	counts := make([]string, len(sources))
 	for i, source := range sources {
-		counts[i] = fmt.Sprintf(`SELECT %d, sum(n) FROM (SELECT n FROM %s WHERE xid >= (SELECT low FROM bounds) AND xid < (SELECT high FROM bounds)
+		counts[i] = fmt.Sprintf(`SELECT %d, GREATEST(sum(n), count(*)) FROM (SELECT n FROM %s WHERE xid >= (SELECT low FROM bounds) AND xid < (SELECT high FROM bounds)
 			AND NOT pg_visible_in_snapshot(xid, (SELECT since FROM bounds)) LIMIT %d) o HAVING count(*) > 0`, source, changes.Outbox(source), LargeBatch)
 	}
 	batch.Queue(`WITH bounds AS MATERIALIZED (SELECT since, summaryctl_private.first_unseen(since, upto) AS low, pg_snapshot_xmax(upto) AS high

@@ -64,7 +64,7 @@ const ledgerOutbox = "summaryctl_private.outbox_1"
 // overfillOutbox writes several times a limit of 512 kB, and sees the outbox come back under it each time.
 func (l *ledger) overfillOutbox() {
 	l.t.Helper()
-	l.openAccounts(6000)
+	l.openAccounts(30000)
 	for range 3 {
 		l.Exec("UPDATE accounts SET branch = branch + 1")
 		l.until("(SELECT COALESCE(sum(pg_column_size(o.*)), 0) < 512000 FROM " + ledgerOutbox + " o)")
@@ -164,7 +164,7 @@ func TestStatusWarnsOfAGrowingOutbox(t *testing.T) {
 	if err := run.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	l.openAccounts(6000)
+	l.openAccounts(30000)
 	l.Exec("UPDATE accounts SET branch = branch + 1")
 	l.expectText(l.expectExit(0, "status"), "the outbox of public.accounts has grown to", "nothing trims the outbox")
 }
