@@ -193,7 +193,9 @@ func (c *Client) createNew(ctx context.Context, s store.Sessions, name tableName
 		}
 		if err != nil {
 			s.Rollback()
-			err = errors.Join(err, undo(ctx, s, func(ctx context.Context, s store.Sessions) error { return discard(ctx, s, summary, table != "", installed) }))
+			err = errors.Join(err, undo(ctx, s, func(ctx context.Context, s store.Sessions) error {
+				return discard(ctx, s, summary, table != "", installed)
+			}))
 		}
 		return err
 	})

@@ -51,7 +51,11 @@ func (c *Client) Exception(ctx context.Context, idOrSummary string) (Exception, 
 	offending := []Change{}
 	err = c.each(ctx, []string{exception.Summary}, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
-			return rebuild.Pinned(ctx, job.Sessions, store.Definition{ID: summary.Definition}.View(), func(ctx context.Context, _ rebuild.Moment) (err error) {
+			definition, err := store.LoadDefinition(ctx, conn, job.Summary.Definition)
+			if err != nil {
+				return err
+			}
+			return rebuild.Pinned(ctx, job.Sessions, definition.View(), func(ctx context.Context, _ rebuild.Moment) (err error) {
 				offending, err = culprits(ctx, job)
 				return err
 			})
@@ -80,19 +84,15 @@ func (c *Client) findException(ctx context.Context, idOrSummary string) (Excepti
 
 func culprits(ctx context.Context, job rebuild.Job) ([]Change, error) {
 	changes := []Change{}
-	run, err := stageBacklog(ctx, job)
-	if needsRebuild := (*apply.NeedsRebuild)(nil); errors.As(err, &needsRebuild) {
+	found, err := apply.Culprits(ctx, job.Sessions, job.Summary)
+	if _, anywhere := errors.AsType[*apply.NeedsRebuild](err); anywhere {
 		return changes, nil // the cause may be anywhere in the sources
 	} else if err != nil {
 		return nil, err
 	}
-	found, err := run.Culprits(ctx)
-	if err != nil {
-		return nil, err
-	}
 	for _, culprit := range found {
 		names, err := database.Values[string](ctx, job.Source, `SELECT attname::text FROM unnest($2::int2[]) WITH ORDINALITY n
-			JOIN pg_attribute ON attrelid = $1 AND attnum = n ORDER BY ordinality`, culprit.Input.Table.OID, culprit.Input.Numbers)
+			JOIN pg_attribute ON attrelid = $1 AND attnum = n ORDER BY ordinality`, culprit.Input.Table.OID, store.CapturedColumns(culprit.Input))
 		if err != nil {
 			return nil, err
 		}
@@ -116,9 +116,6 @@ func (c *Client) Retry(ctx context.Context, idsOrSummaries ...string) error {
 		names = append(names, exception.Summary)
 	}
 	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
-		if summary.State == store.Live && summary.Error == "" {
-			return nil
-		}
-		return conn.Do(ctx, "UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summary = $1", summary.ID)
+		return store.AskForRetry(ctx, conn, summary.ID)
 	})
 }

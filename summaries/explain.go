@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,6 +27,10 @@ type Plan struct {
 	// Notes says which parts cost more than the size of a change, and why.
 	Notes []string  `json:"notes"`
 	Root  *Operator `json:"root"`
+	// FreshFrom is what a fresh view answers from: the pending "changes", or the "query".
+	FreshFrom string `json:"fresh_from"`
+	// DroppedPartition is what it takes when a source loses a partition: "subtract" or "rebuild". It is empty if none has any.
+	DroppedPartition string `json:"dropped_partition"`
 	// BuildSQL fills the state, and ApplySQL takes it through a batch.
 	BuildSQL []string `json:"build_sql"`
 	ApplySQL []string `json:"apply_sql"`
@@ -37,6 +42,8 @@ type Operator struct {
 	Maintenance string      `json:"maintenance"`
 	State       []State     `json:"state"`
 	Inputs      []*Operator `json:"inputs"`
+	// Reads names the sources that a join reads, each with the index that it uses.
+	Reads []string `json:"reads"`
 }
 
 // State is a private table of an Operator. Its size is estimated from the sources' statistics.
@@ -48,21 +55,32 @@ type State struct {
 
 func describePlan(name string, p *plan.Plan, tick time.Duration) *Plan {
 	described := &Plan{
-		Name: name, Maintenance: p.Maintenance, EverySeconds: tick.Seconds(), Notes: append([]string{}, p.Notes...),
-		Root: describeOperator(p.Tree), BuildSQL: append(append([]string{}, p.Fill...), p.Rows(p.Result)), ApplySQL: []string{},
+		Name: name, Maintenance: p.Maintenance, EverySeconds: tick.Seconds(), Notes: append(append([]string{}, p.Notes...), p.Ambiguities...),
+		Root: describeOperator(p.Tree), BuildSQL: []string{}, ApplySQL: []string{}, FreshFrom: "changes",
 	}
-	for _, step := range p.Steps {
-		described.ApplySQL = append(described.ApplySQL, step.SQL)
+	for _, fill := range p.Fills {
+		described.BuildSQL = append(append(described.BuildSQL, fill.Create+" "+fill.Query), fill.Finish...)
 	}
-	if p.Changes != "" {
-		described.ApplySQL = append(described.ApplySQL, p.Write(p.Changes, true))
+	if p.Format == plan.Format {
+		described.BuildSQL = append(described.BuildSQL, p.Rows())
+	}
+	if p.Shown != "" {
+		described.ApplySQL = append(described.ApplySQL, p.Shown)
+	}
+	if p.Maintenance == plan.Full {
+		described.FreshFrom = "query"
+	}
+	if p.ByPartition {
+		described.DroppedPartition = "subtract"
+	} else if slices.ContainsFunc(p.Inputs, func(in plan.Input) bool { return in.Table.Partitioned }) {
+		described.DroppedPartition = "rebuild"
 	}
 	return described
 }
 
 func describeOperator(op *plan.Operator) *Operator {
 	const largest = 1 << 62
-	described := &Operator{Name: op.Name, Maintenance: op.Maintenance, State: []State{}, Inputs: []*Operator{}}
+	described := &Operator{Name: op.Name, Maintenance: op.Maintenance, State: []State{}, Inputs: []*Operator{}, Reads: append([]string{}, op.Reads...)}
 	for _, s := range op.State {
 		described.State = append(described.State, State{s.Holds, int64(min(s.Rows, largest)), int64(min(s.Bytes, largest))})
 	}
@@ -75,7 +93,7 @@ func describeOperator(op *plan.Operator) *Operator {
 // Explain returns the plan that a summary was last built with.
 func (c *Client) Explain(ctx context.Context, name string) (result *Plan, err error) {
 	err = c.each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
-		stored, err := database.Value[*plan.Plan](ctx, conn, "SELECT explanation FROM summaryctl_private.definitions WHERE id = $1", summary.Definition)
+		stored, err := store.Explanation(ctx, conn, summary.Definition)
 		if err != nil || stored == nil {
 			return cmp.Or(err, errors.New("it has no plan until it is built; summaryctl status says how that stands"))
 		}

@@ -1,10 +1,10 @@
 package summaries
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -99,62 +99,44 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 	}
 }
 
-// stageBacklog stages all that the source's open transaction sees past the summary's position.
-func stageBacklog(ctx context.Context, job rebuild.Job) (*apply.Run, error) {
+// compare brings the summary to the open transaction's snapshot, and compares it with its view.
+func compare(ctx context.Context, job rebuild.Job, view string, result *Verification) error {
 	position, err := store.LoadPosition(ctx, job.Target, job.Summary.UID)
 	if err != nil {
-		return nil, err
-	}
-	batch, err := apply.Read(ctx, job.Source, job.Summary, position)
-	if err != nil {
-		return nil, err
-	}
-	defer batch.Close()
-	applier := apply.Applier{Summary: job.Summary, Apart: true}
-	run, err := applier.Start(ctx, job.Target, position)
-	if err != nil {
-		return nil, err
-	}
-	return run, run.Stage(ctx, batch.Chunks, batch.Clock)
-}
-
-func compare(ctx context.Context, job rebuild.Job, oracle string, result *Verification) error {
-	run, err := stageBacklog(ctx, job)
-	if err != nil {
 		return err
 	}
-	err = run.Steps(ctx)
-	lacking := errors.Is(err, apply.ErrRowsMissing)
-	if err != nil && !lacking {
-		return err
+	build, err := store.LoadBuild(ctx, job.Target, position.Build)
+	if err != nil || build == nil || position.Fingerprint == "" {
+		return cmp.Or(err, errors.New("its state is not that of its table"))
 	}
-	if err := run.ResetPlanner(ctx); err != nil {
-		return err
+	lacking := false
+	if !build.RunsQuery {
+		err = apply.Backlog(ctx, job.Sessions, job.Summary)
+		if lacking = errors.Is(err, apply.ErrRowsMissing); err != nil && !lacking {
+			return err
+		}
 	}
 	for _, conn := range job.All() {
-		if err := conn.Do(ctx, store.UseSettings, run.Build.Settings); err != nil {
+		if err := store.UseBuildSettings(ctx, conn, build); err != nil {
 			return err
 		}
 	}
-	p := run.Build.Plan
-	if job.Summary.Strategy == store.Recompute {
+	p := build.Plan
+	if build.RunsQuery {
 		// The snapshot of its last run is gone, but what that run wrote is known.
-		intact, err := database.Value[bool](ctx, job.Target,
-			"SELECT checksum = ("+rebuild.Checksum(p)+") FROM summaryctl_private.positions WHERE uid = $1::text::uuid", job.Summary.UID)
-		if err != nil || intact {
+		if intact, err := store.HasChecksum(ctx, job.Target, job.Summary.UID, p); err != nil || intact {
 			return err
 		}
 	}
-	if job.Remote() {
-		const copied = "pg_temp.summaryctl_oracle"
-		if err := job.Target.Do(ctx, "CREATE TEMP TABLE "+copied+" AS SELECT "+strings.Join(p.Columns, ", ")+" FROM "+p.View+" LIMIT 0"); err != nil {
-			return err
-		}
-		if err := rebuild.Transfer(ctx, job.Sessions, "TABLE "+oracle, copied); err != nil {
-			return err
-		}
-		oracle = copied
+	oracle, err := rebuild.QueryRows(ctx, job.Sessions, view, build)
+	if err != nil {
+		return err
 	}
+	defer func() {
+		if !result.Equal() {
+			result.Notes = append(result.Notes, p.Ambiguities...)
+		}
+	}()
 	var sign int
 	var row string
 	rows, _ := job.Target.Query(ctx, p.Mismatches(oracle, shownRows), pgx.QueryExecModeExec) // the error comes with the rows

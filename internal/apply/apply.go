@@ -3,6 +3,9 @@
 // The stored position decides what counts: a change that it sees is dropped, and a batch that does not reach
 // back to it is refused. State, summary and position change in one transaction, so a batch that is delivered
 // twice, late or out of order is never applied twice or in part.
+//
+// A join that reads its sources sees them as of the transaction's own snapshot. So it tops up what was delivered
+// with the later outbox rows, and moves to that snapshot.
 package apply
 
 import (
@@ -12,10 +15,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
@@ -28,6 +30,8 @@ type Batch struct {
 	Tick        bool // the summary's clock moves to Clock
 	Fingerprint string
 	Chunks      []changes.Chunk
+	// InOutbox says that it has no chunks, and that the plan is to read the changes where they are.
+	InOutbox bool
 }
 
 // Close frees the batch's data.
@@ -44,6 +48,9 @@ var (
 	ErrRowsMissing = errors.New("its table lacks rows that it should have")
 	// ErrDeposed says that another process has taken the summary over.
 	ErrDeposed = errors.New("another process consumes for the summary now")
+
+	// errAgain ends an attempt that has learnt something which it needed from the start.
+	errAgain = errors.New("the summary kept changing while a batch was begun")
 )
 
 // NeedsRebuild says why deltas cannot bring a summary forward.
@@ -58,190 +65,170 @@ type Applier struct {
 	Holder string
 	// Heal clears the summary's failure along with the next commit.
 	Heal bool
-	// Apart deletes rows before it inserts others, for a unique index that objects to an update in place.
-	Apart bool
 
-	build *store.Build
+	// deleteFirst is set once a unique index has objected to an update in place.
+	deleteFirst bool
+	program     *program
+	// position is the one that the next batch is expected to find.
+	position store.Position
 	// stateBytes is the last measured size of a remote summary's state.
 	stateBytes int64
 }
 
-// measurable is the fewest changes whose cost says more about each change than about the batch.
-const measurable = 5000
+const (
+	// measurable is the fewest changes whose cost says more about each change than about the batch.
+	measurable   = 5000
+	mostAttempts = 6
+)
 
 // Apply applies the batches that are newer than the position, in one transaction, and returns the position.
 func (a *Applier) Apply(ctx context.Context, s store.Sessions, batches []Batch) (store.Position, error) {
-	position, err := a.applyOnce(ctx, s, batches)
-	if database.HasCode(err, "23505", "23P01") && !a.Apart {
-		a.Apart = true
-		return a.applyOnce(ctx, s, batches)
+	var locks []string
+	for range mostAttempts {
+		position, err := a.attempt(ctx, s, batches, &locks)
+		switch {
+		case database.HasCode(err, pgerrcode.UniqueViolation, pgerrcode.ExclusionViolation) && !a.deleteFirst:
+			a.deleteFirst = true
+		case errors.Is(err, errAgain):
+		case err != nil:
+			if database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation) && a.program != nil && a.program.used {
+				a.program = nil // a source was renamed
+				continue
+			}
+			return position, err
+		default:
+			return position, nil
+		}
 	}
-	return position, err
+	return a.position, fmt.Errorf("%w: %w", store.ErrBusy, errAgain)
 }
 
-func (a *Applier) applyOnce(ctx context.Context, s store.Sessions, batches []Batch) (store.Position, error) {
+// attempt opens a transaction as the last one would have it. If that was wrong, it learns so and returns errAgain.
+func (a *Applier) attempt(ctx context.Context, s store.Sessions, batches []Batch, locks *[]string) (position store.Position, err error) {
 	defer s.Rollback()
 	started := time.Now()
-	position, err := a.begin(ctx, s, batches)
-	if err != nil {
-		return position, err
-	}
-	next, chunks, err := advance(position, batches)
-	if err != nil || next.Snapshot.String() == position.Snapshot.String() && next.Clock.Equal(position.Clock) && !a.Heal {
-		return position, err
-	}
-	run, err := a.Start(ctx, s.Target, position)
-	if err != nil {
-		return position, err
-	}
-	if err := run.Stage(ctx, chunks, next.Clock); err != nil {
-		return position, err
-	}
-	if err := run.Steps(ctx); err != nil {
-		return position, err
-	}
-	if next.Changes += run.changes; run.changes >= measurable {
-		rate := time.Since(started).Seconds() / float64(run.changes)
-		if next.SecondsPerChange > 0 {
-			rate = (rate + next.SecondsPerChange) / 2
+	if a.program == nil || !a.program.serves(a.position) {
+		if err := a.load(ctx, s); err != nil {
+			return a.position, err
 		}
-		next.SecondsPerChange = rate
 	}
-	return next, a.commit(ctx, s, run, &next)
+	next, r, expected := a.program.expect(a.position, batches, s)
+	opened, err := a.open(ctx, s, batches, r, locks)
+	if err != nil {
+		return a.position, err
+	}
+	stale := !a.position.SamePlace(opened.Position)
+	switch a.position = opened.Position; {
+	case stale:
+		return a.position, errAgain
+	case expected != nil:
+		return a.position, expected
+	case r.topsUp:
+		if err := a.topUp(ctx, r, opened, &next, locks); err != nil {
+			return a.position, err
+		}
+	}
+	if next.SamePlace(a.position) && !a.Heal {
+		return a.position, nil
+	}
+	if err := r.apply(ctx, a.deleteFirst); err != nil {
+		return a.position, err
+	}
+	moved := a.position
+	moved.Snapshot, moved.Batch, moved.Clock, moved.Changes = next.Snapshot, next.Batch, next.Clock, moved.Changes+r.changes
+	if r.changes >= measurable {
+		rate := time.Since(started).Seconds() / float64(r.changes)
+		moved.SecondsPerChange = (rate + cmp.Or(moved.SecondsPerChange, rate)) / 2
+	}
+	moved.Holder, moved.StateBytes = a.Holder, cmp.Or(a.stateBytes, moved.StateBytes)
+	if err := store.CommitBatch(ctx, s, a.Summary, moved, a.Heal); err != nil {
+		return a.position, err
+	}
+	a.position, a.Heal, a.program.used = moved, false, true
+	return moved, nil
 }
 
-// begin opens the transaction and reads the position under the apply lock.
-func (a *Applier) begin(ctx context.Context, s store.Sessions, batches []Batch) (position store.Position, err error) {
-	var locked bool
-	known := true
-	opening, proof := &pgx.Batch{}, &pgx.Batch{}
-	opening.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	opening.Queue("SELECT pg_try_advisory_xact_lock($1, hashtext($2))", store.LockApply, a.Summary.UID).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
-	opening.Queue(store.SelectPosition, a.Summary.UID).QueryRow(func(row pgx.Row) (err error) {
-		position, err = store.ScanPosition(row)
-		return err
-	})
-	if !s.Remote() {
-		proof = opening
-	}
-	var paused bool
-	proof.Queue("SELECT EXISTS (SELECT FROM summaryctl_private.controls WHERE summary = $1 AND paused)", a.Summary.ID).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&paused) })
-	// The stream may hold batches from a past that the database, restored since, never had.
+// open begins the transaction, and reads the position under the apply lock.
+func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r *run, locks *[]string) (store.Opened, error) {
+	opening := store.Opening{Summary: a.Summary, Settings: a.program.BatchSettings}
 	for _, batch := range batches {
 		if batch.ID != "" {
-			proof.Queue(store.HasBatch, batch.ID).QueryRow(func(row pgx.Row) error {
-				var has bool
-				err := row.Scan(&has)
-				known = known && has
-				return err
-			})
+			opening.Batches = append(opening.Batches, batch.ID)
 		}
 	}
-	if s.Remote() {
-		if err := s.Source.SendBatch(ctx, proof).Close(); err != nil {
-			return position, err
-		}
+	if r.topsUp {
+		*locks = r.expectedLocks(*locks)
+		opening.TopUp = &store.TopUp{Since: r.since, Readers: a.program.readers, Locks: *locks}
 	}
-	switch err := s.Target.SendBatch(ctx, opening).Close(); {
+	opened, err := store.OpenBatch(ctx, s, opening)
+	switch {
 	case err != nil:
-		return position, err
-	case !locked || paused:
-		return position, store.ErrBusy
-	case position.Holder != "" && position.Holder != a.Holder:
-		return position, ErrDeposed
-	case !known || position.Snapshot.IsZero():
-		return position, ErrGap
+		return opened, err
+	case opened.Busy:
+		return opened, store.ErrBusy
+	case opened.Holder != "" && opened.Holder != a.Holder:
+		return opened, ErrDeposed
+	case !opened.Known || opened.Snapshot.IsZero():
+		return opened, ErrGap
 	}
-	return position, nil
+	return opened, nil
 }
 
-// advance returns the position after the batches, and their chunks with what each may skip.
-func advance(p store.Position, batches []Batch) (store.Position, []changes.Chunk, error) {
+// topUp adds to a run what the outbox has beyond it, and moves next to the transaction's own snapshot.
+func (a *Applier) topUp(ctx context.Context, r *run, opened store.Opened, next *store.Position, locks *[]string) error {
+	if opened.Outbox.Renamed {
+		a.program = nil
+		return errAgain
+	}
+	if err := r.addOutbox(ctx, opened.Outbox, a.position); err != nil {
+		return err
+	}
+	// A lock that is taken after the snapshot comes too late for a TRUNCATE.
+	if needed := r.locks(*locks); len(needed) > len(*locks) {
+		*locks = needed
+		return errAgain
+	}
+	if r.changed() || !next.SamePlace(a.position) {
+		next.Snapshot = opened.Outbox.Snapshot
+	}
+	return a.program.checkIndexes(ctx, r.conn)
+}
+
+// expect returns the position after the batches, and a run that takes the plan there.
+func (p *program) expect(from store.Position, batches []Batch, s store.Sessions) (store.Position, *run, error) {
+	r := p.newRun(s, from)
+	next := from
 	var chunks []changes.Chunk
 	for _, batch := range batches {
-		ticks := batch.Tick && batch.Clock.After(p.Clock)
-		if p.Snapshot.Covers(batch.To) && (!ticks || !batch.To.Covers(p.Snapshot)) {
+		ticks := batch.Tick && batch.Clock.After(next.Clock)
+		// A plan that tops up has passed the batch's snapshot, but still takes its clock.
+		if next.Snapshot.Covers(batch.To) && (!ticks || !r.topsUp && !batch.To.Covers(next.Snapshot)) {
 			continue
 		}
-		if !p.Snapshot.Covers(batch.From) || batch.Fingerprint != p.Fingerprint {
-			return p, nil, ErrGap
+		if !next.Snapshot.Covers(batch.From) || batch.Fingerprint != next.Fingerprint {
+			return from, r, ErrGap
 		}
 		for _, chunk := range batch.Chunks {
-			chunk.Seen = p.Snapshot
+			chunk.Seen = next.Snapshot
 			chunks = append(chunks, chunk)
 		}
-		if p.Snapshot, p.Batch = batch.To, batch.ID; ticks {
-			p.Clock = batch.Clock
+		if next.Snapshot, next.Batch = changes.Later(next.Snapshot, batch.To), batch.ID; ticks {
+			next.Clock = batch.Clock
 		}
+		r.inOutbox = r.inOutbox || batch.InOutbox
 	}
-	return p, chunks, nil
-}
-
-func (a *Applier) commit(ctx context.Context, s store.Sessions, run *Run, next *store.Position) error {
-	closing := &pgx.Batch{}
-	run.queueCleanup(closing)
-	next.Holder, next.StateBytes = a.Holder, cmp.Or(a.stateBytes, next.StateBytes)
-	closing.Queue(store.StorePosition, next.Args(a.Summary.UID)...)
-	if s.Remote() {
-		// The outbox is trimmed on the word of this commit.
-		closing.Queue("SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'")
-	} else if a.Heal {
-		closing.Queue(store.MarkHealthy, a.Summary.ID)
-	}
-	closing.Queue("COMMIT")
-	if err := s.Target.SendBatch(ctx, closing).Close(); err != nil {
-		return err
-	}
-	run.committed()
-	if s.Remote() {
-		if err := a.Mirror(ctx, s.Source, *next); err != nil {
-			return err
-		}
-	}
-	a.Heal = false
-	return nil
-}
-
-// Mirror tells the source database how far a remote summary has come.
-func (a *Applier) Mirror(ctx context.Context, source *database.Conn, p store.Position) error {
-	if err := store.Mirror(ctx, source, a.Summary.UID, p); err != nil || !a.Heal {
-		return err
-	}
-	return source.Do(ctx, store.MarkHealthy, a.Summary.ID)
-}
-
-func (a *Applier) load(ctx context.Context, conn *database.Conn, id int64) error {
-	if a.build != nil && a.build.Plan.Build == id {
-		return nil
-	}
-	build, err := store.LoadBuild(ctx, conn, id)
-	if err != nil {
-		return fmt.Errorf("load the plan: %w", err)
-	}
-	if build.Plan.Format != plan.Format {
-		return &NeedsRebuild{"its plan was compiled by another version of summaryctl"}
-	}
-	a.build = build
-	return nil
+	return next, r, r.deliver(chunks, next)
 }
 
 // CheckTarget returns NeedsRebuild if something that the plan uses has changed in a remote target, and otherwise
 // measures the state, for the next commit to report.
-func (a *Applier) CheckTarget(ctx context.Context, s store.Sessions, p store.Position) error {
-	if err := a.load(ctx, s.Target, p.Build); err != nil {
-		return err
+func (a *Applier) CheckTarget(ctx context.Context, s store.Sessions, p store.Position) (err error) {
+	build, err := loadBuild(ctx, s.Target, p)
+	if err == nil {
+		err = checkDigest(ctx, s.Target, build)
 	}
-	var digest string
-	var size int64
-	err := s.Target.QueryRow(ctx, "SELECT ("+store.BuildDigest+"), summaryctl_private.state_bytes($2)", a.build.Watch, p.Build).Scan(&digest, &size)
-	if err != nil {
-		return err
+	if err == nil {
+		a.stateBytes, err = store.StateBytes(ctx, s.Target, p.Build)
 	}
-	if digest != a.build.Digest {
-		return &NeedsRebuild{"the target was restored, or a function or type that the summary uses was changed there"}
-	}
-	a.stateBytes = size
-	return nil
+	return err
 }

@@ -1,17 +1,14 @@
 package apply
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
@@ -19,179 +16,243 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// Run is one pass of a plan, inside a transaction that the caller holds.
-type Run struct {
-	Build *store.Build
+// run is one pass of a plan. Delivered changes reach its statement as arrays, or through temporary tables if they
+// are too many. Beside its sources it needs no such tables, since it can read the outbox.
+type run struct {
+	*program
+	conn   *database.Conn
+	remote bool
+	inputs []input
 
-	conn    *database.Conn
-	uid     string
-	apart   bool
-	clock   time.Time
-	scratch database.Scratch
-	causes  []int
-	changes int64
+	topsUp   bool             // it reads the outbox rows that since does not see
+	inOutbox bool             // all its changes are those
+	staged   bool             // chunks go through temporary tables
+	since    changes.Snapshot // of the position, or of the last delivered batch
+
+	earlier, later time.Time
+	stale          []uint32 // partitions whose rows are subtracted and read again
+	changes        int64
 }
 
-// truncateAfter is how many dead rows the work tables may gather. DELETE is cheap and keeps prepared plans;
-// TRUNCATE frees the space.
-const truncateAfter = 10000
-
-// Steps probe state through indexes even when a table looked tiny at the time its statement was planned.
-const plannerSettings = `SELECT set_config('enable_seqscan', $1, true), set_config('enable_sort', $1, true),
-	set_config('enable_bitmapscan', $1, true), set_config('max_parallel_workers_per_gather', '0', true)`
-
-// Start prepares a run from a position.
-func (a *Applier) Start(ctx context.Context, conn *database.Conn, position store.Position) (*Run, error) {
-	if err := a.load(ctx, conn, position.Build); err != nil {
-		return nil, err
-	}
-	r := &Run{Build: a.build, conn: conn, uid: a.Summary.UID, apart: a.Apart, clock: position.Clock}
-	known := conn.Scratch[r.uid]
-	if known != nil && known.Build == position.Build {
-		r.scratch = *known
-		// A transaction that fails leaves dead rows too.
-		known.DeadRows = truncateAfter
-		return r, nil
-	}
-	var statements []string
-	if known != nil && len(known.Tables) > 0 {
-		statements = append(statements, "DROP TABLE IF EXISTS "+strings.Join(known.Tables, ", "))
-	}
-	r.scratch.Build = position.Build
-	for _, table := range r.tables() {
-		statements = append(statements, fmt.Sprintf("CREATE TEMP TABLE %s (%s)", table.Name, table.Columns))
-		r.scratch.Tables = append(r.scratch.Tables, table.Name)
-	}
-	return r, conn.Do(ctx, strings.Join(statements, ";"))
+// input is the changes to one source.
+type input struct {
+	chunks  []changes.Chunk
+	arrays  *arrays
+	stage   string
+	changed bool
+	reread  []string // the stale partitions that it still has
 }
 
-func (r *Run) tables() []plan.Work {
-	p := r.Build.Plan
-	tables := slices.Clone(p.Work)
-	for i, in := range p.Inputs {
-		tables = append(tables, plan.Work{Name: in.Stage, Columns: strings.Join(append([]string{"w integer"}, in.Definitions()...), ", "), Causes: []int{i}})
+const (
+	// mostArrayBytes is the size up to which delivered changes are parameters.
+	mostArrayBytes = 4 << 20
+	// mostStatements bounds the statements that are made for some changed inputs only.
+	mostStatements = 12
+)
+
+func (p *program) newRun(s store.Sessions, from store.Position) *run {
+	return &run{
+		program: p, conn: s.Target, remote: s.Remote(), inputs: make([]input, len(p.readers)),
+		topsUp: len(p.Plan.Reads) > 0, since: from.Snapshot, earlier: from.Clock, later: from.Clock,
 	}
-	if p.Clock != "" {
-		tables = append(tables, plan.Work{Name: p.Clock, Columns: plan.ClockColumns})
-	}
-	return tables
 }
 
-// Stage copies the changes in, and sets the clock that the run moves to.
-func (r *Run) Stage(ctx context.Context, chunks []changes.Chunk, clock time.Time) error {
-	p := r.Build.Plan
-	for i, source := range r.Build.Sources {
-		own := slices.DeleteFunc(slices.Clone(chunks), func(c changes.Chunk) bool { return c.Source != source })
-		if len(own) == 0 {
-			continue
-		}
-		if err := r.stageInput(ctx, i, own); err != nil {
-			return err
-		}
+// deliver takes in the chunks that lead to a position, and chooses how they travel.
+func (r *run) deliver(chunks []changes.Chunk, to store.Position) error {
+	var size int64
+	for _, chunk := range chunks {
+		size += chunk.Data.Len()
 	}
-	if p.Clock == "" {
+	// Parameters are in the client's encoding, as the statement's text is.
+	awkward := size > mostArrayBytes || r.conn.PgConn().ParameterStatus("server_encoding") != "UTF8"
+	if r.later = to.Clock; !r.remote && !r.staged && (r.inOutbox || awkward && size > 0) {
+		r.inOutbox, r.topsUp = true, true
 		return nil
 	}
-	if !clock.Equal(r.clock) {
-		r.causes = append(r.causes, plan.ClockCause)
-	}
-	return r.conn.Do(ctx, "INSERT INTO "+p.Clock+" VALUES ($1, $2)", r.clock, clock)
-}
-
-func (r *Run) stageInput(ctx context.Context, i int, chunks []changes.Chunk) error {
-	in := r.Build.Plan.Inputs[i]
-	filter := &changes.Filter{Numbers: in.Numbers}
-	// PostgreSQL takes the rows in while the rest are being filtered.
-	reader, writer := io.Pipe()
-	filtered := make(chan error, 1)
-	go func() {
-		filtered <- filter.Write(writer, chunks)
-		writer.CloseWithError(nil)
-	}()
-	tag, copyErr := r.conn.PgConn().CopyFrom(ctx, reader, "COPY "+in.Stage+" FROM STDIN (FORMAT binary)")
-	reader.CloseWithError(copyErr)
-	switch err := <-filtered; {
-	case errors.Is(err, changes.ErrReset):
-		return &NeedsRebuild{in.Table.Name + " was truncated, or some of its changes were not captured"}
-	case errors.Is(err, changes.ErrDamaged):
-		return fmt.Errorf("%w: %w", ErrGap, err)
-	case err != nil || copyErr != nil:
-		return cmp.Or(copyErr, err)
-	}
-	r.changes += filter.Changes
-	r.scratch.DeadRows += tag.RowsAffected()
-	if tag.RowsAffected() > 0 {
-		r.causes = append(r.causes, i)
+	r.since, r.staged = to.Snapshot, r.staged || awkward
+	for i, reader := range r.readers {
+		in := &r.inputs[i]
+		in.chunks = slices.DeleteFunc(slices.Clone(chunks), func(c changes.Chunk) bool { return c.Source != reader.Source })
+		if in.arrays = newArrays(reader); len(in.chunks) > 0 && !r.staged {
+			if err := r.filter(i, in.arrays); err != nil {
+				return err
+			}
+			in.changed = in.arrays.rows > 0
+		}
 	}
 	return nil
 }
 
-func (r *Run) caused(causes []int) bool {
-	return slices.ContainsFunc(causes, func(cause int) bool { return slices.Contains(r.causes, cause) })
-}
-
-// Steps runs the plan over what is staged and writes the summary, in one round trip.
-func (r *Run) Steps(ctx context.Context) error {
-	if len(r.causes) == 0 {
-		return nil
-	}
-	p := r.Build.Plan
-	var statements []plan.Step
-	for _, step := range p.Steps {
-		if r.caused(step.Causes) {
-			statements = append(statements, step)
+// addOutbox takes in what a survey found past since.
+func (r *run) addOutbox(ctx context.Context, found store.Survey, position store.Position) (err error) {
+	if found.Fingerprint != position.Fingerprint || !found.Reaches {
+		if r.inOutbox {
+			return ErrCaptureChanged
 		}
+		return ErrGap
 	}
-	// Statements are prepared before any of a batch runs, and names in them depend on these settings.
-	if err := r.conn.Do(ctx, store.UseSettings, r.Build.Settings); err != nil {
-		return err
-	}
-	batch := &pgx.Batch{}
-	batch.Queue(plannerSettings, "off")
-	for _, step := range statements {
-		if step.Free {
-			batch.Queue(plannerSettings, "on")
+	for i, source := range found.Sources {
+		in, reader := &r.inputs[i], r.readers[i]
+		in.changed, r.changes = in.changed || source.Changes > 0, r.changes+source.Changes
+		switch {
+		case len(source.Stale) == 0:
+		case !r.Plan.ByPartition || slices.Contains(source.Stale, 0):
+			return needsReload(reader)
+		case !r.inOutbox:
+			return ErrGap
+		default:
+			r.stale = source.Stale
+			if in.reread, err = reader.MemberNames(ctx, r.conn, source.Stale); err != nil {
+				return err
+			}
 		}
-		batch.Queue(step.SQL).Exec(func(tag pgconn.CommandTag) error {
-			r.scratch.DeadRows += tag.RowsAffected()
-			return nil
-		})
-		if step.Free {
-			batch.Queue(plannerSettings, "off")
-		}
-	}
-	var missing int64
-	if p.Changes != "" {
-		batch.Queue(p.Write(p.Changes, !r.apart)).QueryRow(func(row pgx.Row) error { return row.Scan(&missing) })
-	}
-	// A function that was replaced after the batch was cut has just been evaluated in its new form.
-	var digest string
-	batch.Queue(store.BuildDigest, r.Build.Watch).QueryRow(func(row pgx.Row) error { return row.Scan(&digest) })
-	switch err := r.conn.SendBatch(ctx, batch).Close(); {
-	case err != nil:
-		return err
-	case digest != r.Build.Digest:
-		return &NeedsRebuild{"a function, type or view that it uses was changed"}
-	case missing > 0:
-		return ErrRowsMissing
 	}
 	return nil
 }
 
-// ResetPlanner undoes the settings of Steps, for a transaction that goes on to run the query itself.
-func (r *Run) ResetPlanner(ctx context.Context) error { return r.conn.Do(ctx, plannerSettings, "on") }
-
-func (r *Run) queueCleanup(batch *pgx.Batch) {
-	if r.scratch.DeadRows++; r.scratch.DeadRows >= truncateAfter && len(r.scratch.Tables) > 0 {
-		r.scratch.DeadRows = 0
-		batch.Queue("TRUNCATE " + strings.Join(r.scratch.Tables, ", "))
-		return
-	}
-	for _, table := range r.tables() {
-		if table.Causes == nil || r.caused(table.Causes) {
-			batch.Queue("DELETE FROM " + table.Name)
-		}
-	}
+func needsReload(reader store.Reader) error {
+	return &NeedsRebuild{reader.Table.Name + " was truncated or lost a partition, or some of its changes were not captured"}
 }
 
-func (r *Run) committed() { r.conn.Scratch[r.uid] = &r.scratch }
+func (r *run) changed() bool {
+	return slices.ContainsFunc(r.inputs, func(in input) bool { return in.changed })
+}
+
+// expectedLocks adds the tables that the run is likely to read. A partitioned one may have too many to lock in vain.
+func (r *run) expectedLocks(held []string) []string {
+	for _, at := range r.Plan.Reads {
+		if reader := r.readers[at]; !reader.Table.Partitioned {
+			held = withNew(held, reader.Lockable())
+		}
+	}
+	return held
+}
+
+// locks adds the tables that the run does read.
+func (r *run) locks(held []string) []string {
+	for _, at := range r.statement(false).Reads {
+		held = withNew(held, r.readers[at].Lockable())
+	}
+	for _, in := range r.inputs {
+		for _, partition := range in.reread {
+			held = withNew(held, "ONLY "+partition)
+		}
+	}
+	return held
+}
+
+func withNew(items []string, item string) []string {
+	if slices.Contains(items, item) {
+		return items
+	}
+	return append(items, item)
+}
+
+// The first parameters of every statement. The arrays follow.
+const (
+	sinceParameter = "$1::pg_snapshot"
+	staleParameter = "$4::oid[]"
+	clockQuery     = "SELECT $2::timestamptz AS earlier, $3::timestamptz AS later"
+)
+
+var parameterTypes = []uint32{pgtype.TextOID, pgtype.TextOID, pgtype.TextOID, pgtype.TextOID}
+
+// statement returns the one for the inputs that changed. Past a bound on their number, it is that for all.
+func (r *run) statement(deleteFirst bool) plan.Statement {
+	ticks := r.Plan.Clock && !r.later.Equal(r.earlier)
+	changed := make([]bool, len(r.inputs))
+	var reread []string
+	for i, in := range r.inputs {
+		changed[i], reread = in.changed, append(reread, in.reread...)
+	}
+	name := func() string { return fmt.Sprint(changed, ticks, r.topsUp, r.inOutbox, r.staged, deleteFirst) }
+	if _, known := r.statements[name()]; !known && len(r.statements) >= mostStatements && !r.staged {
+		changed = slices.Repeat([]bool{true}, len(changed))
+	}
+	if statement, known := r.statements[name()]; known && len(reread) == 0 {
+		return statement
+	}
+	statement := r.Plan.Batch(r.bindings(changed, ticks), deleteFirst)
+	if len(reread) == 0 {
+		r.statements[name()] = statement
+	}
+	return statement
+}
+
+func (r *run) bindings(changed []bool, ticks bool) plan.Bindings {
+	b := plan.Bindings{Changes: make([]string, len(changed)), Clock: clockQuery, Ticks: ticks}
+	parameter := len(parameterTypes)
+	for i, reader := range r.readers {
+		var parts []string
+		switch names, _ := reader.WireColumns(); {
+		case r.staged:
+			parts = append(parts, reader.Decoded(r.inputs[i].stage, r.remote))
+		case !r.inOutbox:
+			numbers := make([]string, len(names))
+			for at := range names {
+				parameter++
+				numbers[at] = "unnest($" + strconv.Itoa(parameter) + ") AS " + names[at]
+			}
+			parts = append(parts, reader.Decoded("(SELECT "+strings.Join(numbers, ", ")+") delivered", r.remote))
+		}
+		if r.topsUp {
+			parts = append(parts, reader.Pending(sinceParameter, "(part = ANY ("+staleParameter+")) IS NOT TRUE"))
+		}
+		for _, partition := range r.inputs[i].reread {
+			parts = append(parts, reader.RowsOf(partition))
+		}
+		if b.Sources = append(b.Sources, reader.Rows()); changed[i] {
+			b.Changes[i] = strings.Join(parts, "\nUNION ALL ")
+		}
+	}
+	return b
+}
+
+// apply runs the plan in the open transaction, whose settings are the batch's.
+func (r *run) apply(ctx context.Context, deleteFirst bool) error {
+	if err := r.stage(ctx); err != nil {
+		return err
+	}
+	steps := func(ctx context.Context) error {
+		if len(r.stale) > 0 {
+			subtract := plan.Bindings{Changes: make([]string, len(r.inputs)), Clock: clockQuery, Partitions: staleParameter}
+			if err := r.execute(ctx, r.Plan.Batch(subtract, deleteFirst).SQL); err != nil {
+				return err
+			}
+		}
+		return r.execute(ctx, r.statement(deleteFirst).SQL)
+	}
+	var err error
+	if r.topsUp && len(r.locks(nil)) > 0 {
+		err = store.GivingWay(ctx, r.conn, steps)
+	} else {
+		err = steps(ctx)
+	}
+	if err != nil || !r.remote && len(r.Watch) == 0 {
+		return err
+	}
+	return checkDigest(ctx, r.conn, r.Build)
+}
+
+func (r *run) execute(ctx context.Context, sql string) error {
+	if sql == "" {
+		return nil
+	}
+	stale := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.stale), "[]"), " ", ",")
+	types, formats := slices.Clone(parameterTypes), make([]int16, len(parameterTypes))
+	values := [][]byte{
+		[]byte(r.since.String()), []byte(r.earlier.Format(time.RFC3339Nano)), []byte(r.later.Format(time.RFC3339Nano)), []byte("{" + stale + "}"),
+	}
+	for _, in := range r.inputs {
+		if !r.staged && !r.inOutbox {
+			for _, column := range in.arrays.columns {
+				types, formats, values = append(types, column.arrayType), append(formats, pgtype.BinaryFormatCode), append(values, column.encoded(in.arrays.rows))
+			}
+		}
+	}
+	row, err := r.conn.Prepared(ctx, sql, types, values, formats)
+	if err == nil && string(row[0]) != "0" {
+		err = ErrRowsMissing
+	}
+	return err
+}

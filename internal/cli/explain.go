@@ -51,6 +51,10 @@ func (a *app) printPlan(plan *summaries.Plan, showSQL bool) {
 	if plan.EverySeconds > 0 {
 		a.print("Advances every: %s", time.Duration(plan.EverySeconds*float64(time.Second)))
 	}
+	a.print("A fresh view answers from: %s", map[string]string{"changes": "the pending changes", "query": "the query"}[plan.FreshFrom])
+	if plan.DroppedPartition != "" {
+		a.print("A dropped partition: %s", map[string]string{"subtract": "is subtracted", "rebuild": "takes a rebuild"}[plan.DroppedPartition])
+	}
 	for _, note := range plan.Notes {
 		a.print("Note: %s", note)
 	}
@@ -73,6 +77,9 @@ func (a *app) printOperator(op *summaries.Operator, branch, indent string) (byte
 	stem := "  "
 	if len(op.Inputs) > 0 {
 		stem = "│ "
+	}
+	for _, read := range op.Reads {
+		a.print("%s%s reads: %s", indent, stem, oneLine(read))
 	}
 	for _, s := range op.State {
 		bytes += s.EstimatedBytes

@@ -3,7 +3,6 @@ package consume
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -137,13 +136,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 
 func (w *worker) build(ctx context.Context, work func(context.Context, rebuild.Job) error) error {
 	return w.locked(ctx, building, func(ctx context.Context, s store.Sessions) error {
-		err := work(ctx, rebuild.Job{Sessions: s, Summary: w.summary})
-		// The temporary tables of the old plan may hold types that the user wants to drop next.
-		if scratch := s.Target.Scratch[w.summary.UID]; err == nil && scratch != nil && len(scratch.Tables) > 0 {
-			delete(s.Target.Scratch, w.summary.UID)
-			err = s.Target.Do(ctx, "DROP TABLE IF EXISTS "+strings.Join(scratch.Tables, ", "))
-		}
-		return err
+		return work(ctx, rebuild.Job{Sessions: s, Summary: w.summary})
 	})
 }
 

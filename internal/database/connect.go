@@ -37,7 +37,7 @@ func (a Address) Connect(ctx context.Context, purpose string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{Conn: raw, Address: a, Scratch: map[string]*Scratch{}}
+	conn := &Conn{Conn: raw, Address: a, served: map[string]bool{}, prepared: map[string]string{}}
 	if err := conn.setUp(ctx, purpose); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("set up a session on %s: %w", a, err)

@@ -17,17 +17,10 @@ type Conn struct {
 	PID uint32
 	// UserPath is the search path that the session started with.
 	UserPath []string
-	// Scratch remembers, by summary, the temporary tables that this session has made.
-	Scratch map[string]*Scratch
 
 	idleSince time.Time
-}
-
-// Scratch is one summary's temporary tables in one session.
-type Scratch struct {
-	Build    int64
-	Tables   []string
-	DeadRows int64
+	served    map[string]bool   // the summaries that it has been lent for
+	prepared  map[string]string // statements' names, by their text
 }
 
 // CleanupContext returns a context for cleaning up, which outlives ctx but not for long.

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Pool lends sessions. Unlike pgxpool it can prefer the one that already has a summary's temporary tables and
-// prepared statements.
+// Pool lends sessions. Unlike pgxpool it can prefer the one that already has a summary's prepared
+// statements.
 type Pool struct {
 	Address Address
 	// Settings, if set before the first use, is a statement that each new session runs.
@@ -61,7 +61,9 @@ func (p *Pool) With(ctx context.Context, summary string, work func(*Conn) error)
 		conn.Close() // a cancel request may still be on its way
 		return err
 	}
-	conn.idleSince = time.Now()
+	if conn.idleSince = time.Now(); summary != "" {
+		conn.served[summary] = true
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, conn)
@@ -74,7 +76,7 @@ func (p *Pool) take(summary string) *Conn {
 	if len(p.idle) == 0 {
 		return nil
 	}
-	at := slices.IndexFunc(p.idle, func(c *Conn) bool { return c.Scratch[summary] != nil })
+	at := slices.IndexFunc(p.idle, func(c *Conn) bool { return c.served[summary] })
 	if at < 0 {
 		at = len(p.idle) - 1
 	}
@@ -83,11 +85,10 @@ func (p *Pool) take(summary string) *Conn {
 	return conn
 }
 
-// Expire closes the sessions that have been idle for long, or hold temporary tables of a summary that is gone.
-// Those tables would keep the user from dropping a type.
+// Expire closes the sessions that have been idle for long, or hold prepared statements of a summary that is gone.
 func (p *Pool) Expire(gone func(summary string) bool) {
 	p.closeIdle(func(c *Conn) bool {
-		for summary := range c.Scratch {
+		for summary := range c.served {
 			if gone(summary) {
 				return true
 			}

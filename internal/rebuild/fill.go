@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/summaryctl/summaryctl/internal/changes"
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -16,120 +17,130 @@ import (
 
 func joined(items []string) string { return strings.Join(items, ", ") }
 
-// fill makes a build's state from its sources, and calls then while its result can be read.
-func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, then func(context.Context) error) error {
+// with puts WITH items in front of a query.
+func with(items []string, query string) string {
+	if len(items) == 0 {
+		return query
+	}
+	return "WITH " + joined(items) + "\n" + query
+}
+
+// runPlan runs some of a plan's SQL, which is not worth preparing.
+func runPlan(ctx context.Context, conn *database.Conn, sql string) error {
+	if err := conn.Do(ctx, sql); err != nil {
+		return planFailed{err}
+	}
+	return nil
+}
+
+// fill makes a build's state from its sources, in new tables or those that it has. It then calls write, while the
+// plan's result can be read under the WITH items that it has set.
+func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, refill bool, items *[]string, write func(context.Context) error) error {
 	p := b.Plan
 	for _, conn := range j.All() {
 		if err := conn.Do(ctx, store.UseSettings, b.Settings); err != nil {
 			return err
 		}
 	}
-	if err := j.Target.Do(ctx, "SET LOCAL default_statistics_target = 10"); err != nil {
+	readers, err := store.Readers(ctx, j.Source, p.Inputs, nil)
+	if err != nil {
 		return err
 	}
-	total := len(p.Inputs) + len(p.Fill) + 1
-	var cleanup []string
-	for i, in := range p.Inputs {
-		j.report("reading "+in.Table.Name, i, total)
-		drop, err := j.bind(ctx, in)
+	total := len(readers) + len(p.Fills) + 1
+	for i, reader := range readers {
+		j.report("reading "+reader.Table.Name, i, total)
+		rows, err := inputRows(ctx, j.Sessions, reader)
 		if err != nil {
-			return fmt.Errorf("read %s: %w", in.Table.Name, err)
+			return fmt.Errorf("read %s: %w", reader.Table.Name, err)
 		}
-		cleanup = append(cleanup, drop)
+		*items = append(*items, reader.Name+" AS NOT MATERIALIZED ("+rows+")")
 	}
-	if p.Clock != "" {
-		// A batch that this session applies later makes its own table of this name.
-		if err := j.Target.Each(ctx, "DROP TABLE IF EXISTS "+p.Clock, "CREATE TEMP TABLE "+p.Clock+" ("+plan.ClockColumns+")"); err != nil {
-			return err
-		}
-		if err := j.Target.Do(ctx, "INSERT INTO "+p.Clock+" VALUES ($1, $1)", pgx.QueryExecModeExec, clock); err != nil {
-			return err
-		}
-		cleanup = append(cleanup, "DROP TABLE "+p.Clock)
+	if p.Clock {
+		*items = append(*items, fmt.Sprintf("%s AS NOT MATERIALIZED (SELECT timestamptz '%s' AS later)", plan.ClockName, clock.Format(time.RFC3339Nano)))
 	}
-	for i, statement := range p.Fill {
-		j.report("filling state", len(p.Inputs)+i, total)
-		if err := j.Target.Do(ctx, statement); err != nil {
-			return err
+	var cleanup []string
+	for i, fill := range p.Fills {
+		j.report("filling state", len(readers)+i, total)
+		query := with(*items, fill.Query)
+		statements := append([]string{fill.Create + " " + query}, fill.Finish...)
+		if fill.Temporary {
+			cleanup = append(cleanup, "DROP TABLE "+fill.Table)
+		} else if refill {
+			// Deleting, unlike truncating, locks out no reader of a fresh view and leaves it its snapshot.
+			statements = []string{"DELETE FROM " + fill.Table, "INSERT INTO " + fill.Table + " " + query}
+		}
+		for _, statement := range append(statements, "SET LOCAL default_statistics_target = 10; ANALYZE "+fill.Table) {
+			if err := runPlan(ctx, j.Target, statement); err != nil {
+				return err
+			}
 		}
 	}
 	j.report("writing the table", total-1, total)
-	if err := then(ctx); err != nil {
+	if err := write(ctx); err != nil {
 		return err
 	}
 	j.report("done", total, total)
-	return j.Target.Each(ctx, append(cleanup, fmt.Sprintf(`SELECT summaryctl_private.make_private(oid) FROM pg_class
-		WHERE relnamespace = '%s'::regnamespace AND relacl IS NOT NULL AND relname ~ '^(state|output)_%d_'`, plan.Schema, p.Build))...)
+	return j.Target.Each(ctx, cleanup...)
 }
 
-// sourceRows returns a query for an input's rows. A table that was dropped has none.
-func sourceRows(ctx context.Context, conn *database.Conn, in plan.Input) (string, error) {
-	var table string
-	var names []string
-	var members []uint32
-	err := conn.QueryRow(ctx, `SELECT COALESCE((SELECT oid::regclass::text FROM pg_class WHERE oid = $1), ''),
-		ARRAY(SELECT quote_ident(attname) FROM unnest($2::int2[]) WITH ORDINALITY n JOIN pg_attribute ON attrelid = $1 AND attnum = n ORDER BY ordinality),
-		(SELECT members FROM summaryctl_private.sources WHERE relid = $1 AND NOT alone AND by_row)`, in.Table.OID, in.Numbers).Scan(&table, &names, &members)
+// QueryRows returns a FROM item, for the target, of the rows that a build's view gives and that are not frozen.
+func QueryRows(ctx context.Context, s store.Sessions, view string, b *store.Build) (string, error) {
+	in := plan.Input{Table: algebra.Table{Name: view}, Types: b.Plan.Types, Name: "summaryctl_query"}
+	var columns []string
+	for i := range in.Types {
+		in.Numbers, columns = append(in.Numbers, int16(i+1)), append(columns, plan.Column(int16(i+1)))
+	}
+	readers, err := store.Readers(ctx, s.Source, []plan.Input{in}, nil)
 	if err != nil {
 		return "", err
 	}
-	values := make([]string, len(in.Numbers))
-	for i, t := range in.Types {
-		value := "NULL"
-		if table != "" {
-			value = names[i]
-		}
-		values[i] = fmt.Sprintf("%s::%s%s AS %s", value, t.Name, t.Collate(), plan.Column(in.Numbers[i]))
+	if b.Frozen.Column != "" {
+		readers[0].Relation += " WHERE " + b.Frozen.Outside(database.Quote(b.Frozen.Column))
 	}
-	switch {
-	case table == "":
-		return "SELECT " + joined(values) + " LIMIT 0", nil
-	case in.Table.Only:
-		table = "ONLY " + table
-	case len(members) > 0:
-		// A partition attached after the snapshot would be scanned too.
-		table += " WHERE tableoid = ANY ('{" + strings.ReplaceAll(strings.Trim(fmt.Sprint(members), "[]"), " ", ",") + "}')"
-	}
-	return "SELECT " + joined(values) + " FROM " + table, nil
+	rows, err := inputRows(ctx, s, readers[0])
+	return "(SELECT " + joined(columns) + " FROM (" + rows + ") i)", err
 }
 
-// bind makes the relation that the plan reads for an input, and returns the statement that drops it.
-func (j Job) bind(ctx context.Context, in plan.Input) (drop string, err error) {
-	rows := "TABLE " + in.Table.Name
-	if in.Table.OID != 0 {
-		if rows, err = sourceRows(ctx, j.Source, in); err != nil {
-			return "", err
-		}
+// inputRows returns a query, for the target, of an input's rows. To another database it copies them first.
+func inputRows(ctx context.Context, s store.Sessions, reader store.Reader) (string, error) {
+	if !s.Remote() || reader.Relation == "" {
+		return reader.Rows(), nil
 	}
-	if !j.Remote() {
-		names := ""
-		for i, number := range in.Numbers {
-			names += map[bool]string{true: "(", false: ", "}[i == 0] + plan.Column(number)
-		}
-		if names != "" {
-			names += ")"
-		}
-		return "DROP VIEW " + in.Rows, j.Target.Do(ctx, "CREATE TEMP VIEW "+in.Rows+names+" AS "+rows)
-	}
-	if err := j.Target.Do(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (%s)", in.Rows, joined(in.Definitions()))); err != nil {
+	table, create := reader.CreateStage()
+	if err := s.Target.Do(ctx, create); err != nil {
 		return "", err
 	}
-	if err := Transfer(ctx, j.Sessions, rows, in.Rows); err != nil {
+	if err := transfer(ctx, s, reader.Encoded(), table); err != nil {
 		return "", err
 	}
-	return "DROP TABLE " + in.Rows, j.Target.Do(ctx, "ANALYZE "+in.Rows)
+	return reader.Decoded(table, true), s.Target.Do(ctx, "ANALYZE "+table)
 }
 
-// Transfer streams the result of a query on the source into a table of a remote target.
-func Transfer(ctx context.Context, s store.Sessions, query, table string) error {
+// transfer streams the result of a query on the source into a table of a remote target.
+func transfer(ctx context.Context, s store.Sessions, query, table string) error {
+	// What is sent in the server's encoding has to be ASCII, and the query need not be.
+	if s.Source.PgConn().ParameterStatus("server_encoding") != "UTF8" {
+		view := table + "_rows"
+		if err := s.Source.Do(ctx, "CREATE TEMP VIEW "+view+" AS "+query); err != nil {
+			return err
+		}
+		query = "TABLE " + view
+		defer func() { _ = s.Source.Do(ctx, "DROP VIEW "+view) }() // after a failure, the rollback drops it
+	}
 	reader, writer := io.Pipe()
 	read := make(chan error, 1)
 	go func() {
-		_, err := s.Source.PgConn().CopyTo(ctx, writer, "COPY ("+query+") TO STDOUT (FORMAT binary)")
+		err := changes.InServerEncoding(ctx, s.Source, func() error {
+			_, err := s.Source.PgConn().CopyTo(ctx, writer, "COPY ("+query+") TO STDOUT (FORMAT binary)")
+			return err
+		})
 		read <- err
 		writer.CloseWithError(err)
 	}()
-	_, err := s.Target.PgConn().CopyFrom(ctx, reader, "COPY "+table+" FROM STDIN (FORMAT binary)")
+	err := changes.InServerEncoding(ctx, s.Target, func() error {
+		_, err := s.Target.PgConn().CopyFrom(ctx, reader, "COPY "+table+" FROM STDIN (FORMAT binary)")
+		return err
+	})
 	reader.CloseWithError(io.ErrClosedPipe)
 	if cause := <-read; database.Code(cause) != "" || err == nil {
 		return cause
@@ -142,35 +153,35 @@ func Transfer(ctx context.Context, s store.Sessions, query, table string) error 
 func (j Job) Orphaned(ctx context.Context) error {
 	defer j.Rollback()
 	position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)
-	if err != nil || position.Snapshot.IsZero() {
+	if err != nil || position.Snapshot.IsZero() || position.Generation != j.Summary.Generation {
 		return err
 	}
 	b, err := store.LoadBuild(ctx, j.Target, position.Build)
-	if err != nil {
+	if err != nil || b == nil || b.RunsQuery {
 		return err
 	}
-	var tables []uint32
-	for _, in := range b.Plan.Inputs {
-		tables = append(tables, in.Table.OID)
-	}
-	gone, err := database.Value[bool](ctx, j.Source, `SELECT EXISTS (SELECT FROM unnest($1::oid[]) t WHERE t <> 0 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = t))
-		AND generation::text = $2 FROM summaryctl_private.meta`, tables, position.Generation)
-	if err != nil || !gone {
+	readers, err := store.Readers(ctx, j.Source, b.Plan.Inputs, nil)
+	if err != nil || !slices.ContainsFunc(readers, func(r store.Reader) bool { return r.Relation == "" }) {
 		return err
 	}
-	for _, conn := range j.All() {
-		if err := conn.Do(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '1s'"); err != nil {
+	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '100ms'"
+	if j.Remote() {
+		if err := j.Target.Do(ctx, begin); err != nil {
 			return err
 		}
 	}
-	state, err := database.Values[string](ctx, j.Target, `SELECT 'DROP TABLE ' || oid::regclass FROM pg_class
-		WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind = 'r' AND relname ^@ ('state_' || $1::bigint || '_')`, position.Build)
-	if err == nil {
-		err = j.Target.Each(ctx, state...)
+	for _, reader := range readers {
+		if reader.Relation != "" {
+			begin += "; LOCK TABLE " + reader.Lockable() + " IN ACCESS SHARE MODE NOWAIT"
+		}
 	}
-	if err == nil {
-		err = j.fill(ctx, b, position.Clock, func(ctx context.Context) error { return writeDifference(ctx, j.Target, b.Plan) })
+	if err := j.Source.Do(ctx, begin); err != nil {
+		return err
 	}
+	var items []string
+	err = store.GivingWay(ctx, j.Source, func(ctx context.Context) error {
+		return j.fill(ctx, b, position.Clock, true, &items, func(ctx context.Context) error { return writeDifference(ctx, j.Target, b.Plan, items) })
+	})
 	if err != nil {
 		return err
 	}

@@ -6,15 +6,16 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
-	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
@@ -32,10 +33,18 @@ type Job struct {
 	// Finish, if set, runs in the target's transaction once the table is written.
 	Finish   func(ctx context.Context) error
 	Progress func(step string, done, total int)
+
+	// planFailure is why the plan could not be filled. If it is set, the query is run instead.
+	planFailure error
 }
 
 // errNeedsCapture ends an attempt whose sources are not yet captured as its plan needs.
 var errNeedsCapture = errors.New("capture is not ready")
+
+// planFailed is an error of the plan's own SQL, which the query need not share.
+type planFailed struct{ error }
+
+func (e planFailed) Unwrap() error { return e.error }
 
 // Run rebuilds, and returns what it compiled.
 func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
@@ -43,34 +52,38 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 		j.Definition = j.Summary.Definition
 	}
 	if !j.Routine {
-		// While this is set, the outbox is kept for the position to come.
-		if err := j.Source.Do(ctx, "UPDATE summaryctl_private.summaries SET building = true WHERE id = $1 AND NOT building", j.Summary.ID); err != nil {
+		if err := store.MarkBuilding(ctx, j.Source, j.Summary.ID, true); err != nil {
 			return nil, err
 		}
 	}
 	defer func() {
 		if err != nil && !j.Summary.Building {
 			j.Rollback()
-			brief, cancel := database.Briefly(ctx)
+			brief, cancel := database.CleanupContext(ctx)
 			defer cancel()
-			// If this fails too, run finds the flag and rebuilds.
-			_ = j.Source.Do(brief, "UPDATE summaryctl_private.summaries SET building = false WHERE id = $1 AND building", j.Summary.ID)
+			_ = store.MarkBuilding(brief, j.Source, j.Summary.ID, false) // if this fails too, run finds the flag and rebuilds
 		}
 	}()
 	for {
-		if compiled, err = j.attempt(ctx); !errors.Is(err, errNeedsCapture) {
-			break
-		}
-		if _, err := Capture(ctx, j.Source, compiled, func() { j.report("waiting for a lock on a source", 0, 1) }); err != nil {
+		compiled, err = j.attempt(ctx)
+		failure, ofPlan := errors.AsType[planFailed](err)
+		switch {
+		case errors.Is(err, errNeedsCapture):
+			if _, err := Capture(ctx, j.Source, compiled, j.waitingForSource); err != nil {
+				return nil, err
+			}
+		case ofPlan && !compiled.RunsQuery() && database.Code(err) != "" && !database.IsTransient(err):
+			j.planFailure = failure.error
+		case err != nil:
 			return nil, err
+		default:
+			j.removeEarlierBuilds(ctx, compiled.Plan)
+			return compiled, nil
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	j.sweep(ctx, compiled.Plan)
-	return compiled, nil
 }
+
+func (j Job) waitingForSource() { j.report("waiting for a lock on a source", 0, 1) }
 
 func (j Job) report(step string, done, total int) {
 	if j.Progress != nil {
@@ -82,7 +95,7 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 	if _, err := store.Recover(ctx, j.Source); err != nil {
 		return nil, err
 	}
-	if err := j.Source.Do(ctx, "SELECT summaryctl_private.resolve($1), summaryctl_private.note_renames($1)", j.Definition); err != nil {
+	if err := store.Resolve(ctx, j.Source, j.Definition, j.waitingForSource); err != nil {
 		return nil, err
 	}
 	definition, err := store.LoadDefinition(ctx, j.Source, j.Definition)
@@ -90,106 +103,118 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 		return nil, err
 	}
 	err = Pinned(ctx, j.Sessions, definition.View(), func(ctx context.Context, moment Moment) error {
-		build, err := database.Value[int64](ctx, j.Target, "SELECT nextval('summaryctl_private.builds_id_seq')")
+		position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)
 		if err != nil {
 			return err
 		}
-		if compiled, err = inspect.Compile(ctx, j.Source, definition, build); err != nil {
+		if compiled, err = inspect.Compile(ctx, j.Source, definition, position.Build); err == nil && j.planFailure != nil {
+			err = compiled.RunQuery(position.Build, "Run the query for each batch and write the difference")
+		}
+		if err != nil {
 			return err
 		}
-		return j.build(ctx, compiled, moment)
+		return j.build(ctx, compiled, position, moment)
 	})
 	return compiled, err
 }
 
-func (j Job) build(ctx context.Context, c *inspect.Compiled, moment Moment) error {
-	stored := &store.Build{Plan: c.Plan, Settings: c.RunsWith, Watch: c.Watch}
-	position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)
+func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Position, moment Moment) error {
+	earlier, err := store.LoadBuild(ctx, j.Target, position.Build)
 	if err != nil {
 		return err
 	}
 	same := position.Definition == c.ID
-	if stored.Sources, err = j.describe(ctx, c, &position); err != nil {
+	refill, err := j.chooseTables(ctx, c, earlier, same)
+	if err != nil {
 		return err
 	}
-	if j.Remote() {
-		if stored.Watch, err = checkTarget(ctx, j.Sessions, c); err != nil {
-			return err
-		}
-	}
-	if stored.Digest, err = database.Value[string](ctx, j.Target, store.BuildDigest, stored.Watch); err != nil {
+	b, err := j.describe(ctx, c, &position)
+	if err != nil {
 		return err
 	}
+	// Running the query once more is no news.
+	j.Routine = j.Routine || same && b.RunsQuery && earlier != nil && earlier.RunsQuery
 
 	started := time.Now()
 	table := summaryTable{Job: j, plan: c.Plan, columns: c.Columns, relation: position.Relation, sameDefinition: same}
-	if err := j.fill(ctx, stored, moment.Clock, table.write); err != nil {
+	table.rehash = earlier != nil && earlier.Digest != b.Digest
+	if err := j.fill(ctx, b, moment.Clock, refill, &table.items, table.write); err != nil {
 		return err
-	}
-	if j.Finish != nil {
-		if err := j.Finish(ctx); err != nil {
-			return err
-		}
 	}
 	if !same {
 		position.SecondsPerChange = 0
 	}
 	position.Relation, position.Definition, position.Build = table.relation, c.ID, c.Plan.Build
 	position.Snapshot, position.Clock, position.Batch, position.BuildSeconds = moment.Snapshot, moment.Clock, "", time.Since(started).Seconds()
-	return j.commit(ctx, stored, position, c.Strategy == store.Recompute)
+	return j.commit(ctx, c, b, position)
 }
 
-// describe stores what the compiler found, and notes on the position the fingerprint that results. It returns
-// the source of each input, or errNeedsCapture.
-func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.Position) ([]int32, error) {
-	var sources []int32
-	for _, in := range captured(c) {
-		found, err := database.Values[int32](ctx, j.Source, `SELECT s.id FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source
-			WHERE r.definition = $1 AND s.relid = $2 AND s.alone = $3 AND r.attnums = COALESCE($4::int2[], '{}') AND NOT summaryctl_private.slots_differ(s)`,
-			c.ID, in.Table.OID, in.Table.Only, in.Numbers)
-		if err != nil {
+// chooseTables keeps the earlier build's tables if they still fit, so that a rebuild changes no name in the schema
+// and drops nothing under a dump. Otherwise it gives the plan new ones.
+func (j Job) chooseTables(ctx context.Context, c *inspect.Compiled, earlier *store.Build, sameDefinition bool) (refill bool, err error) {
+	if sameDefinition && earlier != nil && earlier.Plan.Layout == c.Plan.Layout && earlier.Frozen == c.Frozen {
+		if refill, err = store.HasState(ctx, j.Target, c.Plan); err == nil && refill {
+			refill, err = j.hasColumns(ctx, c.Columns)
+		}
+	}
+	if err != nil || refill {
+		return refill, err
+	}
+	build, err := store.NewBuildID(ctx, j.Target)
+	if err != nil {
+		return false, err
+	}
+	return false, c.Renumber(build)
+}
+
+// hasColumns reports whether the summary's table has columns of these types. Changing them drops its state.
+func (j Job) hasColumns(ctx context.Context, wanted []store.Column) (bool, error) {
+	table, err := store.FindTable(ctx, j.Target, j.Summary)
+	if err != nil || table.OID == 0 {
+		return false, err
+	}
+	present, err := store.Columns(ctx, j.Target, table.Name)
+	return slices.EqualFunc(present, wanted, func(a, b store.Column) bool { return a.Type == b.Type }), err
+}
+
+// describe stores what the compiler found, and notes on the position the fingerprint that results. It may return errNeedsCapture.
+func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.Position) (b *store.Build, err error) {
+	b = &store.Build{
+		Plan: c.Plan, Statistics: c.Statistics, Frozen: c.Frozen, RunsQuery: c.RunsQuery(), Watch: c.Watch,
+		Settings: c.RunsWith, BatchSettings: store.BatchSettings(c.RunsWith, c.Plan),
+	}
+	for _, in := range c.Captured {
+		source, err := store.CapturingSource(ctx, j.Source, c.ID, in)
+		if err != nil || source == 0 {
+			return nil, cmp.Or(err, errNeedsCapture)
+		}
+		b.Sources = append(b.Sources, source)
+	}
+	if err := store.DescribeDefinition(ctx, j.Source, c.ID, c.Watch, c.Tick, b, position); err != nil || position.Fingerprint == "" {
+		return nil, cmp.Or(err, errNeedsCapture)
+	}
+	if j.Remote() {
+		if b.Watch, err = checkTarget(ctx, j.Sessions, c); err != nil {
 			return nil, err
 		}
-		if len(found) == 0 {
-			return nil, errNeedsCapture
-		}
-		sources = append(sources, found[0])
 	}
-	err := j.Source.Do(ctx, `WITH unread AS (DELETE FROM summaryctl_private.reads WHERE definition = $1 AND source <> ALL (COALESCE($6::int[], '{}')))
-		UPDATE summaryctl_private.definitions SET watch = $2, tick = NULLIF($3::interval, '0'), maintenance = $4, explanation = $5 WHERE id = $1`,
-		c.ID, c.Watch, c.Tick, c.Plan.Maintenance, c.Plan, sources)
-	if err != nil {
-		return nil, err
-	}
-	err = j.Source.QueryRow(ctx, `SELECT COALESCE(summaryctl_private.fingerprint($1), ''), summaryctl_private.source_bytes($1), generation::text
-		FROM summaryctl_private.meta`, c.ID).Scan(&position.Fingerprint, &position.BuildBytes, &position.Generation)
-	if err == nil && position.Fingerprint == "" {
-		err = errNeedsCapture
-	}
-	return sources, err
-}
-
-func captured(c *inspect.Compiled) []plan.Input {
-	if c.Strategy == store.Recompute {
-		return nil
-	}
-	return c.Plan.Inputs
+	b.Digest, err = store.BuildDigest(ctx, j.Target, b.Watch)
+	return b, err
 }
 
 // Capture installs what a plan needs on each of its sources, and returns the statements that it ran. Each
 // table is locked in a transaction of its own, unless the caller holds one.
 func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, waiting func()) ([]string, error) {
 	var all []string
-	for _, in := range captured(c) {
+	for _, in := range c.Captured {
 		var steps []string
 		install := func() (err error) {
-			steps, err = database.Value[[]string](ctx, conn, "SELECT summaryctl_private.capture($1, $2, $3, COALESCE($4::int2[], '{}'))",
-				c.ID, in.Table.OID, in.Table.Only, in.Numbers)
+			steps, err = store.CaptureInput(ctx, conn, c.ID, in)
 			return err
 		}
 		var err error
 		if conn.PgConn().TxStatus() == 'I' {
-			err = conn.Politely(ctx, waiting, install)
+			err = store.RetryLocks(ctx, conn, waiting, func(timeout time.Duration) error { return conn.WithLockTimeout(ctx, timeout, install) })
 		} else {
 			err = install()
 		}
@@ -201,13 +226,8 @@ func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, wait
 	return all, nil
 }
 
-func (j Job) commit(ctx context.Context, stored *store.Build, position store.Position, recomputed bool) error {
-	err := j.Target.Do(ctx, "INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)",
-		position.Build, j.Summary.UID, stored)
-	if err != nil {
-		return err
-	}
-	if position.StateBytes, err = database.Value[int64](ctx, j.Target, "SELECT summaryctl_private.state_bytes($1)", position.Build); err != nil {
+func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, position store.Position) (err error) {
+	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b); err != nil {
 		return err
 	}
 	if j.Remote() {
@@ -220,49 +240,59 @@ func (j Job) commit(ctx context.Context, stored *store.Build, position store.Pos
 	if err := j.Target.Do(ctx, store.StorePosition, position.Args(j.Summary.UID)...); err != nil {
 		return err
 	}
-	if recomputed {
-		store := "UPDATE summaryctl_private.positions SET checksum = (" + Checksum(stored.Plan) + ") WHERE uid = $1::text::uuid"
-		if err := j.Target.Do(ctx, store, j.Summary.UID); err != nil {
+	if b.RunsQuery {
+		if err := store.StoreChecksum(ctx, j.Target, j.Summary.UID, b.Plan); err != nil {
+			return err
+		}
+	}
+	if j.Finish != nil {
+		if err := j.Finish(ctx); err != nil {
 			return err
 		}
 	}
 	if j.Remote() {
-		if err := j.Target.Do(ctx, "COMMIT"); err != nil {
-			return err
-		}
-		if err := j.Source.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
-			return err
-		}
-		if err := store.Mirror(ctx, j.Source, j.Summary.UID, position); err != nil {
+		if err := j.commitTarget(ctx, position); err != nil {
 			return err
 		}
 	}
-	return j.finishEntry(ctx, position)
-}
-
-// Checksum is a query that digests the summary table, by which verify checks a recomputed one.
-func Checksum(p *plan.Plan) string {
-	return fmt.Sprintf("SELECT COALESCE(sum(hashtextextended(ROW(%s)::text, 0)), 0) FROM %s", joined(p.Columns), p.View)
-}
-
-func (j Job) finishEntry(ctx context.Context, position store.Position) error {
-	counted := 0
-	if !j.Routine && (j.Summary.Built || !j.Summary.Building) {
-		counted = 1
+	note := ""
+	if j.planFailure != nil {
+		note = "it runs its query for each batch, because its plan fails: " + database.Explain(j.planFailure)
 	}
-	err := j.Source.Do(ctx, `WITH cleared AS (DELETE FROM summaryctl_private.exceptions WHERE summary = $1)
-		UPDATE summaryctl_private.summaries s SET definition = $2, building = false, state = 'live', error = NULL, rebuilds = rebuilds + $3,
-		schema_name = n.schema_name, table_name = n.table_name FROM summaryctl_private.named n WHERE s.id = $1 AND n.id = $1`,
-		j.Summary.ID, position.Definition, counted)
-	if err != nil {
+	counted := !j.Routine && (j.Summary.Built || !j.Summary.Building)
+	if err := store.MarkBuilt(ctx, j.Source, j.Summary, position.Definition, counted, note); err != nil {
 		return err
 	}
-	if position.Definition != j.Summary.Definition {
-		err := j.Source.Do(ctx, `WITH granted AS (UPDATE summaryctl_private.controls SET wanted = NULL WHERE wanted = $2)
-			SELECT summaryctl_private.remove_definition($1)`, j.Summary.Definition, position.Definition)
-		if err != nil {
+	if !j.Remote() {
+		if err := j.storeFreshBody(ctx, c, b); err != nil {
 			return err
 		}
 	}
 	return j.Source.Do(ctx, "COMMIT")
+}
+
+// commitTarget commits a remote target's work, and begins the transaction that tells the source database.
+func (j Job) commitTarget(ctx context.Context, position store.Position) error {
+	if err := j.Target.Do(ctx, "COMMIT"); err != nil {
+		return err
+	}
+	if err := j.Source.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
+		return err
+	}
+	return store.Mirror(ctx, j.Source, j.Summary.UID, position)
+}
+
+func (j Job) storeFreshBody(ctx context.Context, c *inspect.Compiled, b *store.Build) error {
+	if b.RunsQuery {
+		return nil // the function of an earlier build finds that it is no longer the position's
+	}
+	readers, err := store.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources)
+	if err != nil {
+		return err
+	}
+	body, err := c.FreshBody(ctx, j.Source, readers)
+	if err != nil {
+		return err
+	}
+	return store.StoreFreshBody(ctx, j.Source, j.Summary.ID, c.Plan.Build, body)
 }

@@ -20,6 +20,10 @@ type summaryTable struct {
 	relation       uint32
 	name           string
 	sameDefinition bool
+	// items are the WITH items under which the plan's result is read.
+	items []string
+	// rehash is set if a type or a collation may have changed under the index by which rows are found.
+	rehash bool
 }
 
 func (t *summaryTable) write(ctx context.Context) error {
@@ -45,13 +49,7 @@ func (t *summaryTable) write(ctx context.Context) error {
 	if !slices.Equal(present, t.columns) {
 		return t.reshape(ctx)
 	}
-	if err := t.Target.Do(ctx, t.createView()); err != nil {
-		return err
-	}
-	if err := t.index(ctx); err != nil {
-		return err
-	}
-	return writeDifference(ctx, t.Target, t.plan)
+	return t.update(ctx)
 }
 
 func definitions(columns []store.Column, prefix string) []string {

@@ -1,7 +1,6 @@
 package rebuild
 
 import (
-	"cmp"
 	"context"
 	"crypto/md5"
 	"errors"
@@ -13,33 +12,38 @@ import (
 
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// writeDifference changes only the rows that differ. A swapped table would read as empty to an older snapshot.
-func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan) error {
-	const difference = "pg_temp.summaryctl_difference"
-	err := conn.Each(ctx, "CREATE TEMP TABLE "+difference+" AS "+p.Difference(p.Result), "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
-	if err != nil {
+// update brings a table that has the right columns to the plan's result.
+func (t *summaryTable) update(ctx context.Context) error {
+	if err := t.createView(ctx); err != nil {
 		return err
 	}
-	var missing int64
-	if err := conn.QueryRow(ctx, p.Write("TABLE "+difference, false), pgx.QueryExecModeExec).Scan(&missing); err != nil {
+	if err := t.index(ctx); err != nil {
 		return err
+	}
+	return writeDifference(ctx, t.Target, t.plan, t.items)
+}
+
+// writeDifference changes only the rows that differ. A swapped table would read as empty to an older snapshot.
+func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan, items []string) error {
+	var missing int64
+	if err := conn.QueryRow(ctx, p.Write(items, p.Difference(p.Result)), pgx.QueryExecModeExec).Scan(&missing); err != nil {
+		return planFailed{err}
 	}
 	if missing > 0 {
 		return errors.New("the table's index does not find rows that the table has; REINDEX the table")
 	}
-	return conn.Do(ctx, "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT; DROP TABLE "+difference)
+	return nil
 }
 
-func (t *summaryTable) createView() string {
-	return fmt.Sprintf("CREATE VIEW %s (%s) AS SELECT %s FROM ONLY %s", t.plan.View,
-		joined(append(slices.Clone(t.plan.Columns), "tid")), joined(append(t.quotedColumns(), "ctid")), t.name)
-}
-
-// refill writes all rows into an empty table, and puts back what was attached to it.
+// refill writes all rows into a table that has none but frozen ones, and puts back what was attached to it.
 func (t *summaryTable) refill(ctx context.Context, kept attachments) error {
-	if err := t.Target.Each(ctx, t.createView(), "INSERT INTO "+t.name+" "+t.plan.Rows(t.plan.Result)); err != nil {
+	if err := t.createView(ctx); err != nil {
+		return err
+	}
+	if err := runPlan(ctx, t.Target, "INSERT INTO "+t.name+" "+with(t.items, t.plan.Rows())); err != nil {
 		return err
 	}
 	if err := t.index(ctx); err != nil {
@@ -48,7 +52,23 @@ func (t *summaryTable) refill(ctx context.Context, kept attachments) error {
 	if err := kept.restore(ctx, t.Target); err != nil {
 		return err
 	}
-	return t.Target.Do(ctx, "ANALYZE "+t.name)
+	return t.Target.Do(ctx, "SET LOCAL default_statistics_target = 10; ANALYZE "+t.name)
+}
+
+func (t *summaryTable) exists(ctx context.Context, relation string) (bool, error) {
+	return database.Value[bool](ctx, t.Target, "SELECT to_regclass($1) IS NOT NULL", relation)
+}
+
+func (t *summaryTable) createView(ctx context.Context) error {
+	if exists, err := t.exists(ctx, t.plan.View); err != nil || exists {
+		return err
+	}
+	frozen, err := store.FrozenCondition(ctx, t.Target, t.Summary.UID)
+	if err != nil {
+		return err
+	}
+	return t.Target.Do(ctx, fmt.Sprintf("CREATE VIEW %s (%s) AS SELECT %s FROM ONLY %s WHERE (%s) IS NOT TRUE", t.plan.View,
+		joined(append(slices.Clone(t.plan.Columns), "tid")), joined(append(t.quotedColumns(), "ctid")), t.name, frozen))
 }
 
 // indexName tells whether the index by which rows are found still fits the plan.
@@ -57,20 +77,24 @@ func indexName(uid string, p *plan.Plan) string {
 }
 
 func (t *summaryTable) index(ctx context.Context) error {
-	return t.Target.Do(ctx, fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s ((%s))",
-		indexName(t.Summary.UID, t.plan), t.name, t.plan.IndexKey(t.quotedColumns())))
+	name := indexName(t.Summary.UID, t.plan)
+	found, err := database.Values[string](ctx, t.Target, `SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_index
+		JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1 AND relname = $2`, t.relation, name)
+	switch {
+	case err != nil:
+		return err
+	case len(found) == 0:
+		return t.Target.Do(ctx, fmt.Sprintf("CREATE INDEX %s ON %s ((%s))", name, t.name, t.plan.IndexKey(t.quotedColumns())))
+	case t.rehash && t.plan.HashCanChange():
+		return t.exclusively(ctx, func() error { return t.Target.Do(ctx, "REINDEX INDEX "+found[0]) })
+	}
+	return nil
 }
 
-// sweep drops the state and the index of earlier builds. It comes after the commit because dropping an index
-// shuts readers out, and a dump may hold the state. What it cannot lock now goes with a later sweep.
-func (j Job) sweep(ctx context.Context, p *plan.Plan) {
-	_ = j.Target.Within(ctx, 200*time.Millisecond, func() error {
-		stale, err := database.Values[string](ctx, j.Target, `SELECT 'DROP INDEX ' || c.oid::regclass FROM summaryctl_private.positions p
-			JOIN pg_index i ON i.indrelid = p.relation JOIN pg_class c ON c.oid = i.indexrelid
-			WHERE p.uid = $1::text::uuid AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> $2`, j.Summary.UID, indexName(j.Summary.UID, p))
-		if err == nil {
-			err = j.Target.Do(ctx, "SELECT summaryctl_private.remove_builds($1::text::uuid, $2)", j.Summary.UID, p.Build)
-		}
-		return cmp.Or(err, j.Target.Each(ctx, stale...))
+// removeEarlierBuilds comes after the commit, because dropping an index shuts readers out. What it cannot lock
+// now goes later.
+func (j Job) removeEarlierBuilds(ctx context.Context, p *plan.Plan) {
+	_ = j.Target.WithLockTimeout(ctx, 100*time.Millisecond, func() error {
+		return store.RemoveEarlierBuilds(ctx, j.Target, j.Summary.UID, p.Build, indexName(j.Summary.UID, p))
 	})
 }

@@ -43,7 +43,9 @@ func Resolve(ctx context.Context, conn *database.Conn, definition int64, waiting
 func reconcileOnce(ctx context.Context, conn *database.Conn, source int32, timeout time.Duration) (more bool, err error) {
 	err = conn.WithLockTimeout(ctx, timeout, func() error {
 		// Reading a partition that was attached may take long.
-		return GivingWay(ctx, conn, func(ctx context.Context) error { return conn.Do(ctx, "SELECT summaryctl_private.reconcile($1)", source) })
+		return GivingWay(ctx, conn, func(ctx context.Context) error {
+			return conn.Do(ctx, "SELECT summaryctl_private.reconcile($1)", source)
+		})
 	})
 	if err != nil {
 		return false, err

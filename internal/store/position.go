@@ -8,7 +8,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -92,19 +91,7 @@ func RecordBatch(ctx context.Context, conn *database.Conn, id string, snapshot c
 // HasBatch is a query that says whether the batch $1 was recorded in this database.
 const HasBatch = "SELECT EXISTS (SELECT FROM summaryctl_private.batches WHERE id = NULLIF($1, '')::uuid)"
 
-// Build is a compiled summary, as it is stored beside its state.
-type Build struct {
-	Plan     *plan.Plan
-	Sources  []int32           // the source of each of the plan's inputs
-	Settings map[string]string // under which its statements run
-	Watch    []Watched         // in the database that runs them
-	Digest   string
-}
-
-// BuildDigest is a query for what must stay the same in the database that runs a build, whose Watch is $1.
-const BuildDigest = "SELECT summaryctl_private.identity() || summaryctl_private.watch_digest($1)"
-
-// LoadBuild returns a build.
-func LoadBuild(ctx context.Context, conn *database.Conn, id int64) (*Build, error) {
-	return database.Value[*Build](ctx, conn, "SELECT content FROM summaryctl_private.builds WHERE id = $1", id)
+// SamePlace reports whether two positions are of one build, and as far on.
+func (p Position) SamePlace(other Position) bool {
+	return p.Build == other.Build && p.Fingerprint == other.Fingerprint && p.Clock.Equal(other.Clock) && p.Snapshot.String() == other.Snapshot.String()
 }

@@ -47,3 +47,22 @@ CREATE OR REPLACE FUNCTION summaryctl_private.state_bytes(build bigint) RETURNS 
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM summaryctl_private.relations_of(build)
 $$;
+
+-- Drops what a summary's earlier builds left, unless a dump may have listed it.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_earlier_builds(summary uuid, keep bigint, keep_index name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  stale regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.positions p JOIN pg_index i ON i.indrelid = p.relation
+    JOIN pg_class c ON c.oid = i.indexrelid WHERE p.uid = summary AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> keep_index);
+BEGIN
+  IF stale = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
+    RETURN;
+  END IF;
+  PERFORM summaryctl_private.remove_builds(summary, keep);
+  IF stale <> '{}' THEN
+    EXECUTE 'DROP INDEX ' || array_to_string(stale, ', ');
+  END IF;
+  IF summaryctl_private.dump_is_running() THEN
+    RAISE EXCEPTION 'a dump is running' USING ERRCODE = 'lock_not_available';
+  END IF;
+END $$;

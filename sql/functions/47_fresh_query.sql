@@ -37,6 +37,9 @@ BEGIN
   RETURN pg_catalog.format('WITH %s SELECT * FROM (%s) query', pg_catalog.array_to_string(items, ', '), pg_catalog.rtrim(pg_catalog.pg_get_viewdef(view), ';'));
 END $$;
 
+CREATE OR REPLACE FUNCTION summaryctl_private.rows_in_new_snapshot(query text, table_row anyelement) RETURNS SETOF anyelement
+LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
+
 -- Returns what a summary's table should hold at the caller's snapshot: its frozen rows, and the rest from its query.
 CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, table_row anyelement) RETURNS SETOF anyelement
 LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
@@ -61,6 +64,12 @@ BEGIN
       'SELECT * FROM (SELECT * FROM (%1$s\n) query WHERE false UNION ALL TABLE ONLY %4$s) kept WHERE %2$I < %3$s',
       query, frozen.column_name, frozen.bound, relation);
   END IF;
-  RETURN QUERY EXECUTE query;
+  -- The reader took its snapshot before these locks. A query that names its tables takes it after, and so does this one if it matters.
+  EXECUTE pg_catalog.format(E'SELECT FROM (%s\n) query LIMIT 0', query);
+  IF summaryctl_private.was_rewritten(ARRAY(SELECT summaryctl_private.relations_under(recorded.view))) THEN
+    RETURN QUERY SELECT * FROM summaryctl_private.rows_in_new_snapshot(query, table_row);
+  ELSE
+    RETURN QUERY EXECUTE query;
+  END IF;
   PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(previous);
 END $$;

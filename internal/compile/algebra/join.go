@@ -22,16 +22,25 @@ type Join struct {
 	Guard *Expr // if set, R's result matters only for the left rows that meet it
 
 	Lateral bool      // R reads no table and is evaluated for each left row
-	Keys    []JoinKey // the equalities by which both sides are indexed
+	Keys    []JoinKey // the equalities by which each side finds the other's rows
+	Bound   *JoinKey  // set if R is one row, which only bounds a value of L
 	Out     Cols      // set once unused columns are dropped
 	Pruned  bool
 }
 
-// JoinKey is a pair of expressions of one type that are equal in every match.
+// JoinKey is a condition that compares a value of the left side with one of the right.
 type JoinKey struct {
-	L, R       *Expr
-	Type       Type
-	NullsMatch bool
+	Cond         *Expr
+	L, R         *Expr // two of Cond's arguments
+	LType, RType Type
+	Type         Type // in which they are compared
+	NullsMatch   bool
+}
+
+// Swapped returns the key as the other side sees it.
+func (k JoinKey) Swapped() JoinKey {
+	k.L, k.R, k.LType, k.RType = k.R, k.L, k.RType, k.LType
+	return k
 }
 
 func (n *Join) Cols() Cols {

@@ -1,17 +1,76 @@
 package algebra
 
-// Table is a source.
+import "slices"
+
+// Table is a source. Its statistics steer the choice of a plan, and no result depends on them.
 type Table struct {
 	OID  uint32
 	Name string // quoted and qualified
 	Only bool   // without its inheritance children
-	Rows float64
+	// Summary is its id, if it is a summary.
+	Summary int32
+	// Partitioned is set if its changes say which partition they are from.
+	Partitioned bool
+	// CopiedBecause is empty if a join may read the table itself, and otherwise says why not.
+	CopiedBecause string
+
+	Rows    float64
+	Unique  [][]int16
+	Indexes []Index
+	Columns map[int16]string `json:"-"` // quoted names, by attribute number
+	// Selectivity estimates the share of its rows that meet a condition on the columns a<number>. It may be nil.
+	Selectivity func(cond string) float64 `json:"-"`
 }
+
+// Index finds the rows that have given values in its first columns.
+type Index struct {
+	Name    string
+	Numbers []int16
+}
+
+// Starts reports whether the index's first columns are the numbered ones.
+func (i Index) Starts(numbers []int16) bool {
+	return len(i.Numbers) >= len(numbers) && slices.Equal(i.Numbers[:len(numbers)], numbers)
+}
+
+// PartitionColumn is the attribute number of tableoid.
+const PartitionColumn = -6
 
 // Scan reads a source.
 type Scan struct {
 	Table   Table
 	Out     Cols
 	Numbers []int16 // the attribute number of each column
-	Unique  []Cols  // its unique keys; a hint for the optimiser, never relied on
+	Unique  []Cols  // its unique keys as they are now
+}
+
+// Col returns the column that has an attribute number, or nil if the scan does not read it.
+func (n *Scan) Col(number int16) *Col {
+	if at := slices.Index(n.Numbers, number); at >= 0 {
+		return n.Out[at]
+	}
+	return nil
+}
+
+// Keys returns those of Table.Unique whose columns the scan reads.
+func (n *Scan) Keys() []Cols {
+	var keys []Cols
+	for _, numbers := range n.Table.Unique {
+		if key := n.Leading(numbers, n.Out); len(key) == len(numbers) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Leading returns the first of the numbered columns, as far as they are among known.
+func (n *Scan) Leading(numbers []int16, known Cols) Cols {
+	var cols Cols
+	for _, number := range numbers {
+		if !known.Has(n.Col(number)) {
+			break
+		}
+		cols = append(cols, n.Col(number))
+	}
+	return cols
 }

@@ -4,9 +4,11 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
@@ -25,6 +27,15 @@ type Compiled struct {
 	Watch    []store.Watched
 	RunsWith map[string]string // the settings of the plan's statements
 	Tick     time.Duration
+	// Captured lists what triggers have to capture. Those are the plan's inputs, unless it runs the query.
+	Captured   []plan.Input
+	Statistics store.Statistics
+	Frozen     store.Frozen
+
+	types []store.ColumnType
+	root  algebra.Node
+	out   algebra.Cols
+	view  *algebra.Scan // the definition's view as a source
 }
 
 type inspector struct {
@@ -34,9 +45,9 @@ type inspector struct {
 	types       map[typeKey]algebra.Type
 	customParts map[string][]uint32 // by type name, the user's types in it
 	unsendable  map[string]bool
-	collatable  map[uint32]bool
-	checked     map[uint32]bool
 	watched     []store.Watched
+	remote      bool
+	statistics  store.Statistics
 }
 
 func (in *inspector) watch(class string, id uint32) {
@@ -47,96 +58,139 @@ func (in *inspector) watch(class string, id uint32) {
 
 // Compile turns a definition into a plan. The caller holds a transaction, whose settings it changes.
 func Compile(ctx context.Context, conn *database.Conn, d store.Definition, build int64) (*Compiled, error) {
-	c := &Compiled{Definition: d, RunsWith: maps.Clone(d.Settings)}
+	return Recompile(ctx, conn, d, build, store.Statistics{})
+}
+
+// Recompile is Compile with the statistics of an earlier compilation, so that it makes the same choices.
+func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, build int64, statistics store.Statistics) (*Compiled, error) {
+	c := &Compiled{Definition: d, RunsWith: maps.Clone(d.Settings), Statistics: statistics, Watch: []store.Watched{}}
+	// Listed last, a temporary object can hide nothing.
+	c.RunsWith["search_path"] = strings.TrimPrefix(d.Settings["search_path"]+", pg_temp", ", ")
 	if d.Strategy != store.Recompute {
 		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
 	}
-	if err := conn.Do(ctx, store.UseSettings, c.RunsWith); err != nil {
-		return nil, err
-	}
 	in := &inspector{
 		ctx: ctx, conn: conn, relations: map[string]*query.Relation{}, types: map[typeKey]algebra.Type{}, watched: []store.Watched{},
-		customParts: map[string][]uint32{}, unsendable: map[string]bool{}, collatable: map[uint32]bool{}, checked: map[uint32]bool{},
+		customParts: map[string][]uint32{}, unsendable: map[string]bool{},
+		statistics: statistics,
 	}
-	var err error
-	if c.Columns, err = store.Columns(ctx, conn, d.View()); err != nil {
-		return nil, err
-	}
-	if len(c.Columns) == 0 {
-		return nil, &store.Forbidden{Reason: "the query has no columns; select at least one"}
-	}
-	if d.Strategy == store.Recompute {
-		err = in.recompute(c, build)
-	} else {
+	err := in.readColumns(c)
+	if err == nil && d.Strategy == store.Recompute {
+		c.Tick = cmp.Or(c.Every, 5*time.Minute)
+		return c, c.RunQuery(build, fmt.Sprintf("Run the query every %s and write the difference", c.Tick))
+	} else if err == nil {
 		err = in.incremental(c, build)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.Watch = in.watched
 	return c, nil
 }
 
-// recompute plans a summary as a copy of its view, which nothing captures.
-func (in *inspector) recompute(c *Compiled, build int64) error {
-	fields, err := in.Describe("TABLE " + c.View())
-	if err != nil {
+// readColumns finds what the summary's table is to be, and then sets the summary's settings.
+func (in *inspector) readColumns(c *Compiled) (err error) {
+	if err := in.conn.Do(in.ctx, "SET LOCAL search_path = pg_catalog, pg_temp"); err != nil {
 		return err
 	}
-	scan := &algebra.Scan{Table: algebra.Table{Name: c.View()}}
+	if c.Columns, err = store.Columns(in.ctx, in.conn, c.View()); err != nil {
+		return err
+	}
+	if len(c.Columns) == 0 {
+		return &store.Forbidden{Reason: "the query has no columns; select at least one"}
+	}
+	if c.types, err = store.ColumnTypes(in.ctx, in.conn, c.View()); err != nil {
+		return err
+	}
+	if in.remote, c.Frozen, err = store.Placement(in.ctx, in.conn, c.ID); err != nil {
+		return err
+	}
+	if err := in.conn.Do(in.ctx, store.UseSettings, c.RunsWith); err != nil {
+		return err
+	}
+	fields, err := in.Describe("TABLE " + c.View())
+	c.view = &algebra.Scan{Table: algebra.Table{Name: c.View()}}
 	builder := algebra.NewBuilder("c", nil)
 	for i, field := range fields {
-		scan.Out, scan.Numbers = append(scan.Out, builder.NewCol(field.Name, field.Type)), append(scan.Numbers, int16(i+1))
+		c.view.Out, c.view.Numbers = append(c.view.Out, builder.NewCol(field.Name, field.Type)), append(c.view.Numbers, int16(i+1))
 	}
-	c.Tick = cmp.Or(c.Every, 5*time.Minute)
-	c.Plan = plan.Compile(scan, scan.Out, build)
-	c.Plan.Maintenance, c.Plan.Steps, c.Plan.Changes = plan.Full, nil, ""
-	c.Plan.Tree = &plan.Operator{Name: fmt.Sprintf("Run the query every %s and write the difference", c.Tick), Maintenance: plan.Full}
+	return err
+}
+
+// unfrozen keeps the rows that a plan is for.
+func (c *Compiled) unfrozen(root algebra.Node, out algebra.Cols) algebra.Node {
+	at := slices.IndexFunc(c.Columns, func(column store.Column) bool { return column.Name == c.Frozen.Column })
+	if at < 0 {
+		return root
+	}
+	const hole = "\x00"
+	cond := &algebra.Expr{Parts: strings.Split(c.Frozen.Outside(hole), hole)}
+	cond.Args = slices.Repeat([]*algebra.Expr{out[at].Expr()}, len(cond.Parts)-1)
+	return algebra.Where(root, []*algebra.Expr{cond})
+}
+
+// Renumber gives the plan the tables of another build.
+func (c *Compiled) Renumber(build int64) error {
+	var p *plan.Plan
+	if err := algebra.Try(func() { p = plan.Compile(c.root, c.out, build) }); err != nil {
+		return err
+	}
+	if old := c.Plan; old != nil {
+		p.Maintenance, p.Notes, p.Ambiguities, p.Tree = old.Maintenance, old.Notes, old.Ambiguities, old.Tree
+	}
+	for i, column := range c.types {
+		p.Domains[i] = column.Domain
+	}
+	if c.Plan = p; c.RunsQuery() {
+		p.Shown = ""
+	}
 	return nil
 }
 
-func (in *inspector) incremental(c *Compiled, build int64) error {
-	var root algebra.Node
-	err := in.bind(c.Definition, func(bound *query.Query) (err error) {
-		if root, err = optimizer.Optimize(bound.Root, bound.Out, bound.Builder); err != nil {
-			return err
-		}
-		return algebra.Try(func() { c.Plan = plan.Compile(root, bound.Out, build) })
-	})
-	if err != nil {
-		return err
-	}
-	switch {
-	case c.Plan.WholeTick:
-		c.Tick = cmp.Or(c.Every, time.Minute)
-	case c.Plan.Clock != "":
-		c.Tick = cmp.Or(c.Every, time.Second)
-	}
-	return in.watchTypes(c, root)
+// RunQuery replaces the plan by one that keeps no state, and copies the definition's view.
+func (c *Compiled) RunQuery(build int64, how string) error {
+	c.root, c.out = c.unfrozen(c.view, c.view.Out), c.view.Out
+	c.Plan = &plan.Plan{Maintenance: plan.Full, Tree: &plan.Operator{Name: how, Maintenance: plan.Full}}
+	return c.Renumber(build)
 }
 
-// watchTypes watches the user's types and collations that the plan holds, and refuses those that cannot travel.
-func (in *inspector) watchTypes(c *Compiled, root algebra.Node) error {
-	var types []uint32
-	var collations []string
-	var unsendable *algebra.Col
-	algebra.Walk(root, func(n algebra.Node) {
-		for _, col := range n.Cols() {
-			types, collations = append(types, in.customParts[col.Type.Name]...), append(collations, col.Type.Collation)
-			if in.unsendable[col.Type.Name] {
-				unsendable = col
-			}
+// RunsQuery reports whether the plan is that of RunQuery.
+func (c *Compiled) RunsQuery() bool { return c.out[0] == c.view.Out[0] }
+
+// FreshBody returns the function from which a fresh view reads pending changes. It is empty if running the query is as quick.
+func (c *Compiled) FreshBody(ctx context.Context, conn *database.Conn, readers []store.Reader) (string, error) {
+	if c.Plan.Maintenance == plan.Full {
+		return "", nil
+	}
+	var types []string
+	for _, column := range c.types {
+		types = append(types, column.Base)
+	}
+	return store.FreshBody(ctx, conn, c.ID, c.Plan, readers, types)
+}
+
+func (in *inspector) incremental(c *Compiled, build int64) error {
+	err := in.bind(c.Definition, func(bound *query.Query) (err error) {
+		if c.root, err = optimizer.Optimize(c.unfrozen(bound.Root, bound.Out), bound.Out, bound.Builder); err != nil {
+			return err
 		}
+		c.out, c.Plan = bound.Out, nil
+		if err := c.Renumber(build); err != nil {
+			return err
+		}
+		c.Plan.Ambiguities = bound.Ambiguities
+		return nil
 	})
-	if unsendable != nil {
-		return &query.Unsupported{Reason: fmt.Sprintf("%s has the type %s, which has no binary form to travel in", unsendable.Label, unsendable.Type.Name)}
+	if tooWide, ok := errors.AsType[*plan.TooWide](err); ok {
+		return &query.Unsupported{Reason: tooWide.Error()}
+	} else if err != nil {
+		return err
 	}
-	found, err := database.Structs[store.Watched](in.ctx, in.conn, `SELECT 'pg_type', oid FROM pg_type WHERE oid = ANY ($1)
-		UNION SELECT 'pg_class', typrelid FROM pg_type WHERE oid = ANY ($1) AND typrelid <> 0
-		UNION SELECT 'pg_collation', to_regcollation(name)::oid FROM unnest($2::text[]) name WHERE CASE WHEN name <> '' THEN to_regcollation(name)::oid >= 16384 END
-		UNION SELECT 'pg_type', atttypid FROM pg_attribute WHERE attrelid = $3::text::regclass AND attnum > 0 AND atttypid >= 16384`, types, collations, c.View())
-	for _, w := range found {
-		in.watch(w.Class, w.ID)
+	switch c.Captured = c.Plan.Inputs; {
+	case c.Plan.WholeTick:
+		c.Tick = cmp.Or(c.Every, time.Minute)
+	case c.Plan.Clock:
+		c.Tick = cmp.Or(c.Every, time.Second)
 	}
+	c.Watch, err = store.ToWatch(in.ctx, in.conn, c.View(), in.watched)
 	return err
 }

@@ -34,7 +34,7 @@ SELECT oid, format('%I.%I', $1, $2), CASE WHEN relkind = 'v' THEN summaryctl_pri
 FROM own`
 
 const columnFacts = `
-SELECT a.attname::text, a.attnum, a.atttypid, a.atttypmod, a.attcollation, COALESCE(s.n_distinct, 0)::float8, COALESCE(s.avg_width, 0),
+SELECT a.attname::text, quote_ident(a.attname), a.attnum, a.atttypid, a.atttypmod, a.attcollation, COALESCE(s.n_distinct, 0)::float8, COALESCE(s.avg_width, 0),
   COALESCE((SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum AND a.attgenerated = 'v'), '')
 FROM pg_attribute a
 LEFT JOIN LATERAL (SELECT * FROM pg_stats WHERE schemaname = $2 AND tablename = $3 AND attname = a.attname ORDER BY inherited DESC LIMIT 1) s ON true
@@ -60,6 +60,7 @@ func (in *inspector) Relation(schema, name string) (*query.Relation, error) {
 	}
 	columns, err := database.Structs[struct {
 		Name      string
+		Quoted    string
 		Number    int16
 		Type      uint32
 		Typmod    int32
@@ -71,17 +72,22 @@ func (in *inspector) Relation(schema, name string) (*query.Relation, error) {
 	if err != nil {
 		return nil, fmt.Errorf("look up the columns of %s: %w", key, err)
 	}
+	known, err := in.describeSource(r)
+	if err != nil {
+		return nil, fmt.Errorf("look up the indexes of %s: %w", key, err)
+	}
 	for _, c := range columns {
 		t, err := in.typeOf(typeKey{c.Type, c.Typmod, c.Collation})
 		if err != nil {
 			return nil, err
 		}
-		if c.Width > 0 {
+		if _, remembered := known.Distinct[c.Number]; !remembered {
+			known.Distinct[c.Number] = max(c.Distinct, -c.Distinct*r.Table.Rows)
+		}
+		if c.Distinct = known.Distinct[c.Number]; c.Width > 0 && !t.Bounded {
 			t.Width = c.Width
 		}
-		if c.Distinct < 0 {
-			c.Distinct *= -r.Table.Rows
-		}
+		r.Table.Columns[c.Number] = c.Quoted
 		r.Columns = append(r.Columns, query.Column{Name: c.Name, Number: c.Number, Type: t, Distinct: c.Distinct, Virtual: c.Virtual})
 	}
 	in.relations[key] = r

@@ -94,7 +94,7 @@ func (o *optimizer) splitAggregate(n *algebra.Aggregate, args *algebra.Project) 
 		}
 	}
 	keys := have.And(needed)
-	if len(keys) == 0 || len(keys.Loose()) > 0 || uniqueOn(*input.place, keys) {
+	if len(keys) == 0 || len(keys.Loose()) > 0 || !worthTotals(*input.place, keys, have.And(input.needed)) {
 		return
 	}
 
@@ -128,15 +128,42 @@ func (o *optimizer) splitAggregate(n *algebra.Aggregate, args *algebra.Project) 
 	n.In = above
 }
 
-// uniqueOn reports whether grouping n by keys would merge no rows.
-func uniqueOn(n algebra.Node, keys algebra.Cols) bool {
-	switch n := n.(type) {
-	case *algebra.Filter:
-		return uniqueOn(n.In, keys)
-	case *algebra.Scan:
-		return slices.ContainsFunc(n.Unique, keys.Covers)
-	case *algebra.Aggregate:
-		return keys.Covers(n.Keys)
+// The fewest rows that a total has to stand for. An input that a join reads through its indexes needs no state
+// otherwise, so there the totals have to be small beside the table.
+const (
+	rowsPerTotalOfCopy    = 2
+	rowsPerTotalOfIndexed = 50
+)
+
+// worthTotals reports whether grouping n by keys shrinks it enough. Joins find its rows by the joined columns.
+func worthTotals(n algebra.Node, keys, joined algebra.Cols) bool {
+	rows, wanted := algebra.Estimates{}.Rows(n), float64(rowsPerTotalOfCopy)
+	for filter, ok := n.(*algebra.Filter); ok; filter, ok = n.(*algebra.Filter) {
+		n = filter.In
 	}
-	return false
+	if aggregate, ok := n.(*algebra.Aggregate); ok && keys.Covers(aggregate.Keys) {
+		return false
+	}
+	if scan, ok := n.(*algebra.Scan); ok && slices.ContainsFunc(scan.Keys(), keys.Covers) {
+		return false
+	}
+	if indexed(n, joined) {
+		wanted = rowsPerTotalOfIndexed
+	} else if !algebra.HasStatistics(keys) {
+		return true
+	}
+	return rows >= wanted*algebra.DistinctRows(keys, rows)
+}
+
+// indexed reports whether each of the columns can be looked up in an index of a source under n.
+func indexed(n algebra.Node, cols algebra.Cols) bool {
+	rest := cols
+	algebra.Walk(n, func(n algebra.Node) {
+		if scan, ok := n.(*algebra.Scan); ok && scan.Table.CopiedBecause == "" {
+			for _, index := range scan.Table.Indexes {
+				rest = rest.Minus(scan.Leading(index.Numbers, cols))
+			}
+		}
+	})
+	return len(rest) == 0
 }

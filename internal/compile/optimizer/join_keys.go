@@ -9,7 +9,18 @@ import (
 
 // equalitySides splits `x = y` into the side that names only left and the side that names only right.
 func equalitySides(cond *algebra.Expr, left, right algebra.Cols) (l, r *algebra.Expr, ok bool) {
-	if cond.Op != "=" && cond.Op != algebra.OpSame && !strings.HasSuffix(cond.Op, ".=") {
+	if !isEquality(cond) {
+		return nil, nil, false
+	}
+	return sides(cond, left, right)
+}
+
+func isEquality(cond *algebra.Expr) bool {
+	return cond.Op == "=" || cond.Op == algebra.OpSame || strings.HasSuffix(cond.Op, ".=")
+}
+
+func sides(cond *algebra.Expr, left, right algebra.Cols) (l, r *algebra.Expr, ok bool) {
+	if len(cond.Args) != 2 {
 		return nil, nil, false
 	}
 	only := func(e *algebra.Expr, cols algebra.Cols) bool {
@@ -23,8 +34,8 @@ func equalitySides(cond *algebra.Expr, left, right algebra.Cols) (l, r *algebra.
 	return nil, nil, false
 }
 
-// findJoinKeys picks the equalities by which a join's state is indexed. The condition is still checked on
-// every candidate, so a key only has to hash alike whatever the condition calls equal.
+// findJoinKeys picks the equalities by which each side of a join finds the other's rows. The condition is
+// still checked on every candidate, so a key only has to hash alike whatever the condition calls equal.
 func (o *optimizer) findJoinKeys(root algebra.Node) algebra.Node {
 	algebra.Walk(root, func(n algebra.Node) {
 		join, ok := n.(*algebra.Join)
@@ -32,20 +43,42 @@ func (o *optimizer) findJoinKeys(root algebra.Node) algebra.Node {
 			return
 		}
 		for _, cond := range join.Conds {
-			l, r, ok := equalitySides(cond, join.L.Cols(), join.R.Cols())
-			if !ok {
-				continue
-			}
-			types := o.Types(l, r)
-			common, ok := comparedAs(cond.Op, types[0], types[1])
-			if ok && common.Hashable {
-				join.Keys = append(join.Keys, algebra.JoinKey{
-					L: algebra.Cast(l, common), R: algebra.Cast(r, common), Type: common, NullsMatch: cond.Op == algebra.OpSame,
-				})
+			if l, r, ok := equalitySides(cond, join.L.Cols(), join.R.Cols()); ok {
+				if key, ok := o.joinKey(cond, l, r); ok {
+					join.Keys = append(join.Keys, key)
+				}
 			}
 		}
+		join.Bound = o.bound(join)
 	})
 	return root
+}
+
+func (o *optimizer) joinKey(cond, l, r *algebra.Expr) (algebra.JoinKey, bool) {
+	types := o.Types(l, r)
+	common, ok := comparedAs(cond.Op, types[0], types[1])
+	if !common.Nondeterministic {
+		common.Collation = "" // all deterministic collations agree on what is equal
+	}
+	key := algebra.JoinKey{Cond: cond, L: l, R: r, LType: types[0], RType: types[1], Type: common, NullsMatch: cond.Op == algebra.OpSame}
+	return key, ok && common.Equality && !common.Pseudo
+}
+
+// bound recognises v > (SELECT avg(v) ...), where a new average matters only to the rows that it passes.
+func (o *optimizer) bound(join *algebra.Join) *algebra.JoinKey {
+	if join.Kind != algebra.Inner || len(join.Conds) != 1 || !algebra.OneRow(join.R) || len(join.Cols().And(join.R.Cols())) > 0 {
+		return nil
+	}
+	cond := join.Conds[0]
+	l, r, ok := sides(cond, join.L.Cols(), join.R.Cols())
+	if !ok || !slices.Contains([]string{"<", "<=", ">", ">=", "<>"}, cond.Op) {
+		return nil
+	}
+	key, ok := o.joinKey(cond, l, r)
+	if !ok || key.LType.Collation != key.RType.Collation || key.LType.Name != key.RType.Name && !key.Type.Integer() {
+		return nil
+	}
+	return &key
 }
 
 // widenings lists families of types in which `=` compares as the later of its two operands.

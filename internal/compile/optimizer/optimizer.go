@@ -16,6 +16,8 @@ func Optimize(root algebra.Node, out algebra.Cols, builder *algebra.Builder) (al
 	err := algebra.Try(func() {
 		for _, rule := range []func(algebra.Node) algebra.Node{
 			inlineSingleReads,
+			innerJoinSingleRows,
+			factorDisjunctions,
 			o.joinClockToRows,
 			o.liftProjections,
 			pushFilters,
@@ -26,6 +28,7 @@ func Optimize(root algebra.Node, out algebra.Cols, builder *algebra.Builder) (al
 			o.placeClock,
 			mergeProjections,
 			o.aggregateBeforeJoins,
+			o.totalByPartition,
 			func(n algebra.Node) algebra.Node { return dropUnusedColumns(n, out) },
 			mergeProjections,
 			o.findJoinKeys,

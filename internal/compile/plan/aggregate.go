@@ -1,149 +1,200 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// aggregate keeps one row of accumulators for each group. Counts and totals are added to. An extreme is read
-// again from a table of the group's values, by one index probe. A group whose values changed is emitted as
-// -old +new, and one whose count reaches zero is deleted.
-func (c *compiler) aggregate(n *algebra.Aggregate) flow {
-	in := c.compile(n.In)
-	f := flow{causes: in.causes, netted: true, unit: true, count: distinctRows(n.Keys, max(in.count, 1)), key: n.Keys, tree: operator("Aggregate", in)}
-	if len(n.Keys) > 0 {
-		f.tree.Name = "Group by " + labels(n.Keys)
-	}
-	cols := n.Cols()
-	groups := c.newState(f.tree, "groups", cols, f.count)
-	c.fill("CREATE TABLE %s WITH (fillfactor = 70) AS SELECT %s FROM (SELECT %s FROM (%s) i%s) i", groups,
-		list(typed(cols), "n", groupHash("", n.Keys)+" AS h"), list(names(n.Keys), accumulate(n.Calls, in.unit, true)), in.rows, groupBy(names(n.Keys)))
-	c.fill("CREATE INDEX ON %s (h)", groups)
-	c.finishState(groups, "n >= 0")
-
-	values, probes := c.valueStates(n, in, f.tree)
-	for _, call := range n.Calls {
-		if call.Func == algebra.Count || call.Func == algebra.Total {
-			values[call.Out] = fmt.Sprintf("COALESCE(o.%s, 0) + d.%[1]s", call.Out.Name)
-		}
-	}
-	var before, after, assignments []string
-	for _, col := range cols {
-		before, after = append(before, "o."+col.Name+" AS old_"+col.Name), append(after, values[col]+" AS "+col.Name)
-		assignments = append(assignments, fmt.Sprintf("%s = g.%[1]s", col.Name))
-	}
-	alive := "g.n <> 0"
-	if len(n.Keys) == 0 {
-		alive = "true"
-	}
-	out := c.work(cols, in.causes)
-	old := each(cols, func(col *algebra.Col) string { return "old_" + col.Name })
-	unchanged := "g.tid IS NOT NULL AND " + alive + " AND " + identical("g", "o", cols.Minus(n.Keys).Plus(n.Keys.Loose()...))
-	c.step(in.causes, `WITH g AS MATERIALIZED (
-SELECT g.*, NOT (%[15]s) AS differs FROM (SELECT %[2]s
-FROM (SELECT *, %[3]s AS h FROM (SELECT %[4]s FROM (%[5]s) i%[6]s) i) d
-LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM %[1]s s WHERE %[7]s LIMIT 1) o ON true%[8]s OFFSET 0) g,
-LATERAL (SELECT %[13]s) o(%[14]s)),
-emptied AS (DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT tid FROM g WHERE tid IS NOT NULL AND NOT %[9]s))),
-changed AS (UPDATE %[1]s s SET %[10]s FROM g WHERE s.ctid = g.tid AND %[9]s),
-added AS (INSERT INTO %[1]s SELECT %[11]s FROM g WHERE tid IS NULL AND %[9]s)
-INSERT INTO %[12]s SELECT %[13]s FROM g WHERE differs AND tid IS NOT NULL UNION ALL SELECT %[16]s FROM g WHERE differs AND %[9]s`,
-		groups, list(before, after, "COALESCE(o.n, 0) + d.n AS n, d.h, o.tid"), groupHash("", n.Keys),
-		list(names(n.Keys), accumulate(n.Calls, false, false)), in.delta, groupBy(names(n.Keys)), newestFirst("s.h", "d.h", sameGroup("s", "d", n.Keys)), probes,
-		alive, list(assignments, "n = g.n"), list(names(cols), "n, h"), out,
-		list(old, "-1"), list(names(cols), "w"), unchanged, list(names(cols), "1"))
-
-	f.groups = groups
-	f.delta, f.rows = selectFrom(cols, out), fmt.Sprintf("SELECT %s FROM %s", list(names(cols), "1::bigint AS w"), groups)
-	return f
+// grouping keeps one row of accumulators for each group. Counts and totals are added to. An extreme is the best
+// of the values that arrive and those that stay, which are in a table of their own. A group whose values changed
+// is emitted as -old +new, and one whose count reaches zero is deleted.
+type grouping struct {
+	*algebra.Aggregate
+	in       flow
+	groups   *table
+	extremes map[*algebra.Col]rowState // by argument
+	// samples holds the arguments of Sample calls, and the ways in which loose keys are written.
+	samples *rowState
+	sampled algebra.Cols
+	// byPartition selects, in each table, the rows of the partitions that a statement subtracts.
+	byPartition []partitionRows
 }
 
-// accumulate lists the aggregates that compute the calls and the row count n. Over changes, only counts and
-// totals can be computed.
-func accumulate(calls []algebra.Call, unit, whole bool) []string {
-	count := func(arg *algebra.Col) string {
-		switch {
-		case unit && arg == nil:
-			return "count(*)"
-		case unit:
-			return "count(" + arg.Name + ")"
-		case arg == nil:
-			return "COALESCE(sum(w), 0)::bigint"
+type partitionRows struct {
+	table *table
+	cond  func(*statement) string
+}
+
+func (c *compiler) aggregate(n *algebra.Aggregate) flow {
+	g := &grouping{Aggregate: n, in: c.compile(n.In), extremes: map[*algebra.Col]rowState{}}
+	op := describe(groupingName(n), g.in)
+	totals := render("totals", fields{"Values": list(names(n.Keys), g.totals(g.in.unit), g.wholeValues()), "Rows": g.in.rows, "Keys": names(n.Keys)})
+	g.groups = c.newTable(op, "groups", &table{cols: n.Cols(), keys: n.Keys, rows: totals, groups: true, indexes: []string{"(h)"}, count: c.estimates.Rows(n)})
+	first := len(c.tables) - 1
+	c.keepValues(g, op)
+	if n.Keys.Has(g.in.part) {
+		c.plan.ByPartition = true
+		for _, t := range c.tables[first:] {
+			g.byPartition = append(g.byPartition, partitionRows{t, t.ofPartitions(g.in.part)})
 		}
-		return "COALESCE(sum(w) FILTER (WHERE " + arg.Name + " IS DISTINCT FROM NULL), 0)::bigint"
 	}
-	items := []string{count(nil) + " AS n"}
-	for _, call := range calls {
-		var value string
-		switch {
-		case call.Func == algebra.Count:
-			value = count(call.Arg)
-		case call.Func == algebra.Total && unit:
-			value = fmt.Sprintf("COALESCE(sum(%s), 0)::%s", call.Arg.Name, call.Out.Type.Name)
-		case call.Func == algebra.Total:
-			// Most weights are 1, and those need no multiplication in numeric.
-			value = fmt.Sprintf("(COALESCE(sum(%s) FILTER (WHERE w = 1), 0) + COALESCE(sum(%[1]s::numeric * w) FILTER (WHERE w <> 1), 0))::%s",
-				call.Arg.Name, call.Out.Type.Name)
-		case !whole:
-			continue
-		default:
-			value = map[algebra.Func]string{algebra.Min: "min", algebra.Max: "max", algebra.Sample: algebra.AnyValue}[call.Func] + "(" + call.Arg.Name + ")"
+	return flow{
+		causes: g.in.causes, key: n.Keys, tree: op, delta: g.delta, find: g.groups.find,
+		rows: "SELECT " + list(names(n.Cols()), "1::bigint AS w") + " FROM " + g.groups.from(), unit: true,
+	}
+}
+
+func groupingName(n *algebra.Aggregate) string {
+	name := "Aggregate"
+	if len(n.Keys) > 0 {
+		name = "Group by " + labels(n.Keys)
+	}
+	if len(n.Shown) > 0 {
+		name += ": " + list(n.Shown)
+	}
+	return name
+}
+
+// totals lists the aggregates that compute the row count w, the counts and the totals.
+func (g *grouping) totals(unit bool) []string {
+	items := []string{render("count", fields{"Arg": (*algebra.Col)(nil), "Unit": unit}) + " AS w"}
+	for _, call := range g.Calls {
+		f := fields{"Arg": call.Arg, "Unit": unit, "Type": call.Out.Type.Name}
+		if call.Func == algebra.Count {
+			items = append(items, render("count", f)+" AS "+call.Out.Name)
+		} else if call.Func == algebra.Total {
+			items = append(items, render("total", f)+" AS "+call.Out.Name)
 		}
-		items = append(items, value+" AS "+call.Out.Name)
 	}
 	return items
 }
 
-// valueStates keeps the values from which extremes, samples and the spelling of keys are read. It returns
-// those for the changed group d, whose stored row is o, and the lateral joins that they need.
-func (c *compiler) valueStates(n *algebra.Aggregate, in flow, op *Operator) (values map[*algebra.Col]string, probes string) {
-	values = map[*algebra.Col]string{}
-	group := "s.h = d.h AND " + sameGroup("s", "d", n.Keys)
-	hold := func(holds string, s rowState, cond string) rowState {
-		narrow := func(query string) string { return selectFrom(s.cols, "("+query+") i") + cond }
-		s.key = groupHash("", n.Keys)
-		s = c.keep(op, holds, s, narrow(in.rows), in.count)
-		c.merge(s, in.causes, s.hashed(net(s.cols, narrow(in.delta))))
-		return s
-	}
+// choosers pick one of a group's values.
+var choosers = map[algebra.Func]string{algebra.Min: "min", algebra.Max: "max", algebra.Sample: algebra.AnyValue}
 
-	extremes := map[*algebra.Col]rowState{}
-	var sampled algebra.Cols
-	for _, call := range n.Calls {
+func (g *grouping) chosen() []algebra.Call {
+	return slices.DeleteFunc(slices.Clone(g.Calls), func(call algebra.Call) bool { return choosers[call.Func] == "" })
+}
+
+func (g *grouping) wholeValues() []string {
+	return each(g.chosen(), func(call algebra.Call) string {
+		return choosers[call.Func] + "(" + call.Arg.Name + ") AS " + call.Out.Name
+	})
+}
+
+func present(col *algebra.Col, rows string) string {
+	return "SELECT * FROM " + subquery(rows) + " WHERE num_nulls(" + col.Name + ") = 0"
+}
+
+// keepValues makes the tables from which extremes, samples and the way that keys are written are read.
+func (c *compiler) keepValues(g *grouping, op *Operator) {
+	for _, call := range g.chosen() {
 		if call.Func == algebra.Sample {
-			sampled, values[call.Out] = sampled.Plus(call.Arg), "sample."+call.Arg.Name
+			g.sampled = g.sampled.Plus(call.Arg)
+		} else if _, kept := g.extremes[call.Arg]; !kept {
+			s := rowState{orders: [][]algebra.SortKey{{{Col: call.Arg}}}, sole: call.Arg.Type.Bounded && call.Arg.Type.Exact}
+			g.extremes[call.Arg] = c.keep(op, "values of "+call.Arg.Label, s, g.Keys.Plus(call.Arg), g.Keys, present(call.Arg, g.in.rows), g.in.count)
+			c.plan.AnySpelling = c.plan.AnySpelling || !call.Arg.Type.Exact
 		}
-		if call.Func != algebra.Min && call.Func != algebra.Max {
-			continue
-		}
-		c.spelled = c.spelled || !call.Arg.Type.Exact
-		if _, held := extremes[call.Arg]; !held {
-			s := rowState{cols: n.Keys.Plus(call.Arg), orders: [][]algebra.SortKey{{{Col: call.Arg}}}, sole: call.Arg.Type.Bounded}
-			extremes[call.Arg] = hold("values of "+call.Arg.Label, s, " WHERE "+call.Arg.Name+" IS DISTINCT FROM NULL")
-		}
-		order := []algebra.SortKey{{Col: call.Arg, Desc: call.Func == algebra.Max, NullsFirst: call.Func == algebra.Max}}
-		values[call.Out] = fmt.Sprintf("(SELECT i.%s FROM (%s) i)", call.Arg.Name, extremes[call.Arg].ordered(group, order, " LIMIT 1"))
 	}
+	if loose := g.Keys.Loose(); len(loose)+len(g.sampled) > 0 {
+		c.plan.AnySpelling = c.plan.AnySpelling || len(loose) > 0
+		g.samples = new(c.keep(op, "values of "+labels(loose.Plus(g.sampled...)), rowState{}, g.Keys.Plus(g.sampled...), g.Keys, g.in.rows, g.groups.count))
+	}
+}
 
-	loose := n.Keys.Loose()
-	c.spelled = c.spelled || len(loose) > 0
-	for _, key := range n.Keys {
+func (g *grouping) delta(s *statement) delta {
+	var parts []string
+	if s.Partitions != "" && len(g.byPartition) > 0 {
+		parts = append(parts, "SELECT "+list(names(g.Cols()), "-1::bigint AS w")+" FROM "+g.groups.from()+" WHERE "+g.byPartition[0].cond(s))
+		for _, rows := range g.byPartition {
+			s.write("DELETE FROM " + rows.table.name + " s WHERE " + rows.cond(s))
+		}
+	}
+	changes := g.in.delta(s)
+	if !changes.empty() && (len(g.extremes) > 0 || g.samples != nil) {
+		changes.sql = "TABLE " + s.with("delta", changes.net(g.in.cols).sql)
+	}
+	if !changes.empty() {
+		parts = append(parts, g.changeGroups(s, changes.sql))
+	}
+	return delta{unionAll(parts...), true}
+}
+
+// changeGroups calls a group's totalled changes d, and its stored row o.
+func (g *grouping) changeGroups(s *statement, changes string) string {
+	values := map[*algebra.Col]string{}
+	for _, key := range g.Keys {
 		values[key] = "d." + key.Name
 	}
-	if len(sampled) == 0 && len(loose) == 0 {
-		return values, ""
+	for _, call := range g.Calls {
+		values[call.Out] = "COALESCE(o." + call.Out.Name + ", 0) + d." + call.Out.Name
 	}
-	s := hold("spellings of "+labels(slices.Concat(loose, sampled)), rowState{cols: n.Keys.Plus(sampled...)}, "")
-	preference := ""
-	if len(loose) > 0 {
-		// A group shows a spelling that one of its rows has, and keeps it while it can.
-		preference = " ORDER BY " + identical("s", "o", loose) + " DESC"
+	gathered := g.readExtremes(s, changes, values)
+	arriving, sample := g.readSamples(s, changes, values)
+	cols := g.Cols()
+	f := fields{
+		"Table": g.groups.name, "From": g.groups.from(), "Cols": cols, "Keys": names(g.Keys), "Changes": changes, "Sample": sample,
+		"Totals": list(names(g.Keys), g.totals(false), gathered, arriving), "Hash": g.groups.derived[0].value,
+		"Stored": newestFirst("s.h", "d.h", sameGroup("s", "d", g.Keys)),
+		"Values": each(cols, func(col *algebra.Col) string {
+			return "(" + values[col] + ")::" + typeName(col.Type) + " AS " + col.Name
+		}),
+		"Compared": cols.Minus(g.Keys).Plus(g.Keys.Loose()...), "Row": g.groups.values("w"), "Assigned": g.assignments(), "Stays": "w <> 0",
 	}
-	for _, key := range loose {
-		values[key] = "sample." + key.Name
+	if len(g.Keys) == 0 {
+		f["Stays"] = "true"
 	}
-	return values, strings.Join([]string{"\nLEFT JOIN LATERAL (SELECT s.* FROM", s.table, "s WHERE", group + preference, "LIMIT 1) sample ON true"}, " ")
+	f["Groups"] = s.with("groups", render("changedGroups", f))
+	s.write(render("insertGroups", f), render("updateGroups", f), render("deleteGroups", f))
+	return render("groupDelta", f)
+}
+
+func (g *grouping) assignments() []string {
+	items := each(g.Cols().Minus(g.Keys).Plus(g.Keys.Loose()...), func(col *algebra.Col) string { return g.groups.stored(col) + " = " + col.Name })
+	return append(items, each(g.groups.derived[1:], func(d derived) string { return d.name + " = " + d.value })...)
+}
+
+// readExtremes sets each extreme's value, and returns the aggregates that those need. The changes are netted.
+func (g *grouping) readExtremes(s *statement, changes string, values map[*algebra.Col]string) (gathered []string) {
+	merged := map[*algebra.Col]string{}
+	for _, call := range g.chosen() {
+		state, ok := g.extremes[call.Arg]
+		if !ok || call.Func == algebra.Sample {
+			continue
+		}
+		if merged[call.Arg] == "" {
+			merged[call.Arg] = state.merge(s, net(state.cols, present(call.Arg, changes)))
+		}
+		highest := call.Func == algebra.Max
+		order := []algebra.SortKey{{Col: call.Arg, Desc: highest, NullsFirst: highest}}
+		staying := state.ordered(state.ofKey("d")+" AND "+notAmong(merged[call.Arg], "after = 0"), order, " LIMIT 1")
+		values[call.Out] = render("extreme", fields{"Highest": highest, "Out": call.Out.Name, "Arg": call.Arg.Name, "Staying": staying})
+		gathered = withNew(gathered, choosers[call.Func]+"("+call.Arg.Name+") FILTER (WHERE w > 0) AS "+call.Out.Name, "bool_or(w < 0) AS lost")
+	}
+	return gathered
+}
+
+// readSamples does the same for samples and loose keys, and also returns the join that they need.
+func (g *grouping) readSamples(s *statement, changes string, values map[*algebra.Col]string) (arriving []string, join string) {
+	if g.samples == nil {
+		return nil, ""
+	}
+	merged := g.samples.merge(s, net(g.samples.cols, changes))
+	read := func(arg *algebra.Col) string {
+		arriving = withNew(arriving, algebra.AnyValue+"("+arg.Name+") FILTER (WHERE w > 0) AS new_"+arg.Name)
+		return "CASE WHEN sample.w IS NULL THEN d.new_" + arg.Name + " ELSE sample." + arg.Name + " END"
+	}
+	for _, key := range g.Keys.Loose() {
+		values[key] = read(key)
+	}
+	for _, call := range g.Calls {
+		if call.Func == algebra.Sample {
+			values[call.Out] = read(call.Arg)
+		}
+	}
+	return arriving, render("stayingSample", fields{
+		"From": g.samples.from(), "Cond": g.samples.ofKey("d") + " AND " + notAmong(merged, "after = 0"), "Loose": g.Keys.Loose(),
+	})
 }

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
@@ -9,207 +9,303 @@ import (
 
 var joinWords = map[algebra.JoinKind]string{algebra.Inner: "JOIN", algebra.Left: "LEFT JOIN", algebra.Full: "FULL JOIN"}
 
-var joinNames = map[algebra.JoinKind]string{
-	algebra.Inner: "Join", algebra.Left: "Left join", algebra.Full: "Full join", algebra.Mark: "Exists",
-}
-
-// side is one input of a join.
-type side struct {
-	flow
-	state     rowState
-	preserved bool // its rows show in the result even with no match
-	borrowed  bool // its state is that of the GROUP BY below, which has applied the batch already
-}
-
-type joinPlan struct {
-	*algebra.Join
-	out string
-}
-
-// join applies one side's changes at a time, against the other side's state:
+// innerJoin is any number of inputs and the conditions between them. It stores nothing of its own:
 //
-//	Δ(L ⋈ R) = ΔL ⋈ R_before + L_after ⋈ ΔR
+//	Δ(A ⋈ B ⋈ C) = ΔA ⋈ B_before ⋈ C_before + A_after ⋈ ΔB ⋈ C_before + A_after ⋈ B_after ⋈ ΔC
 //
-// An outer or mark join also re-emits the preserved rows that gained their first match or lost their last.
+// Each term is a path of probes from one input's changes. Where a probe gives the other moment than the term
+// needs, the input's own changes make up the difference: B_before = B_after − ΔB.
+type innerJoin struct {
+	out   algebra.Cols
+	sides []*side
+	conds []*algebra.Expr
+	links []link
+	paths [][]step // from each side that can change
+}
+
+// link is an equality, seen from one of its ends: L is known, and R is sought.
+type link struct {
+	algebra.JoinKey
+	value *algebra.Col
+}
+
+// step joins one more side to the rows so far.
+type step struct {
+	side  int
+	keys  []key
+	conds []*algebra.Expr
+	cols  algebra.Cols // what later steps need
+	probe *probe
+	lookup
+}
+
 func (c *compiler) join(n *algebra.Join) flow {
-	if n.Lateral {
+	switch {
+	case n.Lateral:
 		return c.lateral(n)
+	case n.Bound != nil:
+		return c.bounded(n)
+	case n.Kind != algebra.Inner:
+		return c.outerJoin(n)
 	}
-	left := side{flow: c.compile(n.L), preserved: n.Kind != algebra.Inner}
-	right := side{flow: c.compile(n.R), preserved: n.Kind == algebra.Full}
-	f := flow{causes: causesOf(left.flow, right.flow), count: max(left.count, right.count)}
-	f.tree = operator(joinNames[n.Kind], left.flow, right.flow)
-	if len(n.Conds) > 0 {
-		f.tree.Name += " on " + exprLabels(n.Conds, " AND ")
+	j := &innerJoin{out: n.Cols()}
+	f := c.gather(j, n)
+	f.tree = describe("Join" + onLabel(j.conds))
+	for _, in := range j.sides {
+		f.tree.Inputs = append(f.tree.Inputs, in.tree)
 	}
-	c.noteJoinCost(n, left.flow, right.flow)
-	left.borrowed = groupedByKeys(n, left.flow, true)
-	right.borrowed = groupedByKeys(n, right.flow, false) && (!left.borrowed || right.count > left.count)
-	left.borrowed = left.borrowed && !right.borrowed
-	left.state = c.keepSide(f.tree, "left rows", left, joinHash(n.Keys, true))
-	right.state = c.keepSide(f.tree, "right rows", right, joinHash(n.Keys, false))
-
-	j := joinPlan{n, c.work(n.Cols(), f.causes)}
-	first, second := left, right
-	if right.borrowed {
-		first, second = right, left
-	}
-	c.joinSide(j, first, second)
-	c.joinSide(j, second, first)
-	f.delta, f.rows, f.key = selectFrom(n.Cols(), j.out), j.rows(left, right), left.key
-	if n.Kind != algebra.Mark && !j.findsOne(right.key) {
-		f.key = nil
-		if len(left.key) > 0 && len(right.key) > 0 {
-			f.key = slices.Concat(left.key, right.key)
-		} else if len(right.key) > 0 && n.Kind == algebra.Inner && j.findsOne(left.key) {
-			f.key = right.key
+	c.choosePaths(j, f.tree)
+	f.delta = func(s *statement) delta {
+		var changes []string
+		for _, in := range j.sides {
+			changes = append(changes, in.changes(s))
 		}
+		return delta{sql: j.delta(s, changes)}
+	}
+	f.find = j.find
+	return f
+}
+
+func onLabel(conds []*algebra.Expr) string {
+	if len(conds) == 0 {
+		return ""
+	}
+	return " on " + exprLabels(conds, " AND ")
+}
+
+// gather takes in a run of inner joins, and returns what is needed to fill state from it.
+func (c *compiler) gather(j *innerJoin, node algebra.Node) flow {
+	n, ok := node.(*algebra.Join)
+	if !ok || n.Kind != algebra.Inner || n.Lateral || n.Bound != nil {
+		j.sides = append(j.sides, &side{flow: c.compile(node)})
+		return j.sides[len(j.sides)-1].flow
+	}
+	left, right := c.gather(j, n.L), c.gather(j, n.R)
+	c.addConditions(j, n)
+	c.noteJoinCost(n, left, right)
+	return joinedRows(n, left, right)
+}
+
+func (c *compiler) addConditions(j *innerJoin, n *algebra.Join) {
+	j.conds = append(j.conds, n.Conds...)
+	for _, k := range n.Keys {
+		value := c.newCol("", k.Type)
+		j.links = append(j.links, link{k, value}, link{k.Swapped(), value})
+	}
+}
+
+// joinedRows leaves the whole join to the planner, as the query itself would.
+func joinedRows(n *algebra.Join, left, right flow) flow {
+	f := flow{cols: n.Cols(), causes: causesOf(left, right), unit: left.unit && right.unit}
+	values := fields{"Out": n.Cols(), "Left": left.rows, "Right": right.rows, "Join": joinWords[n.Kind], "Conds": n.Conds, "Unit": f.unit}
+	if n.Kind != algebra.Full && !slices.ContainsFunc(n.Keys, func(k algebra.JoinKey) bool { return k.NullsMatch }) {
+		f.rows = render("joinRows", values)
+	} else {
+		// These conditions alone would make a nested loop, or be refused.
+		var l, r []key
+		for _, k := range n.Keys {
+			l, r = append(l, keyInto(k.Swapped(), &algebra.Col{Type: k.Type})), append(r, keyInto(k, &algebra.Col{Type: k.Type}))
+		}
+		values["LeftHash"], values["RightHash"] = pairingHash(l, ownValues(l)), pairingHash(r, ownValues(r))
+		f.rows = render("joinRowsByHash", values)
+	}
+	var equated algebra.Cols
+	for _, k := range n.Keys {
+		equated = equated.Plus(k.L.Col, k.R.Col)
+	}
+	findsOne := func(unique algebra.Cols) bool {
+		return len(unique) > 0 && n.Kind != algebra.Full && equated.Covers(unique)
+	}
+	switch {
+	case findsOne(right.key):
+		f.key = left.key
+	case n.Kind == algebra.Inner && findsOne(left.key):
+		f.key = right.key
+	case len(left.key) > 0 && len(right.key) > 0:
+		f.key = slices.Concat(left.key, right.key)
 	}
 	return f
 }
 
-// groupedByKeys reports whether an input is a GROUP BY whose state is indexed by the join's own hash.
-func groupedByKeys(n *algebra.Join, in flow, left bool) bool {
-	return in.groups != "" && n.Kind != algebra.Mark && slices.EqualFunc(n.Keys, in.key, func(key algebra.JoinKey, col *algebra.Col) bool {
-		value := key.R
-		if left {
-			value = key.L
-		}
-		sameType := key.Type.Name == col.Type.Name && key.Type.Collation == col.Type.Collation
-		return value.Args[0].Col == col && col.Type.Hashable && (sameType || len(n.Keys) == 1 && key.Type.Integer() && col.Type.Integer())
-	})
-}
-
-func (c *compiler) keepSide(op *Operator, holds string, in side, key string) rowState {
-	if in.borrowed {
-		return rowState{cols: in.cols, key: key, table: "(SELECT ctid, *, 1::bigint AS w FROM " + in.groups + ")"}
-	}
-	return c.keep(op, holds, rowState{cols: in.cols, key: key}, in.rows, in.count)
-}
-
-// findsOne reports whether the join's keys cover a unique key of one side.
-func (j joinPlan) findsOne(unique algebra.Cols) bool {
-	var equated algebra.Cols
-	for _, key := range j.Keys {
-		for _, e := range []*algebra.Expr{key.L.Args[0], key.R.Args[0]} {
-			if e.Col != nil {
-				equated = equated.Plus(e.Col)
-			}
-		}
-	}
-	return len(unique) > 0 && j.Kind != algebra.Full && equated.Covers(unique)
-}
-
 func (c *compiler) noteJoinCost(n *algebra.Join, left, right flow) {
+	onlyClock := func(f flow) bool { return slices.Equal(f.causes, []int{clockCause}) }
+	if onlyClock(left) {
+		left, right = right, left
+	}
 	switch {
-	case len(n.Keys) > 0:
-	case slices.Equal(right.causes, []int{ClockCause}) && len(left.causes) > 0:
+	case len(n.Keys) > 0 || len(left.causes) == 0 || len(right.causes) == 0:
+	case onlyClock(right):
 		c.plan.WholeTick = true
 		c.note("every row is revisited whenever " + labels(right.cols) + " changes; only a comparison of a column with the clock is cheaper")
-	case len(left.causes) > 0 && len(right.causes) > 0 && len(n.Conds) > 0 && n.Kind != algebra.Mark:
+	case algebra.OneRow(n.R) || algebra.OneRow(n.L):
+		c.note("every row is revisited whenever an overall value changes; only a single comparison with one is cheaper")
+	case len(n.Conds) > 0 && c.estimates.Rows(n.R) > fewRows:
 		c.note("the join on " + exprLabels(n.Conds, " AND ") + " has no equality, so each changed row is compared with every row of the other side")
 	}
 }
 
-// joinHash gives a row whose key is NULL a hash that the other side's NULLs do not have.
-func joinHash(keys []algebra.JoinKey, left bool) string {
-	var values, strict []string
-	var types []algebra.Type
-	nowhere := "-9223372036854775807"
-	if left {
-		nowhere = "-9223372036854775806"
-	}
-	for _, key := range keys {
-		value := key.R
-		if left {
-			value = key.L
-		}
-		values, types = append(values, "("+value.String()+")"), append(types, key.Type)
-		if !key.NullsMatch {
-			strict = append(strict, value.String())
+// keysInto returns the keys by which rows that have the known columns find those of a side.
+func (j *innerJoin) keysInto(in *side, known algebra.Cols) (keys []key) {
+	for _, l := range j.links {
+		if known.Covers(algebra.Uses(l.L)) && in.cols.Covers(algebra.Uses(l.R)) {
+			keys = append(keys, keyInto(l.JoinKey, l.value))
 		}
 	}
-	if len(strict) == 0 {
-		return hash(values, types)
-	}
-	return fmt.Sprintf("CASE WHEN num_nulls(%s) > 0 THEN %s ELSE %s END", list(strict), nowhere, hash(values, types))
+	return keys
 }
 
-// matches selects the rows of a side's state that match the row called alias.
-func (j joinPlan) matches(in side, alias string) string {
-	return fmt.Sprintf("FROM %s s WHERE s.h = %s.h AND (%s)", in.state.table, alias, algebra.And(j.Conds))
+// path orders the other sides, starting from one: first those that a key finds, among them those that need no
+// copy, and among those the one that gives the fewest rows. It also returns the conditions that no step takes.
+func (j *innerJoin) path(start int, conds []*algebra.Expr) (steps []step, left []*algebra.Expr) {
+	known, done := j.sides[start].cols, map[int]bool{start: true}
+	cost := func(s step) []float64 {
+		in := j.sides[s.side]
+		if s.probe.usable() {
+			return []float64{unless(len(s.keys) > 0 || in.count <= 1), 0, s.probe.rows}
+		}
+		return []float64{unless(len(s.keys) > 0), 1, in.count / algebra.DistinctRows(ownCols(s.keys), in.count)}
+	}
+	for len(done) < len(j.sides) {
+		var options []step
+		for i, in := range j.sides {
+			if !done[i] {
+				keys := j.keysInto(in, known)
+				options = append(options, step{side: i, keys: keys, probe: in.probe(keys, false)})
+			}
+		}
+		next := slices.MinFunc(options, func(a, b step) int { return slices.Compare(cost(a), cost(b)) })
+		known, done[next.side] = known.Plus(j.sides[next.side].cols...), true
+		next.conds, conds = algebra.Partition(conds, func(e *algebra.Expr) bool { return known.Covers(algebra.Uses(e)) })
+		next.cols = known.And(j.kept().Plus(algebra.Uses(conds...)...))
+		steps = append(steps, next)
+	}
+	return steps, conds
 }
 
-// alone lists the result's columns for a row of one side. For a mark join, matched says what it shows.
-func (j joinPlan) alone(own side, matched string) []string {
-	return each(j.Cols(), func(col *algebra.Col) string {
-		switch {
-		case col == j.Mark:
-			return matched + " AS " + col.Name
-		case own.cols.Has(col):
-			return col.Name
-		}
-		return nulls(algebra.Cols{col})[0]
+func unless(good bool) float64 {
+	if good {
+		return 0
+	}
+	return 1
+}
+
+// split returns the conditions that can fail, and are no keys. The terms pair rows that never existed together, so
+// those wait until the terms are netted.
+func (j *innerJoin) split() (late, early []*algebra.Expr) {
+	return algebra.Partition(j.conds, func(e *algebra.Expr) bool {
+		return algebra.CanFail(e) && !slices.ContainsFunc(j.links, func(l link) bool { return l.Cond == e })
 	})
 }
 
-func (c *compiler) joinSide(j joinPlan, own, other side) {
-	if len(own.causes) == 0 {
-		return
-	}
-	changes := fmt.Sprintf("(SELECT *, %s AS h FROM (%s) i)", own.state.key, own.delta)
-	if !own.borrowed {
-		changes = c.stageChanges(own.state, own.flow)
-	}
-	switch {
-	case j.Kind != algebra.Mark:
-		kind := algebra.Inner
-		if own.preserved {
-			kind = algebra.Left
+// kept lists the columns that a path ends with.
+func (j *innerJoin) kept() algebra.Cols {
+	late, _ := j.split()
+	return j.out.Plus(algebra.Uses(late...)...)
+}
+
+func (c *compiler) choosePaths(j *innerJoin, op *Operator) {
+	_, early := j.split()
+	j.paths = make([][]step, len(j.sides))
+	for i, in := range j.sides {
+		if len(in.causes) == 0 {
+			continue
 		}
-		c.step(own.causes, "INSERT INTO %s SELECT %s FROM %s d %s LATERAL (SELECT s.* %s OFFSET 0) m ON true",
-			j.out, list(names(j.Cols()), "d.w * COALESCE(m.w, 1)"), changes, joinWords[kind], j.matches(other, "d"))
-	case own.preserved:
-		c.step(own.causes, "INSERT INTO %s SELECT %s FROM %s d", j.out, list(j.alone(own, j.hasMatch(other, "d")), "d.w"), changes)
-	}
-	if !own.borrowed {
-		c.merge(own.state, own.causes, "SELECT * FROM "+changes)
-	}
-	if other.preserved {
-		c.flipMatches(j, own, other, changes)
+		j.paths[i], _ = j.path(i, early)
+		for at, s := range j.paths[i] {
+			j.paths[i][at].lookup = c.lookUp(op, j.sides[s.side], s.keys, false)
+		}
 	}
 }
 
-func (j joinPlan) hasMatch(in side, alias string) string {
-	return fmt.Sprintf("(SELECT true %s LIMIT 1) IS NOT NULL", j.matches(in, alias))
+// delta is the sum of the terms, given the name of each side's changes.
+func (j *innerJoin) delta(s *statement, changes []string) string {
+	// A side that is read as it is after the batch comes early in the sum, where most terms want it so.
+	lateness := make([]int, len(j.sides))
+	for _, step := range slices.Concat(j.paths...) {
+		if !step.after {
+			lateness[step.side] = 1
+		}
+	}
+	var terms []string
+	for i, path := range j.paths {
+		if changes[i] == "" {
+			continue
+		}
+		rows := "TABLE " + changes[i]
+		for at, step := range path {
+			wantsAfter := cmp.Or(lateness[step.side]-lateness[i], step.side-i) < 0
+			if changes[step.side] == "" || step.after == wantsAfter {
+				rows = step.probed(s, rows)
+			} else if rows = step.corrected(s, rows, changes[step.side]); at < len(path)-1 {
+				rows = net(step.cols, rows) // or the rows that cancel would multiply with each step
+			}
+		}
+		terms = append(terms, selectFrom(j.kept(), subquery(rows)))
+	}
+	if late, _ := j.split(); len(late) > 0 && len(terms) > 0 {
+		return selectFrom(j.out, subquery(net(j.kept(), unionAll(terms...)))) + " WHERE " + allOf(late)
+	}
+	return unionAll(terms...)
 }
 
-// flipMatches re-emits the rows of other whose number of matches left or reached zero. For a row that gained
-// n matches, reading n + 1 tells whether it had any before, so no count has to be stored.
-func (c *compiler) flipMatches(j joinPlan, own, other side, changes string) {
-	weight := "s.w"
-	emit := fmt.Sprintf("%s FROM flipped o", list(j.alone(other, ""), "o.w * -sign"))
-	if j.Kind == algebra.Mark {
-		// Only rows that appear or vanish matter here, not further copies of one.
-		weight = "1"
-		changes = fmt.Sprintf(`(SELECT %s FROM %s d WHERE COALESCE((SELECT s.w FROM %s s WHERE %s LIMIT 1), 0) IN (0, d.w) OFFSET 0)`,
-			list(names(own.cols), "d.h", "CASE WHEN d.w > 0 THEN 1 ELSE -1 END AS w"), changes, own.state.table, own.state.find())
-		emit = fmt.Sprintf("%s FROM flipped o, (VALUES (true, 1), (false, -1)) v(matched, direction)",
-			list(j.alone(other, "v.matched"), "o.w * sign * v.direction"))
-	}
-	c.step(own.causes, `WITH flipped AS (
-SELECT o.*, CASE WHEN t.gained > 0 THEN 1 ELSE -1 END AS sign
-FROM (SELECT m.tid, sum(d.w)::bigint AS gained FROM %s d, LATERAL (SELECT s.ctid AS tid %s OFFSET 0) m GROUP BY m.tid HAVING sum(d.w) <> 0) t,
-LATERAL (SELECT * FROM %s s WHERE s.ctid = t.tid OFFSET 0) o
-WHERE GREATEST(t.gained, 0) = (SELECT COALESCE(sum(w), 0) FROM (SELECT %s AS w %s LIMIT GREATEST(t.gained, 0) + 1) i))
-INSERT INTO %s SELECT %s`, changes, j.matches(other, "d"), other.state.table, weight, j.matches(own, "o"), j.out, emit)
+func (st step) probed(s *statement, rows string) string {
+	return render("probeStep", fields{"Cols": st.cols, "Rows": rows, "Lookup": st.from(s), "Conds": st.conds})
 }
 
-func (j joinPlan) rows(left, right side) string {
-	if j.Kind == algebra.Mark {
-		return fmt.Sprintf("SELECT %s FROM %s d", list(j.alone(left, j.hasMatch(right, "d")), "d.w"), left.state.table)
+// corrected joins the side as it is at the other moment than its probe gives.
+func (st step) corrected(s *statement, rows, changes string) string {
+	name := s.with("path", rows)
+	sign := "1"
+	if st.after {
+		sign = "-1"
 	}
-	// The condition stays in one piece with h, so that none of it is evaluated on rows of other keys.
-	return fmt.Sprintf("SELECT %s FROM %s l %s %s r ON l.h = r.h AND CASE WHEN l.h = r.h THEN (%s) END",
-		list(names(j.Cols()), "COALESCE(l.w, 1) * COALESCE(r.w, 1) AS w"), left.state.table, joinWords[j.Kind], right.state.table, algebra.And(j.Conds))
+	return unionAll(st.probed(s, "TABLE "+name), pairs(st.keys, name, changes, st.conds, list(names(st.cols), sign+" * l_w * r_w AS w")))
+}
+
+// pairs joins two named sets of rows, neither of which has an index, and selects from them. Their weights are l_w and r_w.
+func pairs(keys []key, left, right string, conds []*algebra.Expr, selected string) string {
+	return render("pairChanges", fields{
+		"Selected": selected, "Left": left, "Right": right, "Conds": conds, "Values": valueList(keys),
+		"LeftHash": pairingHash(keys, soughtValues(keys)), "RightHash": pairingHash(keys, ownValues(keys)),
+	})
+}
+
+// find serves a join above this one, if every side can be read as it is after the batch.
+func (j *innerJoin) find(keys []key) (best *probe) {
+	for i, in := range j.sides {
+		own := keysOn(keys, in.cols)
+		if len(own) == 0 && len(keys) > 0 {
+			continue
+		}
+		if p := j.findFrom(i, in.find(own)); p != nil && (best == nil || len(p.missing) < len(best.missing) ||
+			len(p.missing) == len(best.missing) && p.rows+p.scanned*unless(len(keys) > 0) < best.rows+best.scanned*unless(len(keys) > 0)) {
+			best = p
+		}
+	}
+	return best
+}
+
+func (j *innerJoin) findFrom(start int, first *probe) *probe {
+	if first == nil || !first.after {
+		return nil
+	}
+	late, early := j.split()
+	steps, _ := j.path(start, early)
+	all := *first
+	for _, s := range steps {
+		if s.probe == nil || !s.probe.after {
+			return nil
+		}
+		all.rows, all.missing = all.rows*s.probe.rows, withNew(slices.Clone(all.missing), s.probe.missing...)
+		all.scanned = max(all.scanned, all.rows)
+	}
+	all.use = func(l *lookup) string {
+		rows := first.use(l)
+		for _, s := range steps {
+			s.lookup = lookup{keys: s.keys, sql: s.probe.use(l)}
+			rows = s.probed(&statement{}, rows)
+		}
+		return selectFrom(j.out, subquery(rows)) + " WHERE " + allOf(late)
+	}
+	return &all
 }

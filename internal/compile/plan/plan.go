@@ -1,12 +1,16 @@
 // Package plan turns operators into SQL. It opens no connection.
 //
-// Rows carry a weight w: +1 for an insert, -1 for a delete. Each operator gives the statements that fill its
-// state, and those that take its inputs' changes to its own. A statement that applies changes scans them and
-// probes state through an index, and never joins two sets of changes, so its cost follows the size of the
-// batch whatever the planner believes about table sizes.
+// Rows carry a weight w: +1 for an insert, -1 for a delete. An operator gives its delta, a query that only
+// reads: its inputs' deltas, state as it was before the batch, and sources as they are after it. Apart from that
+// it gives the writes that bring its state forward. A batch is all of them in one statement, so that no part
+// sees another's writes. A fresh view runs the deltas alone.
+//
+// A delta scans changes and probes an index, or pairs two sets of changes by a FULL JOIN, which PostgreSQL
+// cannot run as a nested loop. So its cost follows the size of the batch, whatever the planner believes.
 package plan
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,150 +18,135 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// Format is the version of a stored Plan. One of another version is compiled again by a rebuild.
-const Format = 1
+// Format is the version of a stored Plan and of what its state means. Raising it rebuilds every summary. New
+// SQL for the same state does not need that, because a plan is compiled again whenever a process starts.
+const Format = 2
 
 // Schema holds state and everything else that only summaryctl may touch.
 const Schema = "summaryctl_private"
 
-// The ways an operator is maintained, from the cheapest to the dearest.
+// The ways an operator is maintained, from the cheapest to the costliest.
 const (
 	Delta = "delta"
 	Keyed = "keyed"
 	Full  = "full"
 )
 
-// Plan is everything that building and maintaining one summary runs.
+// Plan is everything that building and maintaining one summary runs. One that was stored can only be built.
 type Plan struct {
-	Format      int
-	Build       int64 // part of the name of each of its tables
+	Format int
+	Build  int64 // part of the name of each of its tables
+	// Layout digests the definitions of its state. Plans that have the same can use the same tables.
+	Layout      string
 	Maintenance string
-	Notes       []string // what is dearer than it looks, and why
+	Notes       []string // what costs more than it looks, and why
+	// Ambiguities says where the query has more than one valid answer.
+	Ambiguities []string
 	Tree        *Operator
 
 	Inputs    []Input
-	Clock     string // the work table of the clock's old and new value, if the query reads the clock
-	WholeTick bool   // a tick of the clock may touch every row
+	Reads     []int // the places of the inputs whose tables a batch may read
+	Clock     bool  // the query reads the clock
+	WholeTick bool  // a tick of the clock may touch every row
+	// ByPartition is set if it can subtract what a partition held.
+	ByPartition bool
 
-	Fill   []string // creates and fills the state from each input's Rows
-	Result string   // the query's result with weights, read from state
-
-	Work  []Work
-	Steps []Step
+	Fills  []Fill
+	Result string // the query's result with weights, once state is filled
+	// Shown is the statement of a batch, with its bindings left out, for people.
+	Shown string
 	Output
+
+	changes func(*statement) string
 }
 
-// Input is a source as the plan reads it.
-type Input struct {
-	Table   algebra.Table
-	Numbers []int16
-	Types   []algebra.Type
-	Rows    string // the relation that Fill reads; its columns are a<number>
-	Stage   string // the work table that a batch is copied into
+// Fill fills one table, from earlier ones and from the relations that the inputs and the clock name.
+type Fill struct {
+	Table string
+	// Create is the start of a statement that Query ends, and Finish is run after that.
+	Create, Query string
+	Finish        []string
+	// Temporary is set for a table that is needed only while state is filled.
+	Temporary bool
 }
-
-// Work is a temporary table that is empty between batches.
-type Work struct {
-	Name, Columns string
-	Causes        []int
-}
-
-// Step is a statement of a batch. It is skipped when none of its causes changed.
-type Step struct {
-	SQL    string
-	Causes []int // places in Inputs, or ClockCause
-	Free   bool  // it reads whole tables, so the planner should choose how
-}
-
-// ClockCause is the clock among a step's causes.
-const ClockCause = -1
 
 // Operator describes one operator for explain.
 type Operator struct {
 	Name        string
 	Maintenance string
 	State       []State
+	Reads       []string // the indexes of sources through which it finds rows
 	Inputs      []*Operator
 }
 
 // State is one of an operator's tables, with its estimated size.
 type State struct {
-	Table, Holds string
-	Rows, Bytes  float64
+	Holds       string
+	Rows, Bytes float64
 }
 
-// flow is what a compiled operator offers to the one above it. Both queries give its columns and w.
+// flow is what a compiled operator offers to the one above it. Its queries give its columns and w.
 type flow struct {
 	cols   algebra.Cols
-	delta  string // its changes in this batch; empty if it never changes
-	rows   string // all its rows, while state is being filled
-	causes []int
-	netted bool    // delta has each row once, so none that came and went
-	unit   bool    // every weight in rows is 1
+	causes []int   // the places in Plan.Inputs, or clockCause, whose changes reach it
 	count  float64 // estimated rows
 	key    algebra.Cols
-	groups string // a GROUP BY's state, if that holds exactly these rows
+	part   *algebra.Col // says which partition a row came from
 	tree   *Operator
+
+	rows  string // all its rows, while state is being filled
+	unit  bool   // every weight in rows is 1
+	delta func(*statement) delta
+	// find returns a way to get the rows that have some keys, or nil if there is none.
+	find func([]key) *probe
 }
+
+// clockCause is the clock among a flow's causes.
+const clockCause = -1
 
 type compiler struct {
-	plan    *Plan
-	shared  map[*algebra.Shared]flow
-	tables  int
-	spelled bool
+	plan      *Plan
+	estimates algebra.Estimates
+	shared    map[*algebra.Shared]flow
+	fills     []func() Fill // called last, since joins add to the tables below them
+	tables    []*table
+	names     int
 }
 
-// Compile returns the plan of an optimised tree whose result is out.
+// Compile returns the plan of an optimised tree whose result is out. It aborts on state past PostgreSQL's limits.
 func Compile(root algebra.Node, out algebra.Cols, build int64) *Plan {
-	c := &compiler{plan: &Plan{Format: Format, Build: build, Maintenance: Delta}, shared: map[*algebra.Shared]flow{}}
+	p := &Plan{Format: Format, Build: build, Maintenance: Delta}
+	c := &compiler{plan: p, estimates: algebra.Estimates{}, shared: map[*algebra.Shared]flow{}}
 	c.findInputs(root)
 	result := c.compile(root)
-	c.plan.Tree = result.tree
+	p.Tree = result.tree
 	c.output(result, out)
-	return c.plan
+	for _, fill := range c.fills {
+		p.Fills = append(p.Fills, fill())
+	}
+	placeholders := slices.Repeat([]string{"..."}, len(p.Inputs))
+	all := p.Batch(Bindings{Changes: placeholders, Sources: placeholders, Clock: "...", Ticks: true}, false)
+	p.Shown, p.Reads = all.SQL, all.Reads
+	layout := append(each(c.tables, (*table).layout), fmt.Sprint(Format, each(p.Types, typeName)), p.IndexKey(p.Columns))
+	p.Layout = fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(layout, "\n"))))
+	return p
 }
 
 func (c *compiler) compile(n algebra.Node) flow {
-	var f flow
-	switch n := n.(type) {
-	case *algebra.Scan:
-		f = c.scan(n)
-	case *algebra.Clock:
-		f = c.clock(n)
-	case *algebra.Rows:
-		f = constantRows(n)
-	case *algebra.Filter:
-		f = c.filter(n)
-	case *algebra.Project:
-		f = c.project(n)
-	case *algebra.Repeat:
-		f = c.repeat(n)
-	case *algebra.Union:
-		f = c.union(n)
-	case *algebra.Ref:
-		f = c.ref(n)
-	case *algebra.Join:
-		f = c.join(n)
-	case *algebra.Aggregate:
-		f = c.aggregate(n)
-	case *algebra.Keyed:
-		f = c.keyed(n)
-	case *algebra.TopN:
-		f = c.topN(n)
-	case *algebra.Opaque:
-		f = c.opaque(n)
-	case *algebra.Timed:
-		f = c.timed(n)
-	}
-	f.cols = n.Cols()
-	if _, grouped := n.(*algebra.Aggregate); !grouped {
-		f.groups = ""
-	}
+	f := c.operator(n)
+	f.cols, f.count = n.Cols(), c.estimates.Rows(n)
 	if !f.cols.Covers(f.key) {
 		f.key = nil
 	}
-	if len(f.causes) == 0 {
-		f.delta = ""
+	if f.find == nil {
+		f.find = func([]key) *probe { return nil }
+	}
+	own, causes := f.delta, f.causes
+	f.delta = func(s *statement) delta {
+		if !s.caused(causes) {
+			return delta{}
+		}
+		return own(s)
 	}
 	order := []string{Delta, Keyed, Full}
 	if slices.Index(order, f.tree.Maintenance) > slices.Index(order, c.plan.Maintenance) {
@@ -166,7 +155,41 @@ func (c *compiler) compile(n algebra.Node) flow {
 	return f
 }
 
-func operator(name string, inputs ...flow) *Operator {
+func (c *compiler) operator(n algebra.Node) flow {
+	switch n := n.(type) {
+	case *algebra.Scan:
+		return c.scan(n)
+	case *algebra.Clock:
+		return c.clock(n)
+	case *algebra.Rows:
+		return constantRows(n)
+	case *algebra.Filter:
+		return c.filter(n)
+	case *algebra.Project:
+		return c.project(n)
+	case *algebra.Repeat:
+		return c.repeat(n)
+	case *algebra.Union:
+		return c.union(n)
+	case *algebra.Ref:
+		return c.ref(n)
+	case *algebra.Join:
+		return c.join(n)
+	case *algebra.Aggregate:
+		return c.aggregate(n)
+	case *algebra.Keyed:
+		return c.keyed(n)
+	case *algebra.TopN:
+		return c.topN(n)
+	case *algebra.Opaque:
+		return c.opaque(n)
+	case *algebra.Timed:
+		return c.timed(n)
+	}
+	panic(fmt.Sprintf("no plan for %T", n))
+}
+
+func describe(name string, inputs ...flow) *Operator {
 	op := &Operator{Name: name, Maintenance: Delta}
 	for _, in := range inputs {
 		op.Inputs = append(op.Inputs, in.tree)
@@ -183,38 +206,25 @@ func causesOf(flows ...flow) []int {
 	return slices.Compact(causes)
 }
 
-func (c *compiler) name(kind string) string {
-	c.tables++
-	return fmt.Sprintf("%s_%d_%d", kind, c.plan.Build, c.tables)
+// newCol makes a column that no operator has.
+func (c *compiler) newCol(label string, t algebra.Type) *algebra.Col {
+	c.names++
+	return &algebra.Col{Name: fmt.Sprintf("k%d", c.names), Label: label, Type: t}
 }
 
-// work declares a work table with the given columns, w, and any further column definitions.
-func (c *compiler) work(cols algebra.Cols, causes []int, more ...string) string {
-	name := "pg_temp." + c.name("work")
-	if len(causes) > 0 {
-		c.plan.Work = append(c.plan.Work, Work{Name: name, Columns: list(definitions(cols), "w bigint", more), Causes: causes})
+func (c *compiler) note(text string) { c.plan.Notes = withNew(c.plan.Notes, text) }
+
+func withNew[T comparable](items []T, more ...T) []T {
+	for _, item := range more {
+		if !slices.Contains(items, item) {
+			items = append(items, item)
+		}
 	}
-	return name
-}
-
-func (c *compiler) step(causes []int, format string, args ...any) {
-	if len(causes) > 0 {
-		c.plan.Steps = append(c.plan.Steps, Step{SQL: fmt.Sprintf(format, args...), Causes: causes})
-	}
-}
-
-func (c *compiler) fill(format string, args ...any) {
-	c.plan.Fill = append(c.plan.Fill, fmt.Sprintf(format, args...))
-}
-
-func (c *compiler) note(text string) {
-	if !slices.Contains(c.plan.Notes, text) {
-		c.plan.Notes = append(c.plan.Notes, text)
-	}
+	return items
 }
 
 func labels(cols algebra.Cols) string {
-	return strings.Join(each(cols, func(col *algebra.Col) string { return col.Label }), ", ")
+	return list(each(cols, func(col *algebra.Col) string { return col.Label }))
 }
 
 func exprLabels(exprs []*algebra.Expr, separator string) string {

@@ -7,17 +7,44 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// Column is the name, in Rows and Stage, of the source column with the given attribute number.
-func Column(number int16) string { return fmt.Sprintf("a%d", number) }
-
-// Definitions lists the input's columns as in CREATE TABLE.
-func (in Input) Definitions() []string {
-	columns := make([]string, len(in.Numbers))
-	for i, number := range in.Numbers {
-		columns[i] = Column(number) + " " + in.Types[i].Name + in.Types[i].Collate()
-	}
-	return columns
+// Input is a source as the plan reads it.
+type Input struct {
+	Table   algebra.Table
+	Numbers []int16
+	Types   []algebra.Type
+	// Name is the relation from which the plan reads its rows. Its columns are a<number>.
+	Name string
+	// Indexed lists the first columns of each index through which joins read it.
+	Indexed [][]int16
 }
+
+// Column is the name, in an input's rows and changes, of the source column with the given attribute number.
+func Column(number int16) string {
+	if number == algebra.PartitionColumn {
+		return "part"
+	}
+	return fmt.Sprintf("a%d", number)
+}
+
+// Cols returns the input's columns.
+func (in Input) Cols() algebra.Cols {
+	cols := make(algebra.Cols, len(in.Numbers))
+	for i, number := range in.Numbers {
+		cols[i] = &algebra.Col{Name: Column(number), Type: in.Types[i]}
+	}
+	return cols
+}
+
+// Select returns a select list that gives the input's columns their names and types.
+func (in Input) Select(values []string) []string {
+	items := make([]string, len(values))
+	for i, col := range in.Cols() {
+		items[i] = "(" + values[i] + ")::" + typeName(col.Type) + " AS " + col.Name
+	}
+	return items
+}
+
+func (in Input) changesName() string { return in.Name + "_changes" }
 
 func (c *compiler) input(table algebra.Table) int {
 	return slices.IndexFunc(c.plan.Inputs, func(in Input) bool { return in.Table.OID == table.OID && in.Table.Only == table.Only })
@@ -31,7 +58,7 @@ func (c *compiler) findInputs(root algebra.Node) {
 			return
 		}
 		if c.input(scan.Table) < 0 {
-			c.plan.Inputs = append(c.plan.Inputs, Input{Table: scan.Table, Rows: "pg_temp." + c.name("source"), Stage: "pg_temp." + c.name("stage")})
+			c.plan.Inputs = append(c.plan.Inputs, Input{Table: scan.Table, Name: fmt.Sprintf("summaryctl_source_%d", len(c.plan.Inputs)+1)})
 		}
 		in := &c.plan.Inputs[c.input(scan.Table)]
 		for i, number := range scan.Numbers {
@@ -44,48 +71,105 @@ func (c *compiler) findInputs(root algebra.Node) {
 
 func (c *compiler) scan(n *algebra.Scan) flow {
 	at := c.input(n.Table)
+	in := c.plan.Inputs[at]
 	var columns []string
 	for i, number := range n.Numbers {
 		columns = append(columns, Column(number)+" AS "+n.Out[i].Name)
 	}
 	f := flow{
-		delta:  fmt.Sprintf("SELECT %s FROM %s", list(columns, "w"), c.plan.Inputs[at].Stage),
-		rows:   fmt.Sprintf("SELECT %s FROM %s", list(columns, "1::bigint AS w"), c.plan.Inputs[at].Rows),
-		causes: []int{at}, unit: true, count: n.Table.Rows, tree: operator("Source " + n.Table.Name),
+		causes: []int{at}, part: n.Col(algebra.PartitionColumn), tree: describe("Source " + n.Table.Name),
+		rows: "SELECT " + list(columns, "1::bigint AS w") + " FROM " + in.Name, unit: true,
 	}
-	if at := slices.IndexFunc(n.Unique, n.Out.Covers); at >= 0 {
-		f.key = n.Unique[at]
+	if keys := n.Keys(); len(keys) > 0 {
+		f.key = keys[0]
 	}
+	f.delta = func(s *statement) delta {
+		if s.Changes[at] == "" {
+			return delta{}
+		}
+		return delta{sql: "SELECT " + list(columns, "w::bigint AS w") + " FROM " + in.changesName()}
+	}
+	f.find = func(keys []key) *probe { return c.probeSource(n, f.rows, keys) }
 	return f
 }
 
-// ClockColumns defines the one-row table that Plan.Clock names. Between ticks both values are the same.
-const ClockColumns = "earlier timestamptz, later timestamptz"
+// wastefulIndex is how many rows an index may give for each that has the whole key, as one on a tenant alone would.
+const wastefulIndex = 200
 
-func (c *compiler) clockTable() string {
-	if c.plan.Clock == "" {
-		c.plan.Clock = "pg_temp." + c.name("clock")
+// probeSource reads a source, as it is after the batch, through an index of its own.
+func (c *compiler) probeSource(n *algebra.Scan, rows string, wanted []key) *probe {
+	keys := keysWhere(wanted, func(k key) bool {
+		col := k.column()
+		return col != nil && !k.nullsMatch && (k.collation == "" || k.collation == col.Type.Collation)
+	})
+	if len(keys) == 0 && len(wanted) > 0 {
+		return nil
 	}
-	return c.plan.Clock
+	known := ownCols(keys)
+	rowsFor := func(cols algebra.Cols) float64 {
+		if slices.ContainsFunc(n.Keys(), cols.Covers) {
+			return 1
+		}
+		return max(n.Table.Rows, 1) / algebra.DistinctRows(cols, max(n.Table.Rows, 1))
+	}
+	var index algebra.Index
+	var leading algebra.Cols
+	for _, other := range n.Table.Indexes {
+		if cols := n.Leading(other.Numbers, known); len(cols) > 0 && (leading == nil || rowsFor(cols) < rowsFor(leading)) {
+			index, leading = other, cols
+		}
+	}
+	p := &probe{after: true, rows: rowsFor(known), scanned: n.Table.Rows}
+	quoted := func(cols algebra.Cols) string {
+		return list(each(cols, func(col *algebra.Col) string { return n.Table.Columns[n.Numbers[slices.Index(n.Out, col)]] }))
+	}
+	switch {
+	case n.Table.CopiedBecause != "":
+		p.missing = []string{n.Table.CopiedBecause}
+	case len(keys) > 0 && (leading == nil || rowsFor(leading) > wastefulIndex*rowsFor(known)):
+		p.missing = []string{"CREATE INDEX ON " + n.Table.Name + " (" + quoted(known) + ") and a rebuild would save it"}
+	}
+	p.use = func(l *lookup) string {
+		at := c.input(n.Table)
+		l.inputs = withNew(l.inputs, at)
+		if len(keys) == 0 {
+			l.indexes = append(l.indexes, "all of "+n.Table.Name)
+			return rows
+		}
+		l.indexes = append(l.indexes, n.Table.Name+" by ("+quoted(leading)+") through the index "+index.Name)
+		if in, numbers := &c.plan.Inputs[at], index.Numbers[:len(leading)]; !slices.ContainsFunc(in.Indexed, func(o []int16) bool { return slices.Equal(o, numbers) }) {
+			in.Indexed = append(in.Indexed, numbers)
+		}
+		return "SELECT * FROM " + subquery(rows) + " WHERE " + conjunction(each(keys, func(k key) string { return "(" + k.cond.String() + ")" }))
+	}
+	return p
 }
 
+// ClockName is the relation that has the time, as earlier and later. While state is filled, both are the same.
+const ClockName = "summaryctl_clock"
+
 func (c *compiler) clock(n *algebra.Clock) flow {
-	read := func(value string, weight int) string {
-		return fmt.Sprintf("SELECT %s AS %s, %d::bigint AS w FROM %s", value, n.Out.Name, weight, c.clockTable())
+	c.plan.Clock = true
+	read := func(moment string, weight int) string {
+		return fmt.Sprintf("SELECT %s AS %s, %d::bigint AS w FROM %s", moment, n.Out.Name, weight, ClockName)
 	}
 	return flow{
-		delta: unionAll(read("earlier", -1), read("later", 1)), rows: read("later", 1),
-		causes: []int{ClockCause}, netted: true, unit: true, count: 1, tree: operator("Clock"),
+		causes: []int{clockCause}, tree: describe("Clock"), rows: read("later", 1), unit: true,
+		delta: func(*statement) delta { return delta{sql: unionAll(read("earlier", -1), read("later", 1))} },
+		find:  func([]key) *probe { return allRows(read("later", 1), 1) },
 	}
+}
+
+func allRows(rows string, count float64) *probe {
+	return &probe{after: true, rows: count, scanned: count, use: func(*lookup) string { return rows }}
 }
 
 func constantRows(n *algebra.Rows) flow {
-	columns := ""
-	if len(n.Out) > 0 {
-		columns = "(" + list(names(n.Out)) + ")"
-	}
-	return flow{
-		rows: fmt.Sprintf("SELECT %s FROM (%s) i%s", list(names(n.Out), "1::bigint AS w"), n.Select, columns),
-		unit: true, count: 3, tree: operator("Rows " + n.Select.Label()),
-	}
+	rows := "SELECT " + list(names(n.Out), "1::bigint AS w") + " FROM " + subquery(n.Select.String()) + aliases(n.Out)
+	return flow{tree: describe("Rows " + n.Select.Label()), rows: rows, unit: true, find: func(keys []key) *probe {
+		if len(keys) > 0 {
+			return nil // they may be many, and a copy has an index
+		}
+		return allRows(rows, 3)
+	}}
 }

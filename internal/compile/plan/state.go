@@ -3,66 +3,174 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// rowState is a table of weighted rows, each once, found by a hash h of some key.
+// table is a table of state. Its columns are s1, s2 and so on, whatever a compilation calls them, then a weight
+// or a count w, then the derived ones, by which rows are found. Joins add to those until the plan is complete.
+type table struct {
+	name    string
+	cols    algebra.Cols
+	keys    algebra.Cols // h is their hash
+	derived []derived
+	indexes []string
+	rows    string // what fills it, with w
+	// Groups are updated in place, so their pages keep more room. A count may be zero, and a weight may not.
+	groups bool
+	count  float64
+}
+
+type derived struct{ name, value string }
+
+// PostgreSQL's limits are 1,600 columns and 8,160 bytes a row. These leave room for our own columns.
+const (
+	mostColumns  = 1500
+	mostRowBytes = 7900
+	// toastPointer is what a value of variable length takes at most, once it is moved out of the row.
+	toastPointer = 18
+	// rowOverhead is a row's header, bookkeeping columns and index entry, in bytes.
+	rowOverhead = 70
+)
+
+// TooWide says that an operator's state would not fit in a row.
+type TooWide struct{ Columns, Bytes int }
+
+func (e *TooWide) Error() string {
+	return fmt.Sprintf("the query needs %d running values in one row, of up to %d bytes, and the limits are %d and %d; split it into several summaries",
+		e.Columns, e.Bytes, mostColumns, mostRowBytes)
+}
+
+func (c *compiler) newTable(op *Operator, holds string, t *table) *table {
+	t.name = fmt.Sprintf("%s.state_%d_%d", Schema, c.plan.Build, len(c.tables)+1)
+	t.derived = []derived{{"h", groupHash("", t.keys)}}
+	c.tables, c.fills = append(c.tables, t), append(c.fills, t.fill)
+	typical, most := rowOverhead, 0
+	for _, col := range t.cols {
+		typical += col.Type.Width
+		if col.Type.Bounded && col.Type.Name != algebra.Numeric.Name {
+			most += col.Type.Width
+		} else {
+			most += toastPointer
+		}
+	}
+	if len(t.cols) > mostColumns || t.groups && most > mostRowBytes {
+		algebra.Abort(&TooWide{len(t.cols), most})
+	}
+	op.State = append(op.State, State{Holds: holds, Rows: t.count, Bytes: t.count * float64(typical)})
+	return t
+}
+
+// from is the table as a FROM item, under the names of this compilation.
+func (t *table) from() string { return t.name + " s" + aliases(t.cols) }
+
+func (t *table) stored(col *algebra.Col) string {
+	return fmt.Sprintf("s%d", slices.Index(t.cols, col)+1)
+}
+
+// hashColumn returns an indexed column that holds the given hash.
+func (t *table) hashColumn(value string) string {
+	at := slices.IndexFunc(t.derived, func(d derived) bool { return d.value == value })
+	if at < 0 {
+		at, t.derived = len(t.derived), append(t.derived, derived{fmt.Sprintf("h%d", len(t.derived)), value})
+	}
+	name := t.derived[at].name
+	if !slices.Contains(t.indexes, "("+name+", r)") {
+		t.indexes = withNew(t.indexes, "("+name+")")
+	}
+	return name
+}
+
+// values lists what a row stores, given its columns and its weight.
+func (t *table) values(weight string) string {
+	return list(typed(t.cols), weight+"::bigint", each(t.derived, func(d derived) string { return d.value }))
+}
+
+func (t *table) storedNames() string {
+	return list(each(t.cols, t.stored), "w", each(t.derived, func(d derived) string { return d.name }))
+}
+
+func (t *table) layout() string {
+	return fmt.Sprint(each(t.cols, func(col *algebra.Col) string { return typeName(col.Type) }), each(t.keys, t.stored), t.storedNames(), t.indexes, t.groups)
+}
+
+func (t *table) fill() Fill {
+	f := fields{"Table": t.name, "Stored": t.storedNames(), "Groups": t.groups}
+	indexes := each(t.indexes, func(index string) string { return "CREATE INDEX ON " + t.name + " " + index })
+	return Fill{
+		Table: t.name, Create: render("createState", f), Query: "SELECT " + t.values("w") + " FROM " + subquery(t.rows),
+		Finish: append(indexes, render("checkState", f)),
+	}
+}
+
+// find reads the rows, as they were before the batch, through a hash of the keys.
+func (t *table) find(keys []key) *probe {
+	weight := "w"
+	if t.groups {
+		weight = "1::bigint AS w"
+	}
+	// Keys that take in the table's own are served by the index that it has.
+	var own []key
+	for _, col := range t.keys {
+		if at := slices.IndexFunc(keys, func(k key) bool { return k.hashedAs(col) }); at >= 0 {
+			own = append(own, keys[at])
+		}
+	}
+	if len(own) == len(t.keys) && len(own) > 0 {
+		keys = own
+	}
+	return &probe{rows: t.count / algebra.DistinctRows(ownCols(keys), t.count), scanned: t.count, use: func(*lookup) string {
+		var conds []string
+		if len(keys) > 0 {
+			conds = append(valuesPresent(keys), "s."+t.hashColumn(hash(ownValues(keys)))+" = "+hash(soughtValues(keys)))
+		}
+		return "SELECT " + list(names(t.cols), weight) + " FROM " + t.from() + " WHERE " + conjunction(conds)
+	}}
+}
+
+// ofPartitions is the condition that a row came from one of the partitions that a statement subtracts.
+func (t *table) ofPartitions(part *algebra.Col) func(*statement) string {
+	column := t.hashColumn(part.Name + "::bigint")
+	return func(s *statement) string { return "s." + column + " = ANY (" + s.Partitions + "::bigint[])" }
+}
+
+// rowState is a table of weighted rows, each once.
 type rowState struct {
-	table string
-	cols  algebra.Cols
-	key   string // h, in terms of cols
+	*table
 	// orders are read through indexes. Rows too long for an index entry are marked big and read apart.
 	orders [][]algebra.SortKey
 	// sole is set when each row is known by h and the one column of its order, so one index serves both.
 	sole bool
 }
 
-const (
-	// indexEntryLimit is below the 2,704 bytes that a b-tree entry may have.
-	indexEntryLimit = 2000
-	// rowOverhead is a row's header, bookkeeping columns and index entry, in bytes.
-	rowOverhead = 85
-)
+// indexEntryLimit is below the 2,704 bytes that a b-tree entry may have.
+const indexEntryLimit = 2000
 
-func (c *compiler) newState(op *Operator, holds string, cols algebra.Cols, rows float64) string {
-	table := Schema + "." + c.name("state")
-	width := rowOverhead
-	for _, col := range cols {
-		width += col.Type.Width
+// keep creates state that holds the given rows, found by keys.
+func (c *compiler) keep(op *Operator, holds string, s rowState, cols, keys algebra.Cols, rows string, count float64) rowState {
+	s.table = c.newTable(op, holds, &table{cols: cols, keys: keys, rows: net(cols, rows), count: algebra.DistinctRows(cols, count)})
+	ordered := func(order []algebra.SortKey) string {
+		return "(" + list("h", each(order, func(key algebra.SortKey) string { return s.stored(key.Col) + key.Direction() })) + ")"
 	}
-	op.State = append(op.State, State{Table: table, Holds: holds, Rows: rows, Bytes: rows * float64(width)})
-	return table
-}
-
-// keep creates state that holds the given rows.
-func (c *compiler) keep(op *Operator, holds string, s rowState, rows string, count float64) rowState {
-	s.table = c.newState(op, holds, s.cols, distinctRows(s.cols, count))
-	c.fill("CREATE TABLE %s WITH (fillfactor = 90) AS SELECT %s FROM (%s) i", s.table,
-		list(typed(s.cols), "w", s.key+" AS h", s.rowHash()+" AS r", s.big()+" AS big"), net(s.cols, rows))
-	switch {
-	case s.sole:
-		c.fill("CREATE INDEX ON %s (h, %s)", s.table, list(sortItems(s.orders[0])))
-	case len(s.orders) == 0:
-		c.fill("CREATE INDEX ON %s (h, r)", s.table)
-	default:
-		// Partial indexes cannot be chosen, by mistake, to find one row.
-		c.fill("CREATE INDEX ON %s (r)", s.table)
-		for _, order := range s.orders {
-			c.fill("CREATE INDEX ON %s (%s) WHERE NOT big", s.table, list("h", sortItems(order)))
-		}
-		if len(s.unbounded()) > 0 {
-			c.fill("CREATE INDEX ON %s (h) WHERE big", s.table)
-		}
+	if s.sole {
+		s.indexes = []string{ordered(s.orders[0])}
+		return s
 	}
-	c.finishState(s.table, "w > 0")
+	s.derived = append(s.derived, derived{"r", rowHash(cols)})
+	if len(s.orders) == 0 {
+		s.indexes = []string{"(h, r)"}
+		return s
+	}
+	// Partial indexes cannot be chosen, by mistake, to find one row.
+	s.derived, s.indexes = append(s.derived, derived{"big", s.big()}), []string{"(r)"}
+	for _, order := range s.orders {
+		s.indexes = withNew(s.indexes, ordered(order)+" WHERE NOT big")
+	}
+	if len(s.unbounded()) > 0 {
+		s.indexes = append(s.indexes, "(h) WHERE big")
+	}
 	return s
-}
-
-// finishState adds a check that turns a change to a row that is not there into an error, and so a rebuild.
-func (c *compiler) finishState(table, check string) {
-	c.fill("ALTER TABLE %s REPLICA IDENTITY FULL, ADD CONSTRAINT summaryctl_weight CHECK (%s) NOT VALID", table, check)
-	c.fill("ANALYZE %s", table)
 }
 
 func (s rowState) unbounded() algebra.Cols {
@@ -70,58 +178,40 @@ func (s rowState) unbounded() algebra.Cols {
 }
 
 func (s rowState) big() string {
-	if len(s.unbounded()) == 0 {
-		return "false"
-	}
-	return fmt.Sprintf("octet_length(%s) > %d", image("", s.unbounded()), indexEntryLimit)
+	sizes := each(images("", s.unbounded()), func(image string) string { return "octet_length(" + image + ")" })
+	return fmt.Sprintf("%s > %d", strings.Join(append(sizes, "0"), " + "), indexEntryLimit)
 }
 
-func (s rowState) rowHash() string {
+// merge writes netted changes. It returns the name of those changes, with h, each row's tid, and its weight after.
+func (s rowState) merge(st *statement, changes string) string {
+	locator, hashes := "r", []string{s.derived[0].value + " AS h"}
 	if s.sole {
-		return "NULL::bigint"
+		locator = s.orders[0][0].Col.Name
+	} else {
+		hashes = append(hashes, rowHash(s.cols)+" AS r")
 	}
-	return rowHash("", s.cols)
+	f := fields{"Table": s.name, "From": s.from(), "Cols": s.cols, "Changes": changes, "Hashes": hashes, "Locator": locator, "Values": s.values("after")}
+	merged := st.with("merged", render("findChangedRows", f))
+	f["Merged"] = merged
+	st.write(render("insertRows", f), render("reweighRows", f), render("deleteRows", f))
+	return merged
 }
 
-// find is a condition that finds, as s, the stored copy of the row d, which has h and r.
-func (s rowState) find() string {
-	return fmt.Sprintf("s.h = d.h AND s.%s = d.%[1]s AND %s", s.locator(), identical("s", "d", s.cols))
+// notAmong is the condition on a state row s that no merged change which meets cond is for it. The array hides
+// the number of rows from the planner, which then always hashes them.
+func notAmong(merged, cond string) string {
+	return "s.ctid NOT IN (SELECT unnest(ARRAY(SELECT tid FROM " + merged + " WHERE tid IS NOT NULL AND " + cond + ")))"
 }
 
-// locator is the indexed column that tells apart the rows of one key.
-func (s rowState) locator() string {
-	if s.sole {
-		return s.orders[0][0].Col.Name
-	}
-	return "r"
-}
-
-// hashed adds h and r to changes.
-func (s rowState) hashed(changes string) string {
-	return fmt.Sprintf("SELECT %s FROM (%s) i", list(names(s.cols), "w", s.key+" AS h", s.rowHash()+" AS r"), changes)
-}
-
-// merge applies changes that are netted and have h and r. Taking them in index order spares page reads.
-func (c *compiler) merge(s rowState, causes []int, changes string) {
-	c.step(causes, `WITH found AS MATERIALIZED (
-SELECT d.*, (SELECT s.ctid FROM %[1]s s WHERE %[2]s LIMIT 1) AS tid FROM (%[3]s ORDER BY h, %[5]s) d),
-added AS (INSERT INTO %[1]s SELECT %[4]s FROM found WHERE tid IS NULL)
-MERGE INTO %[1]s s USING (SELECT tid, w FROM found WHERE tid IS NOT NULL) d ON s.ctid = d.tid
-WHEN MATCHED AND s.w + d.w = 0 THEN DELETE
-WHEN MATCHED THEN UPDATE SET w = s.w + d.w`, s.table, s.find(), changes, list(names(s.cols), "w, h, r", s.big()), s.locator())
-}
-
-// stageChanges nets a flow's changes into a work table, with the h and r that they have in s.
-func (c *compiler) stageChanges(s rowState, in flow) string {
-	table := c.work(s.cols, in.causes, "h bigint", "r bigint")
-	c.step(in.causes, "INSERT INTO %s %s", table, s.hashed(in.nettedDelta()))
-	return table
+// ofKey is the condition on a state row s that it belongs to the key that alias has.
+func (t *table) ofKey(alias string) string {
+	return "s.h = " + alias + ".h AND " + sameGroup("s", alias, t.keys)
 }
 
 // ordered returns the rows, as s, that meet cond, in the given order and up to a limit.
 func (s rowState) ordered(cond string, order []algebra.SortKey, limit string) string {
 	read := func(more string) string {
-		return fmt.Sprintf("SELECT %s FROM %s s WHERE %s%s", list(of("s", s.cols), "s.w"), s.table, cond, more)
+		return "SELECT " + list(of("s", s.cols), "s.w") + " FROM " + s.from() + " WHERE " + cond + more
 	}
 	tail := orderBy(order) + limit
 	switch {
@@ -130,5 +220,11 @@ func (s rowState) ordered(cond string, order []algebra.SortKey, limit string) st
 	case len(s.unbounded()) == 0:
 		return read(" AND NOT s.big" + tail)
 	}
-	return "SELECT * FROM (" + unionAll(read(" AND NOT s.big"+tail), read(" AND s.big")) + ") i" + tail
+	return "SELECT * FROM " + subquery(unionAll(read(" AND NOT s.big"+tail), read(" AND s.big"))) + tail
+}
+
+// between returns the tids of the rows whose ordered value lies between two places of an edge. If only one of
+// those is NULL, that is every row.
+func (s rowState) between(value *algebra.Col, one, other string) string {
+	return render("rowsBetween", fields{"From": s.from(), "Value": value.Name, "One": one, "Other": other, "Big": len(s.unbounded()) > 0})
 }

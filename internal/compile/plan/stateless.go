@@ -9,128 +9,167 @@ import (
 
 // These operators are linear, Δf(R) = f(ΔR), and so keep no state.
 
-// fence keeps PostgreSQL from moving an expression that can fail to where more rows pass.
-func fence(query string, exprs ...*algebra.Expr) string {
+// fenced keeps PostgreSQL from moving an expression that can fail to where more rows pass.
+func fenced(query string, exprs ...*algebra.Expr) string {
 	if algebra.CanFail(exprs...) {
-		return query + " OFFSET 0"
+		return "SELECT * FROM " + subquery(query) + " OFFSET 0"
 	}
 	return query
 }
 
 func (c *compiler) filter(n *algebra.Filter) flow {
-	f := c.compile(n.In)
-	delta, netted := f.deltaFor(n.Conds...)
-	rows := f.rows
-	if _, direct := n.In.(*algebra.Scan); !direct {
-		rows = fence("SELECT * FROM ("+rows+") i", n.Conds...)
+	in := c.compile(n.In)
+	where := func(rows string) string { return "SELECT * FROM " + subquery(rows) + " WHERE " + allOf(n.Conds) }
+	guarded := func(rows string) string { return where(fenced(rows, n.Conds...)) }
+	f := in
+	if f.rows = guarded(in.rows); isScan(n.In) {
+		f.rows = where(in.rows)
 	}
-	where := func(query string) string {
-		return fmt.Sprintf("SELECT * FROM (%s) i WHERE %s", query, algebra.And(n.Conds))
+	f.tree = describe("Filter "+exprLabels(n.Conds, " AND "), in)
+	f.delta = func(s *statement) delta { return in.delta(s).safeFor(in.cols, n.Conds...).through(where, true) }
+	f.find = func(keys []key) *probe {
+		// Below the filter, a key would be computed for rows that it removes.
+		safe := keysWhere(keys, func(k key) bool { return k.column() != nil || !algebra.CanFail(k.own) })
+		if len(safe) == 0 && len(keys) > 0 {
+			return nil
+		}
+		return in.find(safe).through(guarded, c.estimates.Rows(n)/in.count)
 	}
-	f.delta, f.netted, f.rows, f.count = where(delta), netted, where(rows), f.count/2
-	f.tree = operator("Filter "+exprLabels(n.Conds, " AND "), f)
 	return f
 }
 
-func (c *compiler) project(n *algebra.Project) flow {
-	f := c.compile(n.In)
-	values := make([]string, len(n.Out))
-	var computed algebra.Cols
-	for i, e := range n.Exprs {
-		values[i] = e.String() + " AS " + n.Out[i].Name
-		if e.Col == nil {
-			values[i] = "(" + e.String() + ") AS " + n.Out[i].Name
-			computed = append(computed, n.Out[i])
-		}
-	}
-	from := func(query string) string { return fmt.Sprintf("SELECT %s FROM (%s) i", list(values, "w"), query) }
-	delta, netted := f.deltaFor(n.Exprs...)
-	passed := func(col *algebra.Col) int {
-		return slices.IndexFunc(n.Exprs, func(e *algebra.Expr) bool { return e.Col == col })
-	}
-	dropped := func(col *algebra.Col) bool { return passed(col) < 0 }
-	f.delta, f.rows, f.netted = from(delta), from(f.rows), netted && !slices.ContainsFunc(f.cols, dropped)
+func isScan(n algebra.Node) bool {
+	_, ok := n.(*algebra.Scan)
+	return ok
+}
 
-	key := f.key
-	f.key = nil
-	if !slices.ContainsFunc(key, dropped) {
-		for _, col := range key {
-			f.key = append(f.key, n.Out[passed(col)])
+func (c *compiler) project(n *algebra.Project) flow {
+	in := c.compile(n.In)
+	values := make([]string, len(n.Out))
+	for i, e := range n.Exprs {
+		values[i] = "(" + e.String() + ") AS " + n.Out[i].Name
+	}
+	compute := func(rows string) string { return "SELECT " + list(values, "w") + " FROM " + subquery(rows) }
+	passed := func(col *algebra.Col) *algebra.Col {
+		if at := slices.IndexFunc(n.Exprs, func(e *algebra.Expr) bool { return e.Col == col }); col != nil && at >= 0 {
+			return n.Out[at]
+		}
+		return nil
+	}
+	dropped := func(col *algebra.Col) bool { return passed(col) == nil }
+	f := flow{causes: in.causes, part: passed(in.part), tree: in.tree, rows: compute(in.rows), unit: in.unit}
+	if !slices.ContainsFunc(in.key, dropped) {
+		for _, col := range in.key {
+			f.key = append(f.key, passed(col))
 		}
 	}
-	if computed = computed.Where(func(col *algebra.Col) bool { return col.Label != "true" }); len(computed) > 0 {
-		f.tree = operator("Compute "+labels(computed), f)
+	f.delta = func(s *statement) delta {
+		return in.delta(s).safeFor(in.cols, n.Exprs...).through(compute, !slices.ContainsFunc(in.cols, dropped))
 	}
+	f.find = func(keys []key) *probe { return in.find(substitute(keys, n.Definitions())).through(compute, 1) }
 	return f
 }
 
 func (c *compiler) repeat(n *algebra.Repeat) flow {
-	f := c.compile(n.In)
-	times := func(query string) string {
-		return fmt.Sprintf("SELECT %s FROM (%s) i", list(names(f.cols), "w * ("+n.Times.String()+") AS w"), query)
+	in := c.compile(n.In)
+	times := func(rows string) string {
+		return "SELECT " + list(names(in.cols), "w * ("+n.Times.String()+") AS w") + " FROM " + subquery(rows)
 	}
-	f.delta, f.rows, f.unit, f.key = times(f.delta), times(f.rows), false, nil
-	f.tree = operator("Repeat "+n.Times.Label()+" times", f)
-	return f
-}
-
-func renaming(from, to algebra.Cols, query string) string {
-	if query == "" {
-		return ""
+	return flow{
+		causes: in.causes, tree: describe("Repeat "+n.Times.Label()+" times", in), rows: times(in.rows),
+		delta: func(s *statement) delta { return in.delta(s).through(times, true) },
 	}
-	values := make([]string, len(from))
-	for i, col := range from {
-		values[i] = col.Name + " AS " + to[i].Name
-	}
-	return fmt.Sprintf("SELECT %s FROM (%s) i", list(values, "w"), query)
 }
 
 func (c *compiler) union(n *algebra.Union) flow {
 	f := flow{unit: true}
 	var inputs []flow
-	var deltas, rows []string
+	var rows []string
 	for i, node := range n.Ins {
 		in := c.compile(node)
-		inputs, deltas, rows = append(inputs, in), append(deltas, renaming(n.From[i], n.Out, in.delta)), append(rows, renaming(n.From[i], n.Out, in.rows))
-		f.unit, f.count = f.unit && in.unit, f.count+in.count
+		inputs, rows, f.unit = append(inputs, in), append(rows, renaming(n.From[i], n.Out)(in.rows)), f.unit && in.unit
+		if at := slices.Index(n.From[i], in.part); at >= 0 {
+			f.part = n.Out[at]
+		}
 	}
-	f.delta, f.rows, f.causes, f.tree = unionAll(deltas...), unionAll(rows...), causesOf(inputs...), operator("Union all", inputs...)
+	f.causes, f.tree, f.rows = causesOf(inputs...), describe("Union all", inputs...), unionAll(rows...)
+	f.delta = func(s *statement) delta {
+		var deltas []string
+		for i, in := range inputs {
+			deltas = append(deltas, in.delta(s).through(renaming(n.From[i], n.Out), false).sql)
+		}
+		return delta{sql: unionAll(deltas...)}
+	}
+	f.find = func(keys []key) *probe {
+		all := &probe{after: true}
+		var probes []*probe
+		for i, in := range inputs {
+			p := in.find(substitute(keys, algebra.Renaming(n.Out, n.From[i]))).through(renaming(n.From[i], n.Out), 1)
+			if p == nil || !p.after {
+				return nil
+			}
+			probes, all.rows, all.scanned, all.missing = append(probes, p), all.rows+p.rows, all.scanned+p.scanned, withNew(all.missing, p.missing...)
+		}
+		all.use = func(l *lookup) string { return unionAll(each(probes, func(p *probe) string { return p.use(l) })...) }
+		return all
+	}
 	return f
 }
 
 // ref computes a shared subtree once, for a batch and for a rebuild.
 func (c *compiler) ref(n *algebra.Ref) flow {
-	f, seen := c.shared[n.Shared]
-	if !seen {
-		f = c.compile(n.Shared.Root)
-		changes, rows := c.work(f.cols, f.causes), "pg_temp."+c.name("shared")
-		c.step(f.causes, "INSERT INTO %s %s", changes, selectFrom(f.cols, "("+f.nettedDelta()+") i"))
-		c.fill("CREATE TEMP TABLE %s ON COMMIT DROP AS SELECT %s FROM (%s) i", rows, list(typed(f.cols), "w"), f.rows)
-		c.fill("ANALYZE %s", rows)
-		f.delta, f.rows, f.netted = selectFrom(f.cols, changes), selectFrom(f.cols, rows), true
-		f.tree = operator(fmt.Sprintf("Shared #%d", len(c.shared)+1), f)
-		c.shared[n.Shared] = f
+	in, seen := c.shared[n.Shared]
+	var tree *Operator
+	if seen {
+		tree = describe(in.tree.Name + ", as above")
 	} else {
-		f.tree = operator(f.tree.Name + ", as above")
+		in = c.compile(n.Shared.Root)
+		fill := Fill{Table: fmt.Sprintf("pg_temp.summaryctl_shared_%d", len(c.shared)+1), Temporary: true}
+		fill.Create = "CREATE TEMP TABLE " + fill.Table + " (" + list(names(in.cols), "w") + ") AS"
+		fill.Query = "SELECT " + list(typed(in.cols), "w") + " FROM " + subquery(in.rows)
+		c.fills, in.rows = append(c.fills, func() Fill { return fill }), selectFrom(in.cols, fill.Table)
+		in.tree = describe(fmt.Sprintf("Shared #%d", len(c.shared)+1), in)
+		c.shared[n.Shared], tree = in, in.tree
 	}
-	f.delta, f.rows = renaming(n.From, n.Out, f.delta), renaming(n.From, n.Out, f.rows)
-	f.netted, f.key = n.From.Covers(f.cols), nil
+	rename := renaming(n.From, n.Out)
+	f := flow{causes: in.causes, tree: tree, rows: rename(in.rows), unit: in.unit}
+	if at := slices.Index(n.From, in.part); at >= 0 {
+		f.part = n.Out[at]
+	}
+	f.delta = func(s *statement) delta {
+		if _, done := s.shared[n.Shared]; !done {
+			if name := s.netted(in); name != "" {
+				s.shared[n.Shared] = delta{"TABLE " + name, true}
+			} else {
+				s.shared[n.Shared] = delta{}
+			}
+		}
+		return s.shared[n.Shared].through(rename, n.From.Covers(in.cols))
+	}
+	f.find = func(keys []key) *probe {
+		return in.find(substitute(keys, algebra.Renaming(n.Out, n.From))).through(rename, 1)
+	}
 	return f
 }
 
 // lateral evaluates a right side that reads no table for each left row.
 func (c *compiler) lateral(n *algebra.Join) flow {
-	f, right := c.compile(n.L), c.compile(n.R)
-	cond := algebra.And(n.Conds)
-	apply := func(left string) string {
+	left, right := c.compile(n.L), c.compile(n.R)
+	apply := func(rows string) string {
+		f := fields{"Out": n.Cols(), "Left": rows, "Right": right.rows, "Conds": n.Conds, "Join": joinWords[n.Kind], "Mark": n.Mark}
 		if n.Kind == algebra.Mark {
-			return fmt.Sprintf("SELECT %s FROM (SELECT l.*, EXISTS (SELECT FROM (%s) r WHERE %s) AS %s FROM (%s) l) i",
-				list(names(n.Cols()), "w"), right.rows, cond, n.Mark.Name, left)
+			return render("lateralMark", f)
 		}
-		return fmt.Sprintf("SELECT %s FROM (%s OFFSET 0) l %s LATERAL (%s) r ON %s",
-			list(names(n.Cols()), "l.w"), "SELECT * FROM ("+left+") i", joinWords[n.Kind], right.rows, cond)
+		return render("lateralJoin", f)
 	}
-	f.delta, f.rows, f.netted, f.key, f.count = apply(f.nettedDelta()), apply(f.rows), false, nil, f.count*right.count
-	f.tree = operator("For each row", f, right)
-	return f
+	return flow{
+		causes: left.causes, part: left.part, tree: describe("For each row", left, right), rows: apply(left.rows), unit: left.unit,
+		delta: func(s *statement) delta { return left.delta(s).net(left.cols).through(apply, false) },
+		find: func(keys []key) *probe {
+			if own := keysOn(keys, left.cols); len(own) > 0 {
+				return left.find(own).through(apply, right.count)
+			}
+			return nil
+		},
+	}
 }

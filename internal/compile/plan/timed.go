@@ -1,55 +1,78 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
 // timed keeps its input ordered by each tested value. A tick re-emits the rows whose value lies between the
-// edge's old and new place; changed rows are then tested against the new clock.
+// edge's old and new place; changed rows are tested against the new clock.
+type timed struct {
+	*algebra.Timed
+	in    flow
+	state rowState
+	// expiry is a test by which rows leave for good. Those below its horizon are not kept.
+	expiry *algebra.Test
+}
+
 func (c *compiler) timed(n *algebra.Timed) flow {
-	in := c.compile(n.In)
-	clock := c.clockTable()
-	tick := []int{ClockCause}
-	f := flow{causes: causesOf(in, flow{causes: tick}), count: in.count, key: in.key}
-	f.tree = operator("Follow the clock for "+list(each(n.Tests, func(t algebra.Test) string { return t.Out.Label })), in)
-
-	s := rowState{cols: in.cols, key: "0::bigint"}
+	c.plan.Clock = true
+	t := &timed{Timed: n, in: c.compile(n.In)}
+	op := describe("Follow the clock for "+list(each(n.Tests, func(test algebra.Test) string { return test.Out.Label })), t.in)
 	for _, test := range n.Tests {
-		if order := []algebra.SortKey{{Col: test.Value}}; !slices.ContainsFunc(s.orders, func(o []algebra.SortKey) bool { return o[0] == order[0] }) {
-			s.orders = append(s.orders, order)
+		t.state.orders = append(t.state.orders, []algebra.SortKey{{Col: test.Value}})
+	}
+	if at := slices.IndexFunc(n.Tests, func(test algebra.Test) bool { return test.Horizon != nil }); at >= 0 {
+		t.expiry = &n.Tests[at]
+	}
+	t.state = c.keep(op, "rows by time", t.state, t.in.cols, nil, t.unexpired(t.in.rows), t.in.count)
+	return flow{
+		causes: causesOf(t.in, flow{causes: []int{clockCause}}), key: t.in.key, tree: op,
+		rows: t.tested("later", "w", t.state.from()), delta: t.delta,
+	}
+}
+
+// at evaluates an expression of the clock at a moment, which is an expression of earlier or later.
+func (t *timed) at(e *algebra.Expr, moment string) string {
+	return "(" + algebra.Substitution{t.Now: algebra.Text("SELECT " + moment + " FROM " + ClockName)}.One(e).String() + ")"
+}
+
+// horizon moves once a day, a minute late. Within a day, months and summer time can move an edge back, and so can
+// a reader whose transaction began before the last tick.
+func (t *timed) horizon(moment string) string {
+	return t.at(t.expiry.Horizon, "date_trunc('day', "+moment+" - interval '1 minute')")
+}
+
+func (t *timed) unexpired(rows string) string {
+	if t.expiry == nil {
+		return rows
+	}
+	return "SELECT * FROM " + subquery(rows) + " WHERE " + t.expiry.Value.Name + " >= " + t.horizon("later")
+}
+
+func (t *timed) tested(moment, weight, from string) string {
+	results := each(t.Tests, func(test algebra.Test) string { return t.at(test.Cond, moment) + " AS " + test.Out.Name })
+	return "SELECT " + list(names(t.in.cols), results, weight+" AS w") + " FROM " + from
+}
+
+func (t *timed) delta(s *statement) delta {
+	var parts []string
+	if s.Ticks {
+		tids := each(t.Tests, func(test algebra.Test) string {
+			return t.state.between(test.Value, t.at(test.Edge, "earlier"), t.at(test.Edge, "later"))
+		})
+		f := fields{"Table": t.state.name, "From": t.state.from(), "Tids": unionAll(tids...), "Expires": t.expiry != nil}
+		if t.expiry != nil {
+			f["Value"], f["Edge"], f["Earlier"], f["Later"] = t.expiry.Value.Name, t.at(t.expiry.Horizon, "later"), t.horizon("earlier"), t.horizon("later")
+			f["Expired"] = t.state.between(t.expiry.Value, t.horizon("earlier"), t.horizon("later"))
+			s.write(render("deleteExpired", f))
 		}
+		crossing := s.with("crossing", render("crossingRows", f))
+		parts = append(parts, t.tested("earlier", "-w", crossing), t.tested("later", "w", crossing))
 	}
-	s = c.keep(f.tree, "rows by time", s, in.rows, in.count)
-
-	at := func(e *algebra.Expr, moment string) string {
-		return "(" + algebra.Substitution{n.Now: algebra.Text("SELECT " + moment + " FROM " + clock)}.One(e).String() + ")"
+	if changes := t.in.delta(s).net(t.in.cols); !changes.empty() {
+		parts = append(parts, t.tested("later", "w", t.state.merge(s, t.unexpired(changes.sql))))
 	}
-	tested := func(moment, weight, from string) string {
-		results := each(n.Tests, func(t algebra.Test) string { return at(t.Cond, moment) + " AS " + t.Out.Name })
-		return fmt.Sprintf("SELECT %s FROM %s", list(names(in.cols), results, weight+" AS w"), from)
-	}
-	var crossing []string
-	find := func(cond string) {
-		crossing = append(crossing, fmt.Sprintf("SELECT ctid FROM %s WHERE h = 0 AND %s", s.table, cond))
-	}
-	for _, test := range n.Tests {
-		earlier, later := at(test.Edge, "earlier"), at(test.Edge, "later")
-		find(fmt.Sprintf("NOT big AND %s BETWEEN LEAST(%s, %s) AND GREATEST(%[2]s, %[3]s) AND %[2]s <> %[3]s", test.Value.Name, earlier, later))
-		find(fmt.Sprintf("NOT big AND num_nulls(%s, %s) = 1", earlier, later))
-	}
-	if len(s.unbounded()) > 0 {
-		find("big")
-	}
-	out := c.work(n.Cols(), f.causes)
-	c.step(tick, "WITH crossing AS (SELECT * FROM %s WHERE ctid = ANY (ARRAY(%s)))\nINSERT INTO %s %s", s.table, unionAll(crossing...), out,
-		unionAll(tested("earlier", "-w", "crossing"), tested("later", "w", "crossing")))
-
-	changes := c.stageChanges(s, in)
-	c.step(in.causes, "INSERT INTO %s %s", out, tested("later", "w", changes))
-	c.merge(s, in.causes, "SELECT * FROM "+changes)
-	f.delta, f.rows = selectFrom(n.Cols(), out), tested("later", "w", s.table)
-	return f
+	return delta{sql: unionAll(parts...)}
 }

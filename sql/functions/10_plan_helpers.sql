@@ -37,3 +37,13 @@ SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET by
 BEGIN
   RETURN hashtextextended(value::text COLLATE "C", 0);
 END $$;
+
+-- Lets a plan's statement fail for a reason of its own.
+CREATE OR REPLACE FUNCTION summaryctl_private.require(holds boolean, otherwise text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF holds IS NOT TRUE THEN
+    RAISE EXCEPTION USING MESSAGE = otherwise, ERRCODE = 'data_exception';
+  END IF;
+  RETURN true;
+END $$;

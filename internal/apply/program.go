@@ -1,0 +1,126 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
+)
+
+// program is a build with its plan compiled again, so that a release's fixes reach the summaries that exist.
+type program struct {
+	*store.Build
+	compiled    *inspect.Compiled
+	fingerprint string
+	readers     []store.Reader
+	// statements are those made so far, by which inputs changed and how their changes arrive.
+	statements map[string]plan.Statement
+	used       bool
+	indexesAt  time.Time
+}
+
+// indexesEvery is how often a batch looks whether the indexes that joins use are still there. No result depends on them.
+const indexesEvery = time.Second
+
+func (p *program) serves(position store.Position) bool {
+	return p.Plan.Build == position.Build && p.fingerprint == position.Fingerprint
+}
+
+func loadBuild(ctx context.Context, conn *database.Conn, position store.Position) (*store.Build, error) {
+	build, err := store.LoadBuild(ctx, conn, position.Build)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("load the plan: %w", err)
+	case build == nil:
+		return nil, &NeedsRebuild{"its state was made by another version of summaryctl"}
+	}
+	return build, nil
+}
+
+// load reads the position, and compiles its plan in a transaction of its own.
+func (a *Applier) load(ctx context.Context, s store.Sessions) (err error) {
+	a.program = nil
+	if a.position, err = store.LoadPosition(ctx, s.Target, a.Summary.UID); err != nil {
+		return err
+	}
+	if a.position.Snapshot.IsZero() || a.position.Fingerprint == "" {
+		return ErrGap
+	}
+	var loaded *program
+	err = s.Source.WithLockTimeout(ctx, store.BatchLockTimeout, func() (err error) {
+		if loaded, err = newProgram(ctx, s, a.position); err != nil || s.Remote() {
+			return err
+		}
+		body, err := loaded.compiled.FreshBody(ctx, s.Source, loaded.readers)
+		if err != nil {
+			return err
+		}
+		return store.StoreFreshBody(ctx, s.Source, a.Summary.ID, a.position.Build, body)
+	})
+	if err == nil {
+		a.program = loaded
+	}
+	return err
+}
+
+// newProgram compiles a position's plan, in the source's open transaction.
+func newProgram(ctx context.Context, s store.Sessions, position store.Position) (*program, error) {
+	build, err := loadBuild(ctx, s.Target, position)
+	if err != nil {
+		return nil, err
+	}
+	if build.RunsQuery {
+		return nil, &NeedsRebuild{"it runs its query for each change"}
+	}
+	if err := checkFingerprint(ctx, s.Source, position); err != nil {
+		return nil, err
+	}
+	definition, err := store.LoadDefinition(ctx, s.Source, position.Definition)
+	if err != nil {
+		return nil, err
+	}
+	// Compiling would take the same locks one by one, and wait for each.
+	if err := s.Source.Do(ctx, "LOCK TABLE "+definition.View()+" IN ACCESS SHARE MODE NOWAIT"); err != nil {
+		return nil, err
+	}
+	p := &program{Build: build, fingerprint: position.Fingerprint, statements: map[string]plan.Statement{}, indexesAt: time.Now()}
+	if p.compiled, err = inspect.Recompile(ctx, s.Source, definition, position.Build, build.Statistics); err != nil {
+		return nil, err
+	}
+	if p.compiled.Plan.Layout != build.Plan.Layout || p.compiled.Frozen != build.Frozen {
+		return nil, &NeedsRebuild{"its plan needs other state, as when an index that a join used was dropped"}
+	}
+	p.Plan = p.compiled.Plan
+	if p.readers, err = store.Readers(ctx, s.Source, p.Plan.Inputs, build.Sources); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *program) checkIndexes(ctx context.Context, conn *database.Conn) error {
+	if time.Since(p.indexesAt) < indexesEvery {
+		return nil
+	}
+	for _, reader := range p.readers {
+		if has, err := reader.HasIndexes(ctx, conn); err != nil {
+			return err
+		} else if !has {
+			return &NeedsRebuild{"an index of " + reader.Relation + " that a join used was dropped"}
+		}
+	}
+	p.indexesAt = time.Now()
+	return nil
+}
+
+// checkDigest notices a function that was replaced after the batch was cut, and has just been evaluated in its new form.
+func checkDigest(ctx context.Context, conn *database.Conn, build *store.Build) error {
+	digest, err := store.BuildDigest(ctx, conn, build.Watch)
+	if err == nil && digest != build.Digest {
+		err = &NeedsRebuild{"a function, type or view that it uses was changed, or the database that holds it was restored"}
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+)
+
+// Bindings are the queries through which a statement reads the world. Those of an input give its columns as a<number>.
+type Bindings struct {
+	// Changes has each input's changes, with w. One that is empty has none, and costs the statement nothing.
+	Changes []string
+	// Sources has each input's rows as they are after those changes. Only those that joins read are used.
+	Sources []string
+	// Clock gives one row: the time before and after, as earlier and later. Ticks is set if they may differ.
+	Clock string
+	Ticks bool
+	// Partitions, if set, is an array of the partitions whose rows are to be subtracted.
+	Partitions string
+}
+
+// Statement takes a plan through one batch.
+type Statement struct {
+	// SQL gives the number of rows that the summary table should have had and did not. It is empty if nothing can change.
+	SQL string
+	// Reads lists the places in Plan.Inputs of the sources that it reads.
+	Reads []int
+}
+
+// statement gathers the items of one WITH clause.
+type statement struct {
+	Bindings
+	items, writes []string
+	reads         []int
+	shared        map[*algebra.Shared]delta
+}
+
+// delta is an operator's changes in one batch. The zero value says that it has none.
+type delta struct {
+	sql    string
+	netted bool // it has each row once, so none that came and went
+}
+
+func (d delta) empty() bool { return d.sql == "" }
+
+// net returns the changes with no row that came and went within the batch.
+func (d delta) net(cols algebra.Cols) delta {
+	if d.netted || d.empty() {
+		return d
+	}
+	return delta{net(cols, d.sql), true}
+}
+
+// safeFor returns changes on which exprs may be evaluated.
+func (d delta) safeFor(cols algebra.Cols, exprs ...*algebra.Expr) delta {
+	if algebra.CanFail(exprs...) {
+		return d.net(cols)
+	}
+	return d
+}
+
+// through applies a step that treats each row on its own.
+func (d delta) through(step func(rows string) string, staysNetted bool) delta {
+	if d.empty() {
+		return d
+	}
+	return delta{step(d.sql), d.netted && staysNetted}
+}
+
+func (s *statement) caused(causes []int) bool {
+	return slices.ContainsFunc(causes, func(cause int) bool {
+		if cause == clockCause {
+			return s.Ticks
+		}
+		return s.Changes[cause] != "" || s.Partitions != ""
+	})
+}
+
+// with names a query, which is then computed once.
+func (s *statement) with(holds, query string) string {
+	name := fmt.Sprintf("%s_%d", holds, len(s.items)+1)
+	s.items = append(s.items, name+" AS MATERIALIZED (\n"+query+")")
+	return name
+}
+
+// netted names a flow's netted changes. It returns "" if there are none.
+func (s *statement) netted(f flow) string {
+	d := f.delta(s).net(f.cols)
+	if d.empty() {
+		return ""
+	}
+	return s.with("delta", d.sql)
+}
+
+func (s *statement) write(statements ...string) {
+	for _, sql := range statements {
+		s.writes = append(s.writes, fmt.Sprintf("write_%d AS (\n%s)", len(s.writes)+1, sql))
+	}
+}
+
+// deltas computes every operator's delta, and returns the result's.
+func (p *Plan) deltas(b Bindings) (*statement, string) {
+	s := &statement{Bindings: b, shared: map[*algebra.Shared]delta{}}
+	changes := p.changes(s)
+	slices.Sort(s.reads)
+	var inputs []string
+	for i, in := range p.Inputs {
+		if b.Changes[i] != "" {
+			inputs = append(inputs, in.changesName()+" AS ("+b.Changes[i]+")")
+		}
+		if slices.Contains(s.reads, i) {
+			inputs = append(inputs, in.Name+" AS NOT MATERIALIZED ("+b.Sources[i]+")")
+		}
+	}
+	if p.Clock {
+		inputs = append(inputs, ClockName+" AS MATERIALIZED ("+b.Clock+")")
+	}
+	s.items = append(inputs, s.items...)
+	return s, changes
+}
+
+// Batch returns the statement that applies changes to the state and the summary. With deleteFirst it updates no
+// row of the summary in place, which a user's unique index may object to.
+func (p *Plan) Batch(b Bindings, deleteFirst bool) Statement {
+	s, changes := p.deltas(b)
+	if changes == "" {
+		return Statement{}
+	}
+	return Statement{p.write(slices.Concat(s.items, s.writes), changes, deleteFirst), s.reads}
+}
+
+// Pending returns a query that writes nothing, and gives what Batch would do to the summary: w, tid and Columns.
+// A row to remove has w = -1 and its tid. One row has w = 0, and it comes only after all else is computed.
+func (p *Plan) Pending(b Bindings) Statement {
+	s, changes := p.deltas(b)
+	if changes == "" {
+		changes = "SELECT " + list(nulls(p.cols()), "0 AS w") + " WHERE false"
+	}
+	return Statement{render("pendingChanges", p.changeFields(s.items, changes)), s.reads}
+}
+
+func withItems(items []string) string {
+	return strings.Join(each(items, func(item string) string { return item + ",\n" }), "")
+}
