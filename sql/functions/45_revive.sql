@@ -111,10 +111,12 @@ BEGIN
     ON CONFLICT DO NOTHING;
     PERFORM summaryctl_private.invalidate(s.uid);
   END LOOP;
-  PERFORM setval(sequence, GREATEST(highest, nextval(sequence)))
-  FROM (VALUES ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)), ('definitions', (SELECT max(id) FROM summaryctl_private.definitions))) v(name, highest),
+  -- The sequences may have been restarted. A run that is up knows a build by its number, which must be one never used.
+  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
+      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
+      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
+      ('builds', pg_current_xact_id()::text::bigint)) v(name, highest),
     pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
-  -- Their numbers may be given out again.
   FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
     AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
       OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))
