@@ -19,9 +19,6 @@ const (
 	evictEvery = 250 * time.Millisecond
 )
 
-// consumerSettings end any wait for a lock that has no shorter limit of its own, so that it shows as a stall.
-const consumerSettings = "SET lock_timeout = '2s'"
-
 // sessions are the consumers' connections to one database, lent so that quick work never queues for long behind slow
 // work, be that a rebuild, an expensive query or a wait. The older half of the loans run to their end. Any other is
 // cancelled, to be run again later, if much quicker work is waiting.
@@ -44,7 +41,7 @@ type loan struct {
 
 func newSessions(address database.Address, holder string, size int) *sessions {
 	pool := database.NewPool(address, "consumer "+holder, size)
-	pool.Settings = consumerSettings
+	pool.Settings = database.BackgroundLockTimeout
 	return &sessions{Pool: pool, size: size}
 }
 

@@ -54,7 +54,9 @@ func Run(ctx context.Context, env service.Env) error {
 		}
 	}()
 	for {
-		if err := s.Lease.Use(ctx, s.refresh); err != nil {
+		if err := s.Lease.Use(ctx, s.refresh); database.IsLockConflict(err) {
+			s.seen, s.revision = changes.Snapshot{}, ""
+		} else if err != nil {
 			return err
 		}
 		if err := s.assign(ctx); err != nil {
@@ -82,7 +84,8 @@ func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
 		return err
 	}
 	s.revision = revision
-	if s.summaries, err = store.Summaries(ctx, conn); err != nil || len(s.Summaries) == 0 {
+	summaries, err := store.Summaries(ctx, conn)
+	if err != nil {
 		return err
 	}
 	var chosen []int32
@@ -95,7 +98,7 @@ func (s *supervisor) refresh(ctx context.Context, conn *database.Conn) error {
 		}
 		chosen = append(chosen, found.ID)
 	}
-	s.summaries = slices.DeleteFunc(s.summaries, func(summary store.Summary) bool { return !slices.Contains(chosen, summary.ID) })
+	s.summaries = slices.DeleteFunc(summaries, func(summary store.Summary) bool { return len(s.Summaries) > 0 && !slices.Contains(chosen, summary.ID) })
 	return nil
 }
 

@@ -22,8 +22,7 @@ func Code(err error) string {
 
 // HasCode reports whether err's SQLSTATE is one of the codes, which package pgerrcode names.
 func HasCode(err error, codes ...string) bool {
-	code := Code(err)
-	return code != "" && slices.ContainsFunc(codes, func(prefix string) bool { return strings.HasPrefix(code, prefix) })
+	return slices.Contains(codes, Code(err))
 }
 
 // InClass reports whether err's SQLSTATE is in one of the classes, such as pgerrcode.IsDataException.

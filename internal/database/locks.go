@@ -17,6 +17,10 @@ const (
 	frozenAfter = 5 * time.Second
 )
 
+// BackgroundLockTimeout is a statement for the sessions of run. Its limit is well under deadlock_timeout's default, so that
+// where one of them and the application wait for each other, ours is the statement that fails.
+const BackgroundLockTimeout = "SET lock_timeout = '400ms'"
+
 // LockRetries limits RetryLockConflicts, for a caller that has its own loop and better uses for its session
 // meanwhile. The zero value is ready.
 type LockRetries struct{ timeout time.Duration }

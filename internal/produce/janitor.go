@@ -39,16 +39,19 @@ func tidy(ctx context.Context, env service.Env) error {
 		return err
 	}
 	defer conn.Close()
+	if err := conn.Do(ctx, database.BackgroundLockTimeout); err != nil {
+		return err
+	}
 	j := &janitor{Env: env, conn: conn, vacuumed: map[string]string{}}
 	var trimmed, tidied changes.Snapshot
 	var tidiedAt time.Time
 	for {
 		now, err := store.CurrentSnapshot(ctx, conn)
 		if err == nil && !trimmed.Covers(now) {
-			if err = j.recover(ctx); err != nil {
-				return err
+			if err = j.recover(ctx); err == nil {
+				err = j.trim(ctx)
 			}
-			if err = j.trim(ctx); err == nil {
+			if err == nil {
 				trimmed = now
 			}
 		}
