@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -142,11 +143,17 @@ func (w *world) startRun(i int) (err error) {
 	return err
 }
 
-// checkRuns fails if a process has given up, which no fault here is a reason for.
+// planFailed matches what run logs when a plan's SQL fails. The rebuild that follows would hide that from the readers.
+var planFailed = regexp.MustCompile(`.*msg=rebuilding .*reason="(SQLSTATE|its table lacks rows).*`)
+
+// checkRuns fails if a process has given up or a plan has failed, which no fault here is a reason for.
 func (w *world) checkRuns() error {
 	for _, run := range w.runs {
 		if !run.Running() {
 			return errors.New("summaryctl run has exited:\n" + run.Log())
+		}
+		if line := planFailed.FindString(run.Log()); line != "" {
+			return errors.New("a batch failed: " + line)
 		}
 	}
 	return nil
