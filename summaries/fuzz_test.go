@@ -1,9 +1,12 @@
 package summaries_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,11 +25,23 @@ const queriesPerDatabase = 100
 type engine struct {
 	*summaries.Client
 	status *summaries.Status // as of the last wait
+	plans  map[string]*summaries.Plan
 }
 
 func (e *engine) Create(ctx context.Context, name, query string) error {
-	_, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Strategy: "incremental"})
-	return err
+	plan, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Strategy: "incremental", FreshView: name + "_now"})
+	if err != nil {
+		return err
+	}
+	if e.plans[name] = plan; strings.HasPrefix(plan.Root.Name, "Run the query") {
+		_, err = e.Client.Drop(ctx, summaries.DropOptions{}, name)
+		return cmp.Or(err, errors.New("its plan fails, so it runs its query"))
+	}
+	return nil
+}
+
+func (e *engine) FreshView(name string) (view string, mayRunQuery bool) {
+	return name + "_now", e.plans[name].Maintenance == "full"
 }
 
 func (e *engine) Wait(ctx context.Context) error {
@@ -56,6 +71,9 @@ func (e *engine) Drop(ctx context.Context, name string) error {
 }
 
 func TestRandomQueriesStayEqual(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for name, constructs := range map[string]fuzz.Constructs{"relational": fuzz.Relational, "any": fuzz.Any} {
 		t.Run(name, func(t *testing.T) {
 			for done := 0; done < *fuzzQueries; done += queriesPerDatabase {
@@ -65,7 +83,7 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 					f := newFixture(t, "")
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
-						URL: f.URL, Engine: &engine{Client: f.Client}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
+						URL: f.URL, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
 						Constructs: constructs, ShrinkFor: 20 * time.Second, Progress: func(passed int) { t.Logf("%d queries passed", passed) },
 					}))
 				})

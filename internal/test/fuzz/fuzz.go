@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 const (
@@ -29,6 +30,12 @@ type Engine interface {
 	// Rebuilds counts the times that a table was recomputed after its creation.
 	Rebuilds(ctx context.Context, name string) (int, error)
 	Drop(ctx context.Context, name string) error
+}
+
+// FreshEngine is an Engine whose tables have fresh views.
+type FreshEngine interface {
+	// FreshView returns the name of a table's, and whether it may answer by running the query.
+	FreshView(name string) (view string, mayRunQuery bool)
 }
 
 // Constructs is the SQL that queries are drawn from. It is a flag.Value.
@@ -121,6 +128,9 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
+// notices is the key under which a connection keeps what the server has said.
+const notices = "notices"
+
 func connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
@@ -130,5 +140,9 @@ func connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	config.RuntimeParams["jit"] = "off"
 	config.RuntimeParams["max_parallel_workers_per_gather"] = "0"
 	config.RuntimeParams["statement_timeout"] = "60s"
+	config.OnNotice = func(conn *pgconn.PgConn, notice *pgconn.Notice) {
+		said, _ := conn.CustomData()[notices].(string)
+		conn.CustomData()[notices] = said + notice.Message + "; "
+	}
 	return pgx.ConnectConfig(ctx, config)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,11 +16,13 @@ import (
 type symptom string
 
 const (
-	refused symptom = "was refused"
-	stuck   symptom = "did not catch up"
-	differs symptom = "differs from its query"
-	rebuilt symptom = "was rebuilt, which would hide a wrong delta"
-	broke   symptom = "could not be read or dropped"
+	refused  symptom = "was refused"
+	stuck    symptom = "did not catch up"
+	differs  symptom = "differs from its query"
+	rebuilt  symptom = "was rebuilt, which would hide a wrong delta"
+	stale    symptom = "has a fresh view that differs from its query"
+	ranQuery symptom = "has a fresh view that ran its query with no cause"
+	broke    symptom = "could not be read or dropped"
 )
 
 // fault is the engine's doing. Any other error is the scenario's or the server's.
@@ -73,15 +77,62 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 	if err := p.check(ctx, s, 0); err != nil {
 		return err
 	}
+	// Transactions come in pairs. The second commits a moment after the first, while that one is being applied. Or else it
+	// stays open for the fresh views, which then have its own writes to show, and perhaps the first one's.
 	for i, statements := range s.transactions {
-		if _, err := p.conn.Exec(ctx, script(statements)); err != nil {
-			return fmt.Errorf("write: %w\n%s", err, script(statements))
+		second := i%2 == 1
+		if err := p.write(ctx, s, statements, i, second && i != 3); err != nil {
+			return err
 		}
-		if err := p.check(ctx, s, i+1); err != nil {
+		if !second && i < len(s.transactions)-1 {
+			time.Sleep(time.Duration(len(script(statements))%12) * time.Millisecond)
+		} else if err := p.check(ctx, s, i+1); err != nil {
 			return err
 		}
 	}
 	return p.checkRebuilds(ctx, s)
+}
+
+func (p player) write(ctx context.Context, s scenario, statements []string, played int, readFresh bool) error {
+	return pgx.BeginFunc(ctx, p.conn, func(pgx.Tx) error {
+		if _, err := p.conn.Exec(ctx, script(statements)); err != nil {
+			return fmt.Errorf("write: %w\n%s", err, script(statements))
+		}
+		engine, ok := p.engine.(FreshEngine)
+		if !ok || !readFresh {
+			return nil
+		}
+		// A fresh view says at this level when it runs its query.
+		if _, err := p.conn.Exec(ctx, "SET LOCAL client_min_messages = debug1"); err != nil {
+			return err
+		}
+		for _, summary := range s.summaries {
+			if err := p.checkFresh(ctx, engine, summary, played+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (p player) checkFresh(ctx context.Context, engine FreshEngine, summary definition, played int) error {
+	want, err := p.answer(ctx, summary)
+	if err != nil {
+		return err
+	}
+	view, mayRunQuery := engine.FreshView(summary.name)
+	p.conn.PgConn().CustomData()[notices] = ""
+	got, err := oracle.Read(ctx, p.conn, "TABLE "+view)
+	switch said := p.conn.PgConn().CustomData()[notices].(string); {
+	case err != nil:
+		return &fault{broke, summary.name, played, err.Error()}
+	case !mayRunQuery && strings.Contains(said, "runs its query"):
+		return &fault{ranQuery, summary.name, played, said}
+	}
+	if diff := oracle.Diff(got, want); diff != "" {
+		return &fault{stale, summary.name, played, diff}
+	}
+	return nil
 }
 
 func (p player) answer(ctx context.Context, summary definition) (oracle.Result, error) {

@@ -12,6 +12,7 @@ type definition struct{ name, body string }
 type scenario struct {
 	tables, views, summaries []definition
 	rows                     []string
+	routines                 []string // make the schema routines, which views and summaries may use
 	transactions             [][]string
 }
 
@@ -20,7 +21,7 @@ func (s scenario) setupScript() string {
 	for _, t := range s.tables {
 		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s)", t.name, t.body))
 	}
-	statements = append(statements, s.rows...)
+	statements = append(append(statements, s.rows...), s.routines...)
 	for _, v := range s.views {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW %s AS %s", v.name, v.body))
 	}
@@ -28,7 +29,7 @@ func (s scenario) setupScript() string {
 }
 
 func (s scenario) teardownScript() string {
-	var statements []string
+	statements := []string{"DROP SCHEMA IF EXISTS routines CASCADE"}
 	for _, v := range s.views {
 		statements = append(statements, "DROP VIEW IF EXISTS "+v.name+" CASCADE")
 	}

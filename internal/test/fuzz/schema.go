@@ -87,10 +87,27 @@ func (g *generator) row(t table, id int) string {
 	return "(" + commas(values) + ")"
 }
 
-// initialRows returns a statement per row, so that the shrinker can drop each.
+// indexes leaves a table with none, gives it one on each column, or something between. A join reads a table through
+// its index, and otherwise keeps a copy.
+func (g *generator) indexes(t table) (statements []string) {
+	share := pick(g, []int{0, 50, 100, 100})
+	for _, c := range t.attributes() {
+		if c.kind == document || !g.chance(share) {
+			continue
+		}
+		columns := c.sql
+		if other := pick(g, t.columns); other.kind != document && g.chance(25) {
+			columns += ", " + other.sql
+		}
+		statements = append(statements, fmt.Sprintf("CREATE INDEX ON %s (%s)", t.name, columns))
+	}
+	return statements
+}
+
+// initialRows returns a statement per row and per index, so that the shrinker can drop each.
 func (g *generator) initialRows(t table) []string {
 	if g.chance(7) {
-		return nil
+		return g.indexes(t)
 	}
 	var statements []string
 	for id := range g.between(4, 9) {
@@ -100,5 +117,8 @@ func (g *generator) initialRows(t table) []string {
 			statements = append(statements, fmt.Sprintf("INSERT INTO %s VALUES %s", t.name, g.row(t, id)))
 		}
 	}
-	return statements
+	if g.chance(30) {
+		statements = append(statements, "ANALYZE "+t.name)
+	}
+	return append(statements, g.indexes(t)...)
 }

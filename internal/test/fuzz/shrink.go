@@ -51,7 +51,7 @@ func (k *shrinker) try(ctx context.Context, candidate scenario) bool {
 func (k *shrinker) draft() scenario {
 	s := k.best
 	s.tables, s.views, s.summaries = slices.Clone(s.tables), slices.Clone(s.views), slices.Clone(s.summaries)
-	s.rows, s.transactions = slices.Clone(s.rows), slices.Clone(s.transactions)
+	s.rows, s.routines, s.transactions = slices.Clone(s.rows), slices.Clone(s.routines), slices.Clone(s.transactions)
 	for i := range s.transactions {
 		s.transactions[i] = slices.Clone(s.transactions[i])
 	}
@@ -66,6 +66,7 @@ func (k *shrinker) dropParts(ctx context.Context) {
 	}
 	dropItems(ctx, k, func(s *scenario) *[]string { return &s.rows })
 	dropItems(ctx, k, func(s *scenario) *[]definition { return &s.views })
+	dropItems(ctx, k, func(s *scenario) *[]string { return &s.routines })
 	dropItems(ctx, k, func(s *scenario) *[]definition { return &s.tables })
 }
 
