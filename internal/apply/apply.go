@@ -205,7 +205,7 @@ func (p *program) expect(from store.Position, batches []Batch, s store.Sessions)
 		if next.Snapshot.Covers(batch.To) && (!ticks || !r.topsUp && !batch.To.Covers(next.Snapshot)) {
 			continue
 		}
-		if !next.Snapshot.Covers(batch.From) || batch.Fingerprint != next.Fingerprint {
+		if !next.Snapshot.Covers(batch.From) || !r.topsUp && batch.Fingerprint != next.Fingerprint {
 			return from, r, ErrGap
 		}
 		for _, chunk := range batch.Chunks {

@@ -122,8 +122,8 @@ func CaptureInput(ctx context.Context, conn *database.Conn, definition int64, in
 // DescribeDefinition stores what the compiler found, and notes on the position the fingerprint that results.
 func DescribeDefinition(ctx context.Context, conn *database.Conn, definition int64, watch []Watched, tick time.Duration, b *Build, p *Position) error {
 	err := conn.Do(ctx, `WITH unread AS (DELETE FROM summaryctl_private.reads WHERE definition = $1 AND source <> ALL (COALESCE($6::int[], '{}')))
-		UPDATE summaryctl_private.definitions SET watch = $2, tick = NULLIF($3::interval, '0'), maintenance = $4, explanation = $5 WHERE id = $1`,
-		definition, watch, tick, b.Plan.Maintenance, b.Plan, b.Sources)
+		UPDATE summaryctl_private.definitions SET watch = $2, tick = NULLIF($3::interval, '0'), maintenance = $4, explanation = $5, tops_up = $7 WHERE id = $1`,
+		definition, watch, tick, b.Plan.Maintenance, b.Plan, b.Sources, len(b.Plan.Reads) > 0)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
@@ -25,6 +27,9 @@ type Reader struct {
 	hasMembers     bool
 	outbox, change string
 }
+
+// partitionWire is the outbox's own column part.
+var partitionWire = changes.Wire{Type: "pg_catalog.oid", OID: pgtype.OIDOID, ArrayOID: pgtype.OIDArrayOID, Encode: "%s", Decode: "%s", DecodeInTarget: "%s"}
 
 // CapturedColumns returns the attribute numbers that triggers have to capture for an input.
 func CapturedColumns(in plan.Input) []int16 {
@@ -47,6 +52,9 @@ func Readers(ctx context.Context, conn *database.Conn, inputs []plan.Input, sour
 			in.Table.OID, in.Table.Name, in.Numbers, r.named(), in.Table.Only).Scan(&r.Relation, &r.columns, &types, &r.names, &r.Source, &r.hasMembers)
 		if err == nil {
 			r.Wires, err = Wires(ctx, conn, types)
+		}
+		if at := slices.Index(in.Numbers, algebra.PartitionColumn); at >= 0 && at < len(r.Wires) {
+			r.Wires[at] = partitionWire
 		}
 		if err == nil && sources != nil {
 			r.Source = sources[i]
