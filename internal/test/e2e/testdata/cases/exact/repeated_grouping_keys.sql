@@ -1,0 +1,10 @@
+-- Two output columns with one expression are two keys of grouping sets.
+--@ setup
+CREATE TABLE sales (region text NOT NULL, amount int NOT NULL);
+INSERT INTO sales VALUES ('north', 5), ('south', 7);
+--@ summary twice
+SELECT region AS a, region AS b, sum(amount) FROM sales GROUP BY GROUPING SETS (1, 2)
+--@ summary constants
+SELECT 1 AS a, 1 AS b, amount + 1 AS c, count(*) FROM sales GROUP BY ROLLUP (2, amount)
+--@ step
+INSERT INTO sales VALUES ('north', 1);
