@@ -9,6 +9,7 @@ import (
 
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // firstUserOID is the lowest oid of an object that did not come with the server.
@@ -58,7 +59,8 @@ LATERAL (SELECT jsonb_agg(m ORDER BY place) FILTER (WHERE COALESCE(mode, 'i') IN
 		jsonb_agg(m ORDER BY place) FILTER (WHERE mode IN ('o', 'b', 't')) AS outputs
 	FROM unnest(COALESCE(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames) WITH ORDINALITY a(id, mode, name, place),
 	jsonb_build_object('name', COALESCE(NULLIF(name, ''), CASE WHEN mode IN ('o', 't') THEN 'column' ELSE 'summaryctl_' END || place),
-		'type', format_type(id, -1), 'id', id::bigint, 'default', pg_get_function_arg_default(p.oid, place::int)) m
+		'type', format_type(id, -1), 'id', id::bigint, 'kind', (SELECT typtype FROM pg_type WHERE oid = id),
+		'default', pg_get_function_arg_default(p.oid, place::int)) m
 	WHERE p.oid >= 16384) args
 WHERE p.oid = ANY ($1)`
 
@@ -80,6 +82,37 @@ func (r *reader) load(calls []call) error {
 		}
 		return err
 	})
+}
+
+// called returns the function of a call. One with polymorphic parameters gets the types that they have in that call.
+func (r *reader) called(c call) (*function, error) {
+	f := r.functions[c.OID]
+	if f == nil {
+		return nil, store.ErrGone
+	}
+	polymorphic := func(m member) bool { return m.Kind == "p" && m.ID != pgtype.RecordOID }
+	if !slices.ContainsFunc(f.Params, polymorphic) || len(c.Types) == 0 || slices.Contains(c.Types, 0) || len(c.Given) > len(f.Params) {
+		return f, nil
+	}
+	key := fmt.Sprint(c.OID, c.Given, c.Types)
+	if r.instances[key] != nil {
+		return r.instances[key], nil
+	}
+	var types []member
+	err := r.aside(printing, func() error {
+		return r.conn.QueryRow(r.ctx, `SELECT jsonb_agg(jsonb_build_object('type', format_type(id, -1), 'id', id::bigint, 'kind', typtype, 'category', typcategory)
+			ORDER BY place) FROM unnest($1::oid[]) WITH ORDINALITY given(id, place) JOIN pg_type t ON t.oid = id`, c.Types).Scan(&types)
+	})
+	if err != nil {
+		return nil, err
+	}
+	instance := *f
+	instance.Params, instance.Result = slices.Clone(f.Params), types[len(c.Given)]
+	for i, place := range c.Given {
+		instance.Params[place].Type = types[i].Type
+	}
+	r.instances[key] = &instance
+	return &instance, nil
 }
 
 // callsByName returns whatever a statement may call, when PostgreSQL could not resolve it outside its function.
@@ -133,9 +166,12 @@ func (f *function) fields() []member {
 	return f.Attributes
 }
 
+func (f *function) signature() string { return parameters(f, query.Body{Single: true}) }
+
 func (f *function) described() *query.Function {
 	described := &query.Function{
-		OID: f.OID, Schema: f.Schema, Name: f.Name, Strict: f.Strict, Set: f.Set, Array: f.Result.Category == "A", Domain: f.Result.Kind == "d",
+		OID: f.OID, Signature: f.signature(),
+		Schema: f.Schema, Name: f.Name, Strict: f.Strict, Set: f.Set, Array: f.Result.Category == "A", Domain: f.Result.Kind == "d",
 	}
 	if f.Result.Kind != "p" {
 		described.Result = f.Result.Type
@@ -157,7 +193,7 @@ func (f *function) shape(columns []uint32) (whole bool, casts []string) {
 	if whole {
 		wanted = []member{f.Result}
 	}
-	if len(wanted) != len(columns) {
+	if len(wanted) != len(columns) || slices.ContainsFunc(wanted, func(m member) bool { return m.Kind == "p" }) {
 		return false, nil
 	}
 	casts = make([]string, len(columns))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // A function whose result depends on its arguments alone stays a call, whatever volatility it declares. One that reads
@@ -34,7 +33,7 @@ func (v *verdict) add(other verdict) {
 }
 
 type bodyKey struct {
-	function uint32
+	function *function
 	path     string
 }
 
@@ -73,9 +72,9 @@ func (r *reader) judge(uses query.Uses, calls []call, path, caller string) (v ve
 }
 
 func (r *reader) judgeCall(c call, path, caller string) (verdict, error) {
-	f := r.functions[c.OID]
-	if f == nil {
-		return verdict{}, store.ErrGone
+	f, err := r.called(c)
+	if err != nil {
+		return verdict{}, err
 	}
 	if f.OID < firstUserOID {
 		return verdict{}, judgeBuiltin(f, caller)
@@ -110,7 +109,7 @@ func (r *reader) judgeCall(c call, path, caller string) (verdict, error) {
 
 // body judges a user's function that is called under path.
 func (r *reader) body(f *function, path, caller string) (*body, error) {
-	key := bodyKey{f.OID, path}
+	key := bodyKey{f, path}
 	if b, ok := r.bodies[key]; ok {
 		return b, nil
 	}
@@ -164,7 +163,7 @@ func (r *reader) readBody(f *function, b *body, caller string) error {
 			continue
 		}
 		if s == nil {
-			b.obstacle = "has a body that cannot be resolved apart from a call, as with polymorphic parameters or a time such as 'today' with no cast"
+			b.obstacle = "has a body that cannot be resolved apart from a call, as with a time such as 'today' with no cast"
 		} else if _, casts := f.shape(s.columnTypes()); casts == nil {
 			b.obstacle = "does not declare the columns that it returns"
 		} else {

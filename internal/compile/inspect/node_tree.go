@@ -87,6 +87,22 @@ type call struct {
 	OID    uint32
 	ByName bool     // and not through an operator, a cast or an aggregate
 	Given  []uint32 // the places of the parameters that have an argument, from 0
+	// Types has the type of each argument and then of the result, if the call was resolved.
+	Types []uint32 `db:"-"`
+}
+
+// typeOf returns the type of an expression, or zero for the few kinds that have no field for it.
+func (n *treeNode) typeOf() uint32 {
+	if arg, ok := n.fields["arg"].(*treeNode); ok && (n.kind == "NAMEDARGEXPR" || n.kind == "COLLATEEXPR") {
+		return arg.typeOf()
+	}
+	for _, field := range strings.Fields(`vartype consttype paramtype funcresulttype opresulttype resulttype aggtype wintype casetype
+		coalescetype minmaxtype array_typeid row_typeid refrestype type`) {
+		if id := n.number(field); id != 0 {
+			return id
+		}
+	}
+	return 0
 }
 
 func callsIn(tree []*treeNode) []call {
@@ -103,12 +119,14 @@ func callsIn(tree []*treeNode) []call {
 		}
 		c := call{OID: n.number("funcid"), ByName: n.word("funcformat") == explicitCall || n.word("funcformat") == sqlSyntax}
 		for i, arg := range n.nodes("args") {
+			c.Types = append(c.Types, arg.typeOf())
 			if arg.kind == "NAMEDARGEXPR" {
 				c.Given = append(c.Given, arg.number("argnumber"))
 			} else {
 				c.Given = append(c.Given, uint32(i))
 			}
 		}
+		c.Types = append(c.Types, n.typeOf())
 		calls = append(calls, c)
 	}
 	return calls

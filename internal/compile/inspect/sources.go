@@ -17,6 +17,7 @@ type reader struct {
 	definition      query.Definition
 	hasDomains      bool
 	functions       map[uint32]*function
+	instances       map[string]*function // of polymorphic functions
 	bodies          map[bodyKey]*body
 	defaults        map[string]*statement
 	sources         map[*body]*query.Source // nil while it is being read
@@ -26,7 +27,7 @@ type reader struct {
 func newReader(in *inspector, d store.Definition) *reader {
 	r := &reader{
 		inspector: in, view: d.View(), path: d.Settings["search_path"], functions: map[uint32]*function{},
-		bodies: map[bodyKey]*body{}, defaults: map[string]*statement{}, sources: map[*body]*query.Source{},
+		instances: map[string]*function{}, bodies: map[bodyKey]*body{}, defaults: map[string]*statement{}, sources: map[*body]*query.Source{},
 	}
 	r.definition = query.Definition{
 		Views: map[uint32]*query.Source{}, Settings: map[string]string{}, SetFunctions: []string{"pg_catalog.unnest"},
@@ -131,7 +132,10 @@ func (r *reader) checkOperators(s *statement) error {
 
 // addCall tells the binder what it has to know of a function that source calls.
 func (r *reader) addCall(source *query.Source, c call, path string) error {
-	f := r.functions[c.OID]
+	f, err := r.called(c)
+	if err != nil {
+		return err
+	}
 	if name := f.Schema + "." + f.Name; f.Aggregate && !slices.Contains(r.definition.Aggregates, name) {
 		r.definition.Aggregates = append(r.definition.Aggregates, name)
 	} else if f.Set && !slices.Contains(r.definition.SetFunctions, name) {
@@ -150,7 +154,7 @@ func (r *reader) addCall(source *query.Source, c call, path string) error {
 	if !c.ByName {
 		return nil
 	}
-	at := slices.IndexFunc(source.Functions, func(known *query.Function) bool { return known.OID == f.OID })
+	at := slices.IndexFunc(source.Functions, func(known *query.Function) bool { return known.OID == f.OID && known.Signature == f.signature() })
 	if at < 0 {
 		at, source.Functions = len(source.Functions), append(source.Functions, f.described())
 	}

@@ -23,6 +23,7 @@ const CallAlias = "summaryctl_call"
 // Function is a user's function, as one Source calls it.
 type Function struct {
 	OID          uint32
+	Signature    string // tells apart the uses of a polymorphic function
 	Schema, Name string
 	Params       []Param
 	Strict, Set  bool
@@ -84,7 +85,7 @@ func (b *binder) overload(call *pg.Node, candidates []*Function, source *Source)
 		algebra.Abort(err)
 	}
 	if candidates = slices.DeleteFunc(candidates, func(f *Function) bool { return !slices.Contains(called, f.OID) }); len(candidates) != 1 {
-		refuse("%s() reads tables or the clock, and its calls cannot be told from those of another function of that name (rename one)", name)
+		refuse("%s() reads tables or the clock, and its calls cannot be told from those of another function of that name (give each its own name)", name)
 	}
 	return candidates
 }

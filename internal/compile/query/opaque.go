@@ -17,7 +17,7 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 	st := &stencil{b: b}
 	defer st.restore()
 	node := &algebra.Opaque{Why: why}
-	b.takeInputs(st, node, query, s)
+	b.takeInputs(st, node, query, s, why == limitedRecursion)
 	text := st.statement(query)
 	text.Risky = true
 
@@ -55,12 +55,13 @@ func givesOrder(query *pg.SelectStmt) bool {
 	return len(query.SortClause) > 0 || query.WithClause.GetRecursive() || several && !readsTables(query)
 }
 
-// takeInputs makes an input of node from each table, view or outer WITH item that the query reads.
-func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectStmt, s *scope) {
+// takeInputs makes an input of node from each table, view or outer WITH item that the query reads. If a LIMIT may be
+// all that ends a recursion in one of those, that one has to run as part of the query.
+func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectStmt, s *scope, limited bool) {
 	if contains(query, func(n *pg.Node) bool { return n.GetRangeTableSample() != nil }) {
 		refuseSample()
 	}
-	mentioned, limited := mentionedNames(query), false
+	mentioned := mentionedNames(query)
 	for _, inner := range selects(query) {
 		b.groupByDependents(st, inner, mentioned)
 		limited = limited || inner.LimitCount != nil && len(inner.SortClause) == 0
@@ -82,8 +83,7 @@ func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectS
 			giveUp(limitedRecursion) // the SELECT that has the WITH is recomputed with this one in it
 		default:
 			view := b.read(b.definition.Views[source.OID])
-			view.LimitCount = valueTemplate("NULL") // which changes nothing, and tells that a LIMIT is above
-			b.takeInputs(st, node, view, nil)
+			b.takeInputs(st, node, view, nil, true)
 			st.swap(n, template("SELECT FROM (SELECT $1) "+alias+nameList(fieldNames(fields)), selectNode(view)).FromClause[0])
 		}
 	}

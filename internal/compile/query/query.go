@@ -124,6 +124,7 @@ type binder struct {
 	hole        string // marks the place of an argument in deparsed text
 	wholeRows   bool   // some expression names a whole row
 	needsOrder  bool   // something depends on the order in which rows reach it
+	endless     bool   // some recursion has no condition of its own
 	rowNames    map[*pg.RowExpr][]string
 	rowTypes    []uint32
 	ambiguities []string
@@ -171,6 +172,7 @@ func (b *binder) read(source *Source) *pg.SelectStmt {
 	b.inlineCalls(query, chosen)
 	b.wholeRows = b.wholeRows || contains(query, func(n *pg.Node) bool { return n.GetAStar() != nil })
 	b.needsOrder = b.needsOrder || b.consumesOrder(query)
+	b.endless = b.endless || hasEndlessRecursion(query)
 	return query
 }
 

@@ -19,6 +19,10 @@ func (b *binder) restore(query *pg.SelectStmt, source *Source) {
 		if value, kept := b.definition.Settings[settingRead(n)]; kept {
 			n.Node = valueTemplate("$1::text", pg.MakeAConstStrNode(value, 0)).Node
 		}
+		// The fields that IN compares are printed as (a, b), so a ROW() there is one value.
+		if link := n.GetSubLink(); link.GetTestexpr().GetRowExpr().GetRowFormat() == pg.CoercionForm_COERCE_EXPLICIT_CALL {
+			link.Testexpr = valueTemplate("ROW($1)", link.Testexpr)
+		}
 		// A comparison of rows is printed with the first pair's operator, though each pair has its own.
 		if link := n.GetSubLink(); len(link.GetTestexpr().GetRowExpr().GetArgs()) > 1 {
 			link.OperName = b.unqualified(link.OperName)

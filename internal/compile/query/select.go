@@ -169,7 +169,7 @@ func (b *binder) limit(r relation, query *pg.SelectStmt) relation {
 	return r
 }
 
-const limitedRecursion = "a recursion under a LIMIT"
+const limitedRecursion = "a recursion that only the query around it ends"
 
 func constantCount(n *pg.Node, absent int64) int64 {
 	value := constantIn(n)
@@ -184,4 +184,13 @@ func constantCount(n *pg.Node, absent int64) int64 {
 		giveUp("a LIMIT or OFFSET that is not a plain number")
 	}
 	return count
+}
+
+// hasEndlessRecursion reports whether some recursive WITH item has no condition that could end it.
+func hasEndlessRecursion(query *pg.SelectStmt) bool {
+	return contains(query, func(n *pg.Node) bool {
+		item := n.GetCommonTableExpr()
+		step := item.GetCtequery().GetSelectStmt().GetRarg()
+		return len(step.GetFromClause()) == 1 && step.WhereClause == nil && step.FromClause[0].GetRangeVar().GetRelname() == item.Ctename
+	})
 }

@@ -37,6 +37,9 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 		return e
 	}
 	sub := &subquery{kind: link.SubLinkType, operator: names(link.OperName), result: b.selectStmt(link.Subselect.GetSelectStmt(), s)}
+	if sub.result.recursive && b.endless {
+		giveUp(limitedRecursion) // EXISTS and IN stop at the first match
+	}
 	sub.bindAgain = func() *algebra.Expr { return b.subLink(link, n, s) }
 	if len(sub.operator) == 0 {
 		sub.operator = []string{"="}
@@ -50,7 +53,7 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 	var args []*algebra.Expr
 	if link.Testexpr != nil {
 		args = []*algebra.Expr{b.expr(link.Testexpr, s)}
-		if len(sub.result.fields) > 1 {
+		if link.Testexpr.GetRowExpr() != nil {
 			args = args[0].Args
 		}
 	}

@@ -6,7 +6,7 @@ CREATE TABLE drafts (size text NOT NULL);
 INSERT INTO links VALUES (1, 'page', '1'), (2, 'page', '2');
 INSERT INTO pages VALUES (1, '10'), (2, '30');
 --@ summary by_connective
-SELECT id, kind <> 'page' OR EXISTS (SELECT FROM pages p WHERE p.id = l.ref::int AND p.size::int > 20) AS a,
+SELECT id, kind <> 'page' OR (SELECT p.size::int FROM pages p WHERE p.id = l.ref::int) > 20 AS a,
   kind = 'page' AND ref::int IN (SELECT id FROM pages) AS b,
   COALESCE(NULLIF(kind, 'page'), (SELECT size FROM pages p WHERE p.id = l.ref::int)) AS c
 FROM links l

@@ -10,5 +10,7 @@ SELECT v FROM evens LIMIT 3
 WITH RECURSIVE same (v) AS (SELECT n FROM seed UNION ALL SELECT v + 0 FROM same) SELECT sum(v) FROM (SELECT v FROM same LIMIT 4) s
 --@ summary from_subquery full
 SELECT v FROM (WITH RECURSIVE same (v) AS (SELECT n FROM seed UNION ALL SELECT v FROM same) TABLE same) s LIMIT 2
+--@ summary first_match full
+SELECT n FROM seed WHERE EXISTS (SELECT FROM evens WHERE v > n + 2)
 --@ step
 UPDATE seed SET n = 6;

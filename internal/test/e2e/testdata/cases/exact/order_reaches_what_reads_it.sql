@@ -13,7 +13,7 @@ SELECT id, lag(id) OVER () AS before, first_value(id) OVER () AS first, sum(id) 
 SELECT id, rank() OVER (ORDER BY secs DESC) AS place FROM laps LIMIT 2
 --@ summary elements
 SELECT id, (SELECT string_agg(l.secs::text, ',') FROM (SELECT (SELECT secs FROM laps WHERE id = s) AS secs FROM unnest(o.splits) s) l) AS listed,
-  (SELECT s FROM unnest(o.splits) s WHERE s IN (SELECT id FROM laps) LIMIT 1) AS known
+  (SELECT s FROM unnest(o.splits) s WHERE (SELECT secs FROM laps WHERE id = s) > 2 LIMIT 1) AS known
 FROM laps o
 --@ summary regrouped
 SELECT id, array_agg(s * 2) AS doubled FROM (SELECT id, unnest(splits) AS s FROM laps) x GROUP BY id

@@ -13,6 +13,7 @@ BEGIN
 END $$;
 CREATE FUNCTION widened(n int) RETURNS span LANGUAGE plpgsql AS $$ DECLARE s span; BEGIN s.low := n - 1; s.high := n + 1; RETURN s; END $$;
 CREATE FUNCTION either(anyelement, anyelement) RETURNS anyelement LANGUAGE sql AS 'SELECT COALESCE($1, $2)';
+CREATE FUNCTION unless_late(anyelement, timestamptz) RETURNS anyelement LANGUAGE sql AS 'SELECT $1 WHERE $2 > now()';
 CREATE FUNCTION is_past(at timestamptz, as_of timestamptz DEFAULT now()) RETURNS boolean LANGUAGE plpgsql
   AS $$ BEGIN IF at IS NULL THEN RETURN false; END IF; RETURN at < as_of; END $$;
 CREATE FUNCTION is_coming(timestamptz) RETURNS boolean LANGUAGE sql AS $$ SELECT $1 > 'now'::timestamptz $$;
@@ -29,6 +30,8 @@ SELECT id::span FROM notes
 SELECT id, heavy(body), widened(id), either(body, 'none') FROM notes
 --@ summary timed
 SELECT id, is_past(at), is_coming(at) FROM notes
+--@ summary polymorphic
+SELECT id, unless_late(body, at) FROM notes
 --@ step
 INSERT INTO notes VALUES (3, 'c', now() + interval '1 s');
 SELECT pg_sleep(1.2);
