@@ -39,15 +39,13 @@ type Compiled struct {
 }
 
 type inspector struct {
-	ctx         context.Context
-	conn        *database.Conn
-	relations   map[string]*query.Relation
-	types       map[typeKey]algebra.Type
-	customParts map[string][]uint32 // by type name, the user's types in it
-	unsendable  map[string]bool
-	watched     []store.Watched
-	remote      bool
-	statistics  store.Statistics
+	ctx        context.Context
+	conn       *database.Conn
+	relations  map[string]*query.Relation
+	types      map[typeKey]algebra.Type
+	watched    []store.Watched
+	remote     bool
+	statistics store.Statistics
 }
 
 func (in *inspector) watch(class string, id uint32) {
@@ -71,7 +69,6 @@ func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, bui
 	}
 	in := &inspector{
 		ctx: ctx, conn: conn, relations: map[string]*query.Relation{}, types: map[typeKey]algebra.Type{}, watched: []store.Watched{},
-		customParts: map[string][]uint32{}, unsendable: map[string]bool{},
 		statistics: statistics,
 	}
 	err := in.readColumns(c)

@@ -41,9 +41,7 @@ SELECT hidden || format_type(own.oid, -1), hidden || format_type(own.oid, own.ty
   own.typlen, own.typtype = 'e', own.typcollation,
   (SELECT bool_and(NOT scalar OR methods && '{btree,hash}') FROM leaf),
   (SELECT bool_and(NOT scalar OR 'hash' = ANY (methods)) FROM leaf),
-  (SELECT bool_or(typtype = 'p') FROM leaf),
-  (SELECT bool_and(typsend <> 0 AND typreceive <> 0) FROM leaf),
-  ARRAY(SELECT oid FROM leaf WHERE oid >= 16384)
+  (SELECT bool_or(typtype = 'p') FROM leaf)
 -- format_type leaves out a schema that is on the search path.
 FROM own, COALESCE((SELECT own.typnamespace::regnamespace || '.' WHERE own.typnamespace <> 'pg_catalog'::regnamespace
   AND pg_type_is_visible(CASE WHEN own.typsubscript = 'array_subscript_handler'::regproc THEN own.typelem ELSE own.oid END)), '') hidden`
@@ -63,11 +61,10 @@ type typeKey struct {
 // facts is the result of typeFacts.
 type facts struct {
 	algebra.Type
-	length         int16
-	typmod         int32
-	enum, sendable bool
-	collation      uint32
-	custom         []uint32
+	length    int16
+	typmod    int32
+	enum      bool
+	collation uint32
 }
 
 // builtinFacts remembers those of the built-in types, which are the same in every database.
@@ -80,7 +77,7 @@ func (in *inspector) factsOf(id uint32, typmod int32) (facts, error) {
 	}
 	var f facts
 	err := in.conn.QueryRow(in.ctx, typeFacts, id, typmod).
-		Scan(&f.Name, &f.Declared, &f.typmod, &f.Domain, &f.length, &f.enum, &f.collation, &f.Equality, &f.Hashable, &f.Pseudo, &f.sendable, &f.custom)
+		Scan(&f.Name, &f.Declared, &f.typmod, &f.Domain, &f.length, &f.enum, &f.collation, &f.Equality, &f.Hashable, &f.Pseudo)
 	if err != nil {
 		return f, fmt.Errorf("look up type %d: %w", id, err)
 	}
@@ -117,7 +114,7 @@ func (in *inspector) typeOf(key typeKey) (algebra.Type, error) {
 	if f.length < 0 {
 		t.Width = 16
 	}
-	in.types[key], in.customParts[t.Name], in.unsendable[t.Name] = t, f.custom, !f.sendable
+	in.types[key] = t
 	return t, err
 }
 
