@@ -102,6 +102,16 @@ func (g *generator) expression(s scope, k kind, size int) string {
 	if g.mayNest(s) && g.chanceBeyond(20) {
 		return orElse(g.scalarSubquery(s, k), g.leaf(s, k))
 	}
+	if g.mayNest(s) && g.chanceBeyond(25) {
+		if call, ok := g.scalarCall(s, k); ok {
+			return orElse(call, g.leaf(s, k))
+		}
+	}
+	if k == integer && g.mayNest(s) && g.chanceBeyond(20) {
+		if value, ok := g.guarded(s); ok {
+			return orElse(value, g.leaf(s, k))
+		}
+	}
 	if k == boolean {
 		return g.predicate(s, size-1)
 	}
@@ -153,6 +163,9 @@ func (g *generator) leaf(s scope, k kind) string {
 // scalarSubquery returns at most one row by construction.
 func (g *generator) scalarSubquery(s scope, k kind) string {
 	inner := s.nested()
+	if k == array && g.chance(35) {
+		return g.inElementOrder(s)
+	}
 	if k == array && g.chance(70) {
 		return beyond(fmt.Sprintf("ARRAY(SELECT c1 FROM (%s) %s ORDER BY c1%s)",
 			g.query(inner, []kind{integer}).sql, g.alias("x"), g.direction()))

@@ -68,6 +68,8 @@ func (g *generator) joinTree(s scope, joins int) relation {
 		switch {
 		case g.chanceBeyond(12):
 			tree = g.joinFunction(tree)
+		case s.depth > 0 && g.chanceBeyond(15):
+			tree = g.joinRoutine(tree, room)
 		case s.depth > 0 && g.chanceBeyond(25):
 			tree = g.joinLateral(s, tree, room)
 		case room > tableRows*tableRows && len(g.unread) == 0 && g.chance(15):
@@ -211,6 +213,8 @@ func (g *generator) fromItem(s scope, room float64) relation {
 		other = g.namedJoin()
 	case roll >= 49 && roll < 53:
 		return g.values()
+	case roll >= 53 && roll < 59 && g.constructs == Any:
+		return g.typedItem()
 	}
 	if other.rows <= room {
 		item = other

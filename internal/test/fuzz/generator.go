@@ -20,6 +20,7 @@ type generator struct {
 	constructs Constructs
 	tables     []table
 	views      []relation
+	routines   []routine
 
 	// These belong to the query being written.
 	ctes    []relation // in reach
@@ -74,6 +75,9 @@ func generate(seed uint64, constructs Constructs, queries int) scenario {
 	}
 	for range transactionsPerScenario {
 		s.transactions = append(s.transactions, g.transaction())
+	}
+	if constructs == Any {
+		s.routines = g.defineRoutines()
 	}
 	for i := range g.between(0, 2) {
 		view, name := g.topLevel(1, 2), fmt.Sprintf("v%d", i)

@@ -113,6 +113,8 @@ func TestEachSetHasItsConstructs(t *testing.T) {
 		`CROSS JOIN LATERAL`, `LEFT JOIN LATERAL \(`, `ARRAY\(SELECT`, `string_agg`, `array_agg`, `jsonb_agg`,
 		`percentile_cont`, `mode\(`, `bit_or`, `ROLLUP`, `CUBE`, `GROUPING SETS`, `GROUPING\(`, `JOIN unnest`, `, unnest`,
 		`generate_series`, `jsonb_array_elements`, `RECURSIVE`, `now\(\)`, `current_date`,
+		`routines\.f\d\(.*\) AS c`, `JOIN routines\.f`, `routines\.weigh`, `routines\.positive`, `COLLATE`, `row_number\(\) OVER \(\)`,
+		`= 0 OR EXISTS`, `FROM unnest\(ARRAY`, `PARTITION BY generate_series`, `to_jsonb\(w`, `LIMIT \(SELECT`,
 	}
 	for _, constructs := range []Constructs{Relational, Any} {
 		var corpus strings.Builder

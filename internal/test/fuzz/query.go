@@ -15,6 +15,10 @@ func (g *generator) query(s scope, want []kind) relation {
 		q = g.with(s, want)
 	case g.mayNest(s) && g.chance(15):
 		q = g.setOperation(s, want)
+	case g.mayNest(s) && g.chanceBeyond(8):
+		q = g.overSorted(s, want)
+	case want == nil && len(g.unread) == 0 && g.chanceBeyond(4):
+		q = g.rareQuery()
 	default:
 		q = g.selectQuery(s, want)
 	}
