@@ -1,9 +1,7 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -16,18 +14,17 @@ type Definition struct {
 	Settings map[string]string
 	Strategy string
 	Every    time.Duration
-	ViewName string
+
+	view string
 }
 
 // View returns the name of the definition's view.
-func (d Definition) View() string {
-	return cmp.Or(d.ViewName, fmt.Sprintf("summaryctl_private.definition_%d", d.ID))
-}
+func (d Definition) View() string { return d.view }
 
 // LoadDefinition returns a definition.
 func LoadDefinition(ctx context.Context, conn *database.Conn, id int64) (Definition, error) {
 	d := Definition{ID: id}
 	err := conn.QueryRow(ctx, "SELECT query, settings, strategy, COALESCE(every, '0'), view_name FROM summaryctl_private.definitions WHERE id = $1", id).
-		Scan(&d.Query, &d.Settings, &d.Strategy, &d.Every, &d.ViewName)
+		Scan(&d.Query, &d.Settings, &d.Strategy, &d.Every, &d.view)
 	return d, err
 }

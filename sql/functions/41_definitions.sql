@@ -20,7 +20,8 @@ $$;
 -- PostgreSQL names the view when it refuses DDL on a source, so the view's name has the summary's in it.
 CREATE OR REPLACE FUNCTION summaryctl_private.view_name_for(definition bigint, table_name text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT 'definition_' || definition -- FLIP
+  SELECT format('summary_%s_%s', part, definition) FROM generate_series(45, 1, -1) length, left(regexp_replace(table_name, '\W', '_', 'g'), length) part
+  WHERE octet_length(part || definition) <= 54 ORDER BY length DESC LIMIT 1
 $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.create_view(name text, query text, settings jsonb) RETURNS void

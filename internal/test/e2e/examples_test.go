@@ -37,15 +37,20 @@ func TestExamplesFollowTheirChanges(t *testing.T) {
 			play("schema.sql")
 			s.call("apply", folder)
 			play("changes.sql")
+			contents := func(name string) string {
+				return db.Value("SELECT string_agg(t::text, '' ORDER BY t::text) FROM " + name + " t")
+			}
+			before := map[string]string{}
 			for _, file := range files {
-				if db.Value("SELECT EXISTS (TABLE "+file.Name+" EXCEPT ("+file.Query+"\n))") != "t" {
-					t.Errorf("changes.sql does not change %s", file.Name)
-				}
+				before[file.Name] = contents(file.Name)
 			}
 
 			s.call("run", "--once", "--timeout", "1m", "--data-dir", t.TempDir())
 			for _, file := range files {
 				db.AssertEqual(file.Name, file.Query)
+				if contents(file.Name) == before[file.Name] {
+					t.Errorf("changes.sql does not change %s", file.Name)
+				}
 			}
 			for _, summary := range s.status() {
 				if summary.Maintenance != "delta" || summary.Rebuilds != 0 {
