@@ -27,6 +27,10 @@ type summaryTable struct {
 }
 
 func (t *summaryTable) write(ctx context.Context) error {
+	// What the query reads through a function is known only now that it is captured.
+	if err := store.RefuseCycle(ctx, t.Source, t.Definition); err != nil {
+		return err
+	}
 	table, err := store.FindTable(ctx, t.Target, t.Summary)
 	if err != nil {
 		return err

@@ -11,9 +11,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   SELECT relid FROM under
 $$;
 
+-- Lists the relations that a definition reads. pg_depend lacks those in a function's body, but they are captured.
+CREATE OR REPLACE FUNCTION summaryctl_private.inputs_of(definition bigint) RETURNS SETOF oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))
+  UNION
+  SELECT s.relid FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = $1
+$$;
+
 CREATE OR REPLACE VIEW summaryctl_private.dependencies AS
 SELECT s.id AS summary, upstream.id AS upstream
-FROM summaryctl_private.summaries s, summaryctl_private.relations_under(summaryctl_private.view_of(s.definition)) under, summaryctl_private.named upstream
+FROM summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) under, summaryctl_private.named upstream
 WHERE upstream.relid = under;
 
 -- Returns the summaries, and all that they read, each after those that it reads.
@@ -35,7 +43,7 @@ DECLARE
 BEGIN
   SELECT n.* INTO own FROM summaryctl_private.named n JOIN summaryctl_private.definitions d ON d.summary = n.id WHERE d.id = definition;
   IF own.id IN (SELECT summary FROM summaryctl_private.with_upstream(ARRAY(SELECT id FROM summaryctl_private.named
-      WHERE relid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(definition)))))) THEN
+      WHERE relid IN (SELECT summaryctl_private.inputs_of(definition))))) THEN
     RAISE EXCEPTION '% would read itself, directly or through another summary', own.name
       USING ERRCODE = 'invalid_recursion', SCHEMA = 'summaryctl', HINT = 'Read the tables under it, or give the new query another name.';
   END IF;
