@@ -98,7 +98,14 @@ func (c *Client) Run(ctx context.Context, o RunOptions) error {
 	var backoff lease.Backoff
 	var streamFailedAt atomic.Int64
 	for {
-		err := lease.Hold(ctx, c.source.Address, func(ctx context.Context, l *lease.Lease) error { return c.term(ctx, l, o, &streamFailedAt) })
+		err := lease.Hold(ctx, c.source.Address, func(ctx context.Context, l *lease.Lease) error {
+			err := c.term(ctx, l, o, &streamFailedAt)
+			// An embedded JetStream that fails takes the lease with it, so that a standby can try its own.
+			if _, failed := errors.AsType[*stream.Failure](err); failed {
+				service.ReportProducerFailure(ctx, l, err)
+			}
+			return err
+		})
 		o.Ready(false)
 		if errors.Is(err, lease.ErrDatabaseWanted) {
 			c.source.Close()

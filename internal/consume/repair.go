@@ -136,6 +136,10 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 
 func (w *worker) build(ctx context.Context, work func(context.Context, rebuild.Job) error) error {
 	return w.locked(ctx, building, func(ctx context.Context, s store.Sessions) error {
+		// A rebuild that is well under way has the locks and the connections that it lacked.
+		if w.trouble.tries == 0 && !w.trouble.failsLate {
+			defer time.AfterFunc(5*time.Second, w.progress.Advanced).Stop()
+		}
 		return work(ctx, rebuild.Job{Sessions: s, Summary: w.summary})
 	})
 }

@@ -24,6 +24,7 @@ type trouble struct {
 	retries   int32 // the operator's count of requests, at the last try
 	rebuilds  int64 // the summary's count of them, at the last try
 	rebuildAt time.Time
+	failsLate bool // its last failure is of a kind that may come at the end of a long rebuild
 	marked    bool // the summary was made failing or broken
 	logged    bool // the log has said why it is being rebuilt
 }

@@ -114,6 +114,7 @@ func (w *worker) noteFailure(cause error) {
 		stall = store.Stall{Cause: store.StallTarget, Detail: "its target is away: " + stall.Detail}
 		w.behind = true
 	}
+	w.trouble.failsLate = stall.Cause == store.StallResources || errors.Is(cause, database.ErrGaveWay)
 	w.progress.Failed(stall)
 }
 

@@ -127,6 +127,13 @@ func (s *Stalls) Report(ctx context.Context, l *lease.Lease) {
 	}
 }
 
+// ReportProducerFailure records at once an error that ends the lease's work.
+func ReportProducerFailure(ctx context.Context, l *lease.Lease, cause error) {
+	_ = l.Use(ctx, func(ctx context.Context, conn *database.Conn) error {
+		return record(ctx, conn, store.Producer, StallOf(cause))
+	}) // the log has it too
+}
+
 func record(ctx context.Context, conn *database.Conn, id int32, stall store.Stall) error {
 	if stall.Cause == store.StallLock {
 		if holders, err := store.LockHolders(ctx, conn, id); err == nil && len(holders) > 0 {

@@ -36,7 +36,7 @@ func SetStall(ctx context.Context, conn *database.Conn, id int32, stall Stall) e
 	return conn.Do(ctx, `INSERT INTO summaryctl_private.stalls AS t (summary, cause, detail, applied_at)
 		SELECT $1, $2, $3, (SELECT p.applied_at FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = $1)
 		FROM set_config('synchronous_commit', 'off', true)
-		ON CONFLICT (summary) DO UPDATE SET cause = $2, detail = $3, applied_at = excluded.applied_at`, id, stall.Cause, stall.Detail)
+		ON CONFLICT (summary) DO UPDATE SET cause = $2, detail = $3, noted_at = now(), applied_at = excluded.applied_at`, id, stall.Cause, stall.Detail)
 }
 
 // LockHolders names the other sessions' strongest locks that could be in a summary's way, or the producer's. A lock

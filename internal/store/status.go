@@ -53,7 +53,7 @@ func ReadProducerStatus(ctx context.Context, conn *database.Conn) (p ProducerSta
 	err = conn.QueryRow(ctx, `SELECT pg_is_in_recovery(), running, COALESCE(t.cause, ''), COALESCE(t.detail, ''),
 		COALESCE((SELECT outbox_max_bytes FROM summaryctl_private.meta), 0)
 		FROM (SELECT pg_is_in_recovery() OR $1 = ANY (summaryctl_private.held_locks('leader'))) p(running)
-		LEFT JOIN summaryctl_private.stalls t ON t.summary = $2 AND running`, LeaderProducer, Producer).
+		LEFT JOIN summaryctl_private.producer_stall() t ON true`, LeaderProducer).
 		Scan(&p.Standby, &p.Running, &p.Stall.Cause, &p.Stall.Detail, &p.OutboxLimit)
 	return p, err
 }

@@ -63,7 +63,7 @@ func Open(o Options, log *slog.Logger) (*Conn, error) {
 	var err error
 	if o.URL == "" {
 		if c.embedded, err = embed(o); err != nil {
-			return nil, err
+			return nil, &Failure{err}
 		}
 		options = append(options, nats.InProcessServer(c.embedded))
 	} else if options, err = o.outside(options); err != nil {

@@ -30,8 +30,14 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN (SELECT relpages * current_setting('block_size')::bigint FROM pg_class WHERE oid = outbox);
 END $$;
 
+-- Returns the producer's stall, if it is recent. A producer renews it every few seconds, and may be unable to stay up.
+CREATE OR REPLACE FUNCTION summaryctl_private.producer_stall() RETURNS SETOF summaryctl_private.stalls
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT * FROM summaryctl_private.stalls WHERE summary = 0 AND noted_at > statement_timestamp() - interval '10 seconds'
+$$;
+
 -- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
--- it has no consumer. The last two are not its own, and matter only once it is behind.
+-- no process does the work. Only the first is its own; the others matter only once it is behind.
 CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
@@ -42,7 +48,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 1 AS rank, t.cause, t.detail FROM summaryctl_private.stalls t
     WHERE t.summary = s.id AND t.applied_at IS NOT DISTINCT FROM p.applied_at AND (standby OR s.id = ANY (consumers))
     UNION ALL
-    SELECT 2, t.cause, 'the producer is stalled: ' || t.detail FROM summaryctl_private.stalls t WHERE t.summary = 0 AND (standby OR 1 = ANY (leaders))
+    SELECT 2, t.cause, 'the producer is stalled: ' || t.detail FROM summaryctl_private.producer_stall() t
     UNION ALL
     SELECT 3, 'no_consumer', 'no process consumes for it; start a run whose --only and --summary allow it' ||
       CASE WHEN s.target <> '' THEN format(', and whose settings have the target %s', s.target) ELSE '' END

@@ -1,8 +1,9 @@
--- Why a summary, or the producer, does not advance. A row counts only while the process that wrote it is at work.
+-- Why a summary, or the producer, does not advance.
 CREATE TABLE summaryctl_private.stalls (
   summary integer PRIMARY KEY, -- 0 is the producer
   cause text NOT NULL, -- one of a few words, fit for a metric's label
   detail text NOT NULL,
+  noted_at timestamptz NOT NULL DEFAULT pg_catalog.now(),
   applied_at timestamptz -- of the summary's position; once that moves, the stall is over
 ) WITH (fillfactor = 20);
 

@@ -121,6 +121,18 @@ func TestProducerThatCannotPublishSaysSo(t *testing.T) {
 	l.untilNoneIsStalled()
 }
 
+func TestEmbeddedJetStreamThatCannotStoreSaysSo(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	run := l.startRunWithFilesOf(0)
+	l.openAccounts(1)
+	l.untilStalled("by_branch", "nats", "the producer is stalled")
+	run.Kill()
+	l.startRun()
+	l.settle()
+	l.untilNoneIsStalled()
+}
+
 func TestNoteOfALiveSummaryOutlastsBatchesAndRestarts(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)

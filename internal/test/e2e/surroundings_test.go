@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
+	"github.com/summaryctl/summaryctl/internal/test/testenv/product"
 )
 
 func connectTo(t *testing.T, url string) *pgx.Conn {
@@ -171,15 +173,19 @@ func TestBatchesAddNoStatementsToTheStatistics(t *testing.T) {
 	}
 }
 
-// A limit on the size of its files stands for a small disk.
+// startRunWithFilesOf limits the size of each of its files, in blocks of 512 bytes, which stands for a small disk.
+func (l *ledger) startRunWithFilesOf(blocks int) *product.Process {
+	limited := newSummaryctl(l.t, l.URL)
+	limited.Path = filepath.Join(limited.Dir, "limited")
+	l.succeed(os.WriteFile(limited.Path, fmt.Appendf(nil, "#!/bin/sh\nulimit -f %d\nexec '%s' \"$@\"\n", blocks, l.Path), 0o700))
+	return limited.startRun()
+}
+
 func TestBatchLargerThanTheDataDirectory(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
 	l.summarize("notes", "SELECT count(DISTINCT note) FROM accounts")
-	limited := newSummaryctl(t, l.URL)
-	limited.Path = filepath.Join(limited.Dir, "limited")
-	l.succeed(os.WriteFile(limited.Path, []byte("#!/bin/sh\nulimit -f 512\nexec '"+l.Path+"' \"$@\"\n"), 0o700))
-	limited.startRun()
+	l.startRunWithFilesOf(512)
 	l.writeAndSettle()
 	l.Exec("UPDATE accounts SET note = repeat(md5(id::text), 500)")
 	l.settle()
