@@ -55,10 +55,13 @@ func (p *producer) cut(ctx context.Context) (bool, error) {
 	}
 	var id string
 	var durable bool
-	definitions := make([]int64, len(recipients))
-	for i, r := range recipients {
-		if definitions[i] = r.Definition; !r.direct {
+	var definitions []int64
+	for _, r := range recipients {
+		if !r.direct {
 			id, durable = b.id, durable || r.Target != ""
+		}
+		if r.direct || !r.TopsUp {
+			definitions = append(definitions, r.Definition)
 		}
 	}
 	fingerprints, number, err := b.Close(ctx, p.conn, definitions, id, durable)

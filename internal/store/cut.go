@@ -80,12 +80,14 @@ func (c *Cut) queueCount(batch *pgx.Batch, sources []int32) {
 func (c *Cut) Close(ctx context.Context, conn *database.Conn, definitions []int64, id string, durable bool) (fingerprints map[int64]string, number int64, err error) {
 	fingerprints = map[int64]string{}
 	batch := &pgx.Batch{}
-	batch.Queue("SELECT definition, COALESCE(fingerprint, '') FROM summaryctl_private.fingerprints($1)", definitions).Query(func(rows pgx.Rows) error {
-		var definition int64
-		var fingerprint string
-		_, err := pgx.ForEachRow(rows, []any{&definition, &fingerprint}, func() error { fingerprints[definition] = fingerprint; return nil })
-		return err
-	})
+	if len(definitions) > 0 {
+		batch.Queue("SELECT definition, COALESCE(fingerprint, '') FROM summaryctl_private.fingerprints($1)", definitions).Query(func(rows pgx.Rows) error {
+			var definition int64
+			var fingerprint string
+			_, err := pgx.ForEachRow(rows, []any{&definition, &fingerprint}, func() error { fingerprints[definition] = fingerprint; return nil })
+			return err
+		})
+	}
 	if id != "" {
 		batch.Queue(`INSERT INTO summaryctl_private.batches (id, snapshot) VALUES ($1::text::uuid, pg_current_snapshot()) RETURNING number,
 			set_config('synchronous_commit', CASE WHEN $2 THEN COALESCE(NULLIF(current_setting('synchronous_commit'), 'off'), 'on') ELSE 'off' END, true)`, id, durable).

@@ -44,6 +44,7 @@ type Summary struct {
 	Generation    string
 	Rebuilds      int64
 	View          string // of its definition; quoted and qualified
+	TopsUp        bool   // its plan reads the sources, and checks the fingerprint at its own snapshot
 }
 
 // Streaming reports whether batches are sent to the summary.
@@ -53,7 +54,7 @@ const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.tabl
 	COALESCE(d.tick, '0'), s.state, COALESCE(s.error, ''), s.building,
 	EXISTS (SELECT FROM summaryctl_private.positions p WHERE p.uid = s.uid AND p.snapshot IS NOT NULL),
 	c.paused OR m.suspended, c.retries, COALESCE(c.wanted, 0),
-	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds, d.view_name
+	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds, d.view_name, COALESCE(d.tops_up, false)
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
 	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
 
