@@ -12,30 +12,35 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private
 
 -- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
 -- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
+-- It has no SET clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
 CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-  prefix text := 'summaryctl_' || source;
-BEGIN
-  RETURN (SELECT bit_xor(hashtextextended(version, id))::text FROM (
-    SELECT concat(relfilenode, relhassubclass, relrowsecurity, relforcerowsecurity, relowner), 0 FROM pg_class WHERE oid = root
+RETURNS SETOF text LANGUAGE sql STABLE AS $$
+  SELECT pg_catalog.bit_xor(pg_catalog.hashtextextended(version, id))::text FROM (
+    SELECT pg_catalog.concat(relfilenode, relhassubclass, relrowsecurity, relforcerowsecurity, relowner), 0 FROM pg_catalog.pg_class WHERE oid = root
     UNION ALL
-    SELECT xmin::text, attnum FROM pg_attribute WHERE attrelid = root AND attnum > 0
+    SELECT xmin::text, attnum FROM pg_catalog.pg_attribute WHERE attrelid = root AND attnum > 0
     UNION ALL
-    SELECT xmin::text, -inhparent::bigint FROM pg_inherits WHERE inhrelid = root
+    SELECT xmin::text, -inhparent::bigint FROM pg_catalog.pg_inherits WHERE inhrelid = root
     UNION ALL
-    SELECT xmin::text, inhrelid::bigint + (inhseqno::bigint << 32) FROM pg_inherits WHERE inhparent = ANY (parents)
+    SELECT xmin::text, inhrelid::bigint + (inhseqno::bigint << 32) FROM pg_catalog.pg_inherits WHERE inhparent = ANY (parents)
     UNION ALL
-    SELECT xmin::text, oid::bigint FROM pg_trigger
-    WHERE tgrelid BETWEEN first_member AND last_member AND tgname > (prefix || '_')::name AND tgname < (prefix || '`')::name
+    -- One name at a time, since the triggers of one name lie together.
+    SELECT t.* FROM (VALUES ('_row'), ('_truncate')) names(suffix), LATERAL (
+      SELECT xmin::text, oid::bigint FROM pg_catalog.pg_trigger WHERE tgrelid BETWEEN first_member AND last_member AND tgrelid <> root
+        AND tgname = ('summaryctl_' || source::text || suffix)::name OFFSET 0) t
+    WHERE first_member <> last_member
     UNION ALL
-    SELECT '', oid::bigint FROM pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
-  ) rows(version, id));
-END $$;
+    SELECT xmin::text, oid::bigint FROM pg_catalog.pg_trigger WHERE tgrelid = root
+      AND tgname > ('summaryctl_' || source::text || '_')::name AND tgname < ('summaryctl_' || source::text || '`')::name
+    UNION ALL
+    SELECT '', oid::bigint FROM pg_catalog.pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
+  ) rows(version, id)
+$$;
 
 -- Describes, by content, something that a plan was compiled against. Privileges are no part of it.
+-- It runs under the settings of watch_digest.
 CREATE OR REPLACE FUNCTION summaryctl_private.describe_watched(class text, id oid) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
   content text;
 BEGIN
@@ -45,7 +50,7 @@ BEGIN
         prosqlbody, prosrc, probin, (SELECT a::text FROM pg_aggregate a WHERE prokind = 'a' AND aggfnoid = id))
       FROM pg_proc WHERE oid = id);
   WHEN 'pg_rewrite' THEN
-    RETURN (SELECT concat_ws(' ', ev_action, v.reloptions, ARRAY(
+    RETURN (SELECT concat_ws(' ', regexp_replace(ev_action::text, ' :(stmt_len|stmt_location|location) -?[0-9]+', '', 'g'), v.reloptions, ARRAY(
         SELECT DISTINCT t.oid FROM pg_depend d JOIN pg_class t ON t.oid = d.refobjid
         WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = id AND d.refclassid = 'pg_class'::regclass
           AND CASE WHEN t.relrowsecurity THEN summaryctl_private.row_security_applies(t.oid, v.relowner) END ORDER BY 1))
@@ -85,7 +90,7 @@ END $$;
 -- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
 -- well leave it as it was before. It locks no table of the user's.
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   token uuid;
 BEGIN
@@ -95,15 +100,15 @@ BEGIN
   RETURN (SELECT md5(m.generation::text || to_regclass(d.view_name)::oid
     || (SELECT COALESCE(datcollversion, '') FROM pg_database WHERE datname = current_database())
     || CASE WHEN d.watch = '[]' THEN '' ELSE summaryctl_private.watch_digest(d.watch) END
-    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery())
-          AND s.digest = summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member))
+    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery()) AND s.digest = present)
         THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
-      FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = d.id))
-    FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.identity = summaryctl_private.identity());
+      FROM summaryctl_private.reads r, LATERAL (SELECT * FROM summaryctl_private.sources o WHERE o.id = r.source OFFSET 0) s,
+        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member) present
+      WHERE r.definition = d.id))
+    FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.single AND m.identity = summaryctl_private.identity());
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN QUERY SELECT d.id, summaryctl_private.fingerprint(d.id) FROM summaryctl_private.definitions d WHERE d.id = ANY (ids);
-END $$;
+LANGUAGE sql STABLE ROWS 10 AS $$
+  SELECT id, summaryctl_private.fingerprint(id) FROM (SELECT DISTINCT pg_catalog.unnest(ids)) given(id)
+$$;

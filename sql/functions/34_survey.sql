@@ -47,7 +47,7 @@ BEGIN
   INTO s.signature FROM pg_attribute WHERE attrelid = s.relid AND attnum > 0;
 
   s.canary := summaryctl_private.canary_token();
-  s.digest := summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member);
+  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member));
   RETURN s;
 END $$;
 

@@ -110,11 +110,11 @@ END $$;
 
 -- Says whether a source's readers have to wait for reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_behind(source integer) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM summaryctl_private.sources s, summaryctl_private.meta m WHERE s.id = source AND NOT m.suspended
     AND (s.canary = summaryctl_private.canary_token()
-      AND s.digest = summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member)) IS NOT TRUE);
+      AND s.digest = (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member))) IS NOT TRUE);
 END $$;
 
 -- Lists the sources whose capture is more, or less, than their readers need.
@@ -126,7 +126,30 @@ BEGIN
   WHERE NOT EXISTS (SELECT FROM summaryctl_private.reads r WHERE r.source = s.id) OR summaryctl_private.is_behind(s.id)
     OR NOT m.suspended AND (s.departed <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
   UNION ALL
-  SELECT stale FROM summaryctl_private.installed_sources() stale WHERE stale NOT IN (SELECT id FROM summaryctl_private.sources);
+  SELECT stale FROM summaryctl_private.installed_sources() stale WHERE stale NOT IN (SELECT id FROM summaryctl_private.sources)
+    -- A summary that is about to be built may take it over.
+    AND NOT EXISTS (SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+      WHERE s.building AND s.state = 'live' AND NOT c.paused);
+END $$;
+
+-- Makes a source of the capture that recovery forgot on a table, if there is any, so that its names stay: a test
+-- cleaner remembers them, and a schema dump is compared with the last.
+CREATE OR REPLACE FUNCTION summaryctl_private.take_over_capture(relation oid, is_alone boolean) RETURNS integer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  taken integer;
+BEGIN
+  INSERT INTO summaryctl_private.sources (id, relid, alone) OVERRIDING SYSTEM VALUE
+  SELECT stale, relation, is_alone FROM summaryctl_private.installed_sources() stale
+  WHERE CASE WHEN stale NOT IN (SELECT id FROM summaryctl_private.sources) THEN (
+    SELECT bool_or(t.relation = take_over_capture.relation) AND bool_and(t.relation = ANY (summaryctl_private.with_partitions(ARRAY[take_over_capture.relation])))
+    FROM summaryctl_private.present_triggers(stale) t) END
+  LIMIT 1 ON CONFLICT DO NOTHING RETURNING id INTO taken;
+  IF to_regclass(summaryctl_private.outbox(taken)) IS NOT NULL THEN
+    -- Their transaction ids may be another database's.
+    EXECUTE format('DELETE FROM %s', summaryctl_private.outbox(taken));
+  END IF;
+  RETURN taken;
 END $$;
 
 -- Notes that a definition reads some columns of a table, and returns the statements that capturing them took.
@@ -141,6 +164,9 @@ BEGIN
     RAISE EXCEPTION 'capture is suspended' USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run SELECT summaryctl.resume_capture().';
   END IF;
   SELECT id INTO source_id FROM summaryctl_private.sources WHERE relid = relation AND alone = is_alone FOR UPDATE;
+  IF source_id IS NULL THEN
+    source_id := summaryctl_private.take_over_capture(relation, is_alone);
+  END IF;
   WHILE source_id IS NULL LOOP
     -- The sequence may have been restarted under outboxes that are still there.
     number := nextval('summaryctl_private.sources_id_seq');

@@ -109,10 +109,12 @@ func TestCleanerTruncatesOurTablesToo(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
 	l.startRun()
-	for range 2 {
+	// It lists the tables once.
+	clean := l.Value(`SELECT 'TRUNCATE ' || string_agg(format('%I.%I', schemaname, tablename), ', ') || ' RESTART IDENTITY CASCADE'
+			FROM pg_tables WHERE schemaname IN ('public', 'summaryctl_private') AND tablename !~ '^state_'`)
+	for range 3 {
 		l.writeAndSettle()
-		l.Exec(l.Value(`SELECT 'TRUNCATE ' || string_agg(format('%I.%I', schemaname, tablename), ', ') || ' RESTART IDENTITY CASCADE'
-			FROM pg_tables WHERE schemaname IN ('public', 'summaryctl_private')`))
+		l.Exec(clean)
 		l.openAccounts(3)
 		l.until("(SELECT sum(n) = 3 FROM by_branch)")
 	}
