@@ -24,13 +24,8 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
     UNION ALL
     SELECT xmin::text, inhrelid::bigint + (inhseqno::bigint << 32) FROM pg_catalog.pg_inherits WHERE inhparent = ANY (parents)
     UNION ALL
-    -- One name at a time, since the triggers of one name lie together.
-    SELECT t.* FROM (VALUES ('_row'), ('_truncate')) names(suffix), LATERAL (
-      SELECT xmin::text, oid::bigint FROM pg_catalog.pg_trigger WHERE tgrelid BETWEEN first_member AND last_member AND tgrelid <> root
-        AND tgname = ('summaryctl_' || source::text || suffix)::name OFFSET 0) t
-    WHERE first_member <> last_member
-    UNION ALL
-    SELECT xmin::text, oid::bigint FROM pg_catalog.pg_trigger WHERE tgrelid = root
+    -- No oid is 0, but the OR asks for a bitmap scan, which reads each page once.
+    SELECT xmin::text, oid::bigint FROM pg_catalog.pg_trigger WHERE oid = 0 OR tgrelid BETWEEN first_member AND last_member
       AND tgname > ('summaryctl_' || source::text || '_')::name AND tgname < ('summaryctl_' || source::text || '`')::name
     UNION ALL
     SELECT '', oid::bigint FROM pg_catalog.pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
@@ -90,7 +85,8 @@ END $$;
 -- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
 -- well leave it as it was before. It locks no table of the user's.
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = on SET jit = off AS $$
 DECLARE
   token uuid;
 BEGIN

@@ -110,7 +110,8 @@ END $$;
 
 -- Says whether a source's readers have to wait for reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_behind(source integer) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = on SET jit = off AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM summaryctl_private.sources s, summaryctl_private.meta m WHERE s.id = source AND NOT m.suspended
     AND (s.canary = summaryctl_private.canary_token()
