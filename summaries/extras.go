@@ -32,14 +32,22 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 			return nil, err
 		}
 	}
+	// Row security is off on a table that was made anew.
+	secured, err := database.Value[bool](ctx, conn, "SELECT relrowsecurity FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass($1)", file.name.String())
+	if err != nil {
+		return nil, err
+	}
+	unchanged := secured && slices.EqualFunc(file.applied, file.Extras, definitions.Extra.Same)
 	applied := slices.Clone(file.Extras)
 	for i, extra := range applied {
-		var err error
-		if extra.Index {
+		switch {
+		case extra.Index:
 			applied[i].Undo, err = ensureIndex(ctx, conn, file, extra)
-		} else if extra.Policy {
+		case extra.Security && unchanged:
+			continue // it would shut readers out for nothing
+		case extra.Policy:
 			err = conn.Each(ctx, extra.Undo, extra.SQL)
-		} else {
+		default:
 			err = conn.Do(ctx, extra.SQL)
 		}
 		if err != nil {

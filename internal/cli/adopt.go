@@ -59,6 +59,9 @@ func (a *app) adoptAll(ctx context.Context, d summaries.Definition) error {
 	if err == nil || len(candidates) > 0 {
 		err = cmp.Or(err, a.printCandidates(candidates))
 	}
+	if len(candidates) > 0 {
+		a.warnIfNoRun(ctx)
+	}
 	if err == nil && slices.ContainsFunc(candidates, func(c summaries.Candidate) bool { return c.Plan == nil }) {
 		return errors.New("the views that were refused stay as they are; adopt each by name once its cause is gone")
 	}

@@ -22,6 +22,9 @@ func (u *user) write(path, text string) string {
 }
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	t.Parallel()
 	u := newUser(t)
 	const definition = "-- summaryctl: strategy=incremental\nSELECT deptno, 'é\n€' AS \"Größe\" -- a comment\n  FROM emp;\nCREATE INDEX ON café (deptno);\n"

@@ -50,6 +50,9 @@ func awaitAnswer(t *testing.T, url, want string) {
 }
 
 func TestMetricsAndHealth(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	t.Parallel()
 	u := newUser(t)
 	run, url := u.listen()
@@ -112,6 +115,9 @@ func browse(t *testing.T, url string) (dom, console string) {
 }
 
 func TestStatusPageInABrowser(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a browser")
+	}
 	t.Parallel()
 	u := newUser(t)
 	const rowData = "Ada-from-accounts"

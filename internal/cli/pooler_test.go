@@ -52,6 +52,9 @@ auth_type = any
 }
 
 func TestPgBouncer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs PgBouncer")
+	}
 	t.Parallel()
 	u := newUser(t)
 	pooled, bySession := u.pgbouncer()
@@ -95,6 +98,9 @@ func TestPgBouncer(t *testing.T) {
 }
 
 func TestDoctorChecksNATSAndOpenTransactions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a NATS server")
+	}
 	t.Parallel()
 	u := newUser(t)
 	nats := testenv.NATS(t)

@@ -20,8 +20,13 @@ func TestScripts(t *testing.T) {
 	t.Parallel()
 	bin := t.TempDir()
 	must(t, os.Symlink(testenv.Binary(t), filepath.Join(bin, "summaryctl")))
+	files, err := filepath.Glob("testdata/*.txtar")
+	must(t, err)
+	if testing.Short() {
+		files = []string{"testdata/usage.txtar", "testdata/lifecycle.txtar"}
+	}
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Files: files,
 		Setup: func(env *testscript.Env) error {
 			db := testenv.Postgres(env.T().(testing.TB))
 			reader := db.Name + "_reader"

@@ -18,8 +18,8 @@ type Extra struct {
 	IndexName string `json:"-"`
 	// Policy says that it cannot be run again unless Undo comes first.
 	Policy bool `json:"-"`
-
-	stage int // row security has -1, and so runs before the rest
+	// Security is set for a policy and for a switch of row security, which run before the rest.
+	Security bool `json:"-"`
 }
 
 // Same reports whether two statements mean the same.
@@ -46,9 +46,9 @@ func (f *File) addExtra(s query.Statement) error {
 		about, onFreshView = f.commentSubject(n.CommentStmt), true
 		undo = &pg.Node{Node: &pg.Node_CommentStmt{CommentStmt: &pg.CommentStmt{Objtype: n.CommentStmt.Objtype, Object: n.CommentStmt.Object}}}
 	case *pg.Node_CreatePolicyStmt:
-		about, extra.Policy, extra.stage, undo = n.CreatePolicyStmt.Table.Relname, true, -1, dropOf(n.CreatePolicyStmt)
+		about, extra.Policy, extra.Security, undo = n.CreatePolicyStmt.Table.Relname, true, true, dropOf(n.CreatePolicyStmt)
 	case *pg.Node_AlterTableStmt:
-		if extra.stage, undo = -1, reverseOf(n.AlterTableStmt); undo != nil {
+		if extra.Security, undo = true, reverseOf(n.AlterTableStmt); undo != nil {
 			about = n.AlterTableStmt.Relation.Relname
 		}
 	case *pg.Node_RefreshMatViewStmt:

@@ -86,7 +86,8 @@ func Parse(text string, name []string) (File, error) {
 		}
 	}
 	// Nobody may read the table before its policies are in force.
-	slices.SortStableFunc(f.Extras, func(a, b Extra) int { return cmp.Compare(a.stage, b.stage) })
+	security := slices.DeleteFunc(slices.Clone(f.Extras), func(e Extra) bool { return !e.Security })
+	f.Extras = append(security, slices.DeleteFunc(f.Extras, func(e Extra) bool { return e.Security })...)
 	return f, nil
 }
 

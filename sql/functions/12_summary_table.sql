@@ -56,8 +56,10 @@ END $$;
 
 -- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and goes by its name.
 CREATE OR REPLACE FUNCTION summaryctl_private.claimed_table(summary uuid, schema_name text, table_name text) RETURNS regclass
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN (SELECT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE t.tgname = 'summaryctl_guard' AND (t.tgargs = convert_to(summary::text, 'UTF8') || decode('00', 'hex')
-    OR t.tgnargs = 0 AND n.nspname = schema_name AND c.relname = table_name)
-$$;
+    OR t.tgnargs = 0 AND n.nspname = schema_name AND c.relname = table_name));
+END $$;

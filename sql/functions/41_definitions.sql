@@ -6,23 +6,28 @@ END $$;
 
 -- Returns a definition's query: as it was written, unless something that it names has been renamed since.
 CREATE OR REPLACE FUNCTION summaryctl_private.query_of(definition bigint) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE(renamed, query) FROM summaryctl_private.definitions WHERE id = definition
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN (SELECT COALESCE(renamed, query) FROM summaryctl_private.definitions WHERE id = definition);
+END $$;
 
 -- Returns a view's text in a form that means the same under any settings.
 CREATE OR REPLACE FUNCTION summaryctl_private.view_text(view regclass) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
 SET extra_float_digits = 3 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
-  SELECT pg_get_viewdef(view)
-$$;
+BEGIN
+  RETURN pg_get_viewdef(view);
+END $$;
 
 -- PostgreSQL names the view when it refuses DDL on a source, so the view's name has the summary's in it.
 CREATE OR REPLACE FUNCTION summaryctl_private.view_name_for(definition bigint, table_name text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('summary_%s_%s', part, definition) FROM generate_series(45, 1, -1) length, left(regexp_replace(table_name, '\W', '_', 'g'), length) part
-  WHERE octet_length(part || definition) <= 54 ORDER BY length DESC LIMIT 1
-$$;
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN (SELECT format('summary_%s_%s', part, definition) FROM generate_series(45, 1, -1) length, left(regexp_replace(table_name, '\W', '_', 'g'), length) part
+  WHERE octet_length(part || definition) <= 54 ORDER BY length DESC LIMIT 1);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.create_view(name text, query text, settings jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -72,7 +77,9 @@ $$;
 -- Remembers how a definition's view reads now, so that one that gets dropped is made again over the same tables
 -- and columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_view(definition bigint) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
   UPDATE summaryctl_private.definitions d
   SET resolved = COALESCE(d.resolved, present), renamed = NULLIF(present, COALESCE(d.resolved, present)),
     earlier = (array_remove(array_remove(d.renamed || d.earlier, NULL), present))[:10],
@@ -81,8 +88,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     LATERAL (SELECT ARRAY(SELECT DISTINCT p.refobjid::regclass FROM pg_rewrite r JOIN pg_depend p ON p.classid = 'pg_rewrite'::regclass AND p.objid = r.oid
       WHERE r.ev_class = view AND p.refclassid = 'pg_class'::regclass AND p.refobjid <> view ORDER BY 1)) read(relations)
   WHERE d.id = definition AND present IS NOT NULL
-    AND (present IS DISTINCT FROM COALESCE(d.renamed, d.resolved) OR NOT (d.relations @> read.relations))
-$$;
+    AND (present IS DISTINCT FROM COALESCE(d.renamed, d.resolved) OR NOT (d.relations @> read.relations));
+END $$;
 
 -- Follows renames of what a definition reads, and of its summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_renames(definition bigint) RETURNS void

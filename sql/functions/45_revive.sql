@@ -1,17 +1,29 @@
 -- The catalog's rows are data: a schema-only dump leaves them out, and a test suite's cleaner truncates them. So what
 -- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
 
+CREATE OR REPLACE FUNCTION summaryctl_private.recorded_ids() RETURNS SETOF integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY SELECT substr(proname, 9)::integer FROM pg_proc
+  WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace;
+END $$;
+
 -- Reading a function's text, unlike calling it, gives the version that belongs to the caller's snapshot.
-CREATE OR REPLACE FUNCTION summaryctl_private.records() RETURNS TABLE (id integer, content jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT substr(proname, 9)::integer, split_part(prosrc, '$json$', 2)::jsonb FROM pg_proc
-  WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace
-$$;
+CREATE OR REPLACE FUNCTION summaryctl_private.record_of(summary integer) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT split_part(prosrc, '$json$', 2)::jsonb FROM pg_proc
+    WHERE proname = ('summary_' || summary)::name AND pronamespace = 'summaryctl_private'::regnamespace);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_definition(summary integer, OUT view_name text, OUT settings jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT content #>> '{definitions,0,view_name}', content #> '{definitions,0,settings}' FROM summaryctl_private.records() WHERE id = summary
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  definition jsonb := summaryctl_private.record_of(summary) #> '{definitions,0}';
+BEGIN
+  view_name := definition ->> 'view_name';
+  settings := definition -> 'settings';
+END $$;
 
 -- Returns the summary whose table this is, or NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
@@ -20,7 +32,7 @@ BEGIN
   IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard') THEN
     RETURN NULL;
   END IF;
-  RETURN COALESCE((SELECT id FROM summaryctl_private.named WHERE relid = relation), (SELECT min(id) FROM summaryctl_private.records()
+  RETURN COALESCE((SELECT id FROM summaryctl_private.named WHERE relid = relation), (SELECT min(id) FROM summaryctl_private.recorded_ids() id, summaryctl_private.record_of(id) content
     WHERE summaryctl_private.claimed_table((content ->> 'uid')::uuid, content ->> 'schema_name', content ->> 'table_name') = relation));
 END $$;
 
@@ -71,19 +83,20 @@ BEGIN
   PERFORM summaryctl_private.write_record(id) FROM summaryctl_private.summaries;
 END $$;
 
--- Lists the summaries that the schema has and the catalog lacks, in whole or in part.
-CREATE OR REPLACE FUNCTION summaryctl_private.lost_records() RETURNS TABLE (id integer, content jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  SELECT r.* FROM summaryctl_private.records() r WHERE NOT EXISTS (
-    SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+-- Lists the summaries that the schema has and the catalog lacks, in whole or in part. Every command calls it.
+CREATE OR REPLACE FUNCTION summaryctl_private.lost_summaries() RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT summaryctl_private.recorded_ids()
+    EXCEPT
+    SELECT s.id FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
     JOIN summaryctl_private.definitions d ON d.id = s.definition LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
-    WHERE s.id = r.id AND CASE WHEN p.uid IS NULL THEN summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) IS NULL OR s.target <> '' ELSE true END)
-$$;
+    WHERE CASE WHEN p.uid IS NULL AND s.target = '' THEN summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) IS NULL ELSE true END);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT EXISTS (SELECT FROM summaryctl_private.lost_records())
-$$;
+LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
 
 -- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
 CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
@@ -97,7 +110,7 @@ BEGIN
     RETURN false;
   END IF;
   PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, 0);
-  FOR lost IN SELECT * FROM summaryctl_private.lost_records() ORDER BY id LOOP
+  FOR lost IN SELECT * FROM summaryctl_private.lost_summaries() ids, unnest(ids) id, summaryctl_private.record_of(id) content ORDER BY id LOOP
     s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
     INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
     VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;

@@ -1,10 +1,13 @@
 -- A row is frozen when column < bound is true. Both are NULL for a summary that has no frozen rows, or whose table
 -- was dropped.
 CREATE OR REPLACE FUNCTION summaryctl_private.frozen_bound(uid uuid, OUT column_name text, OUT bound text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
   SELECT f.column_name, format('%L::%s', f.value, f.type) FROM summaryctl_private.frozen f
   WHERE f.uid = frozen_bound.uid AND (f.relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = f.relation))
-$$;
+  INTO column_name, bound;
+END $$;
 
 -- Returns the condition that a frozen row meets, in the names of the summary's table.
 CREATE OR REPLACE FUNCTION summaryctl_private.frozen_condition(summary uuid) RETURNS text

@@ -1,10 +1,13 @@
 -- Lists a relation's columns, each as its name and its type with any modifiers and collation.
 CREATE OR REPLACE FUNCTION summaryctl_private.columns_of(relation regclass, OUT names name[], OUT types text[])
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
   SELECT array_agg(a.attname ORDER BY a.attnum), array_agg(format_type(a.atttypid, a.atttypmod) ||
     CASE WHEN a.attcollation NOT IN (0, t.typcollation) THEN ' COLLATE ' || a.attcollation::regcollation::text ELSE '' END ORDER BY a.attnum)
   FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped
-$$;
+  INTO names, types;
+END $$;
 
 -- Copies a summary's frozen rows to the table pg_temp.summaryctl_frozen, in new columns, or says why they do not fit.
 CREATE OR REPLACE FUNCTION summaryctl_private.save_frozen(summary uuid, relation regclass, names name[], types text[], settings jsonb) RETURNS void

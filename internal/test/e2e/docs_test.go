@@ -53,6 +53,9 @@ func unusedPort(t *testing.T) string {
 //   - A command must succeed, unless its line ends with "# exits N".
 //   - A text block is output, which the page must have printed.
 func TestDocsCommandsRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	t.Parallel()
 	for page, outcome := range map[string]string{
 		"README.md":          "SELECT count = 1 FROM dept_counts WHERE deptno = 50",

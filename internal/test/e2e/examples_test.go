@@ -11,6 +11,9 @@ import (
 
 // The Go example is run by TestDocsCommandsRun, as examples/README.md says to run it.
 func TestExamplesFollowTheirChanges(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	t.Parallel()
 	schemas, err := filepath.Glob(checkoutPath(t, "examples/*/schema.sql"))
 	if err != nil || len(schemas) == 0 {
