@@ -58,7 +58,11 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 			return err
 		}
 	}
-	for atMost := time.Duration(0); ; atMost = 250 * time.Millisecond {
+	for {
+		atMost := 250 * time.Millisecond
+		if deadline, ok := ctx.Deadline(); ok {
+			atMost = min(atMost, max(time.Until(deadline)/3, 10*time.Millisecond))
+		}
 		holdups, err := w.wait.Continue(ctx, conn, atMost)
 		if err != nil {
 			return err
@@ -67,13 +71,11 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 			w.holdups = holdups
 		}
 		// A target that is away may be why changes are pending.
-		if holdups == "" || atMost > 0 {
-			troubles, err := w.targetTroubles(ctx, conn)
-			if err != nil || holdups == "" && len(troubles) == 0 {
-				return err
-			}
-			w.holdups = strings.TrimPrefix(strings.Join(append([]string{holdups}, troubles...), "; "), "; ")
+		troubles, err := w.targetTroubles(ctx, conn)
+		if err != nil || holdups == "" && len(troubles) == 0 {
+			return err
 		}
+		w.holdups = strings.TrimPrefix(strings.Join(append([]string{holdups}, troubles...), "; "), "; ")
 		if holdups == "" {
 			if err := database.Sleep(ctx, 50*time.Millisecond); err != nil {
 				return err

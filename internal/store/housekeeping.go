@@ -62,7 +62,10 @@ var chores = []string{
 	`DELETE FROM summaryctl_private.batches b WHERE cut_at < now() - interval '1 minute'
 		AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE batch = b.id)`,
 	`DELETE FROM summaryctl_private.stalls t WHERE summary <> 0 AND NOT EXISTS (SELECT FROM summaryctl_private.summaries WHERE id = t.summary)`,
-	// What a command left behind when it was killed.
+}
+
+// leftovers drop what a command left behind when it was killed, or while a dump was running.
+var leftovers = []string{
 	`SELECT summaryctl_private.remove_definition(d.id) FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary
 		JOIN summaryctl_private.controls c ON c.summary = s.id WHERE CASE WHEN d.id NOT IN (s.definition, COALESCE(c.wanted, 0))
 		THEN NOT summaryctl_private.dump_is_running() AND ` + notBeingApplied + ` END`,
@@ -74,13 +77,18 @@ var chores = []string{
 // Chores lists small jobs that keep the catalog tidy. Each is a transaction that waits only briefly for a lock, and
 // none depends on another.
 func Chores(ctx context.Context, conn *database.Conn) (list []func() error, err error) {
-	add := func(sql string, args ...any) {
+	add := func(sql string) {
 		list = append(list, func() error {
-			return conn.WithLockTimeout(ctx, choreLockTimeout, func() error { return conn.Do(ctx, sql, args...) })
+			return conn.WithLockTimeout(ctx, choreLockTimeout, func() error { return conn.Do(ctx, sql) })
 		})
 	}
 	for _, chore := range chores {
 		add(chore)
+	}
+	for _, drop := range leftovers {
+		list = append(list, func() error {
+			return conn.WithLockTimeout(ctx, choreLockTimeout, func() error { return dropUnlessDumping(ctx, conn, drop) })
+		})
 	}
 	untidy, err := Untidy(ctx, conn)
 	for _, source := range untidy {
@@ -89,6 +97,19 @@ func Chores(ctx context.Context, conn *database.Conn) (list []func() error, err 
 	add(`SELECT summaryctl_private.note_renames(d.id) FROM summaryctl_private.definitions d
 		JOIN summaryctl_private.summaries s ON s.definition = d.id WHERE NOT s.building`)
 	return list, err
+}
+
+// dropUnlessDumping looks for a dump again before the commit, since one that has begun meanwhile lists what was dropped.
+func dropUnlessDumping(ctx context.Context, conn *database.Conn, drop string) error {
+	dropped, err := conn.Exec(ctx, drop)
+	if err != nil || dropped.RowsAffected() == 0 {
+		return err
+	}
+	dumping, err := database.Value[bool](ctx, conn, "SELECT summaryctl_private.dump_is_running()")
+	if dumping {
+		return database.ErrGaveWay
+	}
+	return err
 }
 
 // Bloated is a table of ours with enough dead rows to vacuum.

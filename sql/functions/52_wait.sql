@@ -46,6 +46,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     GROUP BY level) levels
 $$;
 
+-- Returns a text that changes whenever one of the summaries' positions does.
+CREATE OR REPLACE FUNCTION summaryctl_private.position_versions(ids integer[]) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN (SELECT pg_catalog.array_agg(p.xmin ORDER BY s.id)::text FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = ANY (ids));
+END $$;
+
 -- Goes on with a wait for at most a while. holdups is NULL once it is over, and else says what it waits for.
 CREATE OR REPLACE FUNCTION summaryctl_private.continue_wait(INOUT progress jsonb, at_most interval, OUT holdups text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
@@ -53,23 +60,39 @@ DECLARE
   called timestamptz := progress ->> 'called';
   deadline timestamptz := clock_timestamp() + at_most;
   upto pg_snapshot := progress ->> 'upto';
+  watched integer[];
   ids integer[];
   reasons text[];
+  seen text;
+  moved boolean;
+  look_again timestamptz;
 BEGIN
   WHILE progress -> 'levels' <> '[]' LOOP
     ids := ARRAY(SELECT jsonb_array_elements_text(progress -> 'levels' -> 0)::integer);
+    watched := ids;
     upto := COALESCE(upto, (SELECT pg_current_snapshot()));
     -- Each block ends in an exception, which lets go of the locks that it took.
     BEGIN
       PERFORM pg_advisory_xact_lock_shared(summaryctl_private.lock_class('clock'), id) FROM unnest(ids) id;
       LOOP
         BEGIN
+          seen := summaryctl_private.position_versions(watched);
           SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called) why WHERE why IS NOT NULL;
           RAISE SQLSTATE 'SCT01';
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
         EXIT WHEN ids IS NULL OR clock_timestamp() > deadline;
-        PERFORM pg_sleep(LEAST(0.05, 0.002 + extract(epoch FROM clock_timestamp() - called) / 20));
+        -- A look is costly, and seldom finds anything new until a position has moved.
+        look_again := LEAST(deadline, clock_timestamp() + interval '100 ms');
+        LOOP
+          PERFORM pg_sleep(LEAST(0.05, 0.002 + extract(epoch FROM clock_timestamp() - called) / 20));
+          BEGIN
+            moved := seen IS DISTINCT FROM summaryctl_private.position_versions(watched);
+            RAISE SQLSTATE 'SCT01';
+          EXCEPTION WHEN SQLSTATE 'SCT01' THEN
+          END;
+          EXIT WHEN moved OR clock_timestamp() > look_again;
+        END LOOP;
       END LOOP;
       RAISE SQLSTATE 'SCT01';
     EXCEPTION WHEN SQLSTATE 'SCT01' THEN
