@@ -48,3 +48,20 @@ BEGIN
   END LOOP;
   PERFORM pg_catalog.set_config('lock_timeout', patience, true);
 END $$;
+
+-- Makes each fresh view that another view reads a plain view of its table, so that an uninstall drops nothing of the
+-- user's. Where the table has row security, the view then checks each reader's own privileges.
+CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statement text;
+BEGIN
+  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT * FROM %s summary(%s)', fresh, c.relrowsecurity::text, n.name,
+      (SELECT string_agg(quote_ident(word), ', ') FROM unnest((summaryctl_private.columns_of(fresh)).names) word))
+    FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
+    WHERE EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = fresh AND deptype = 'n'
+      AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
+  LOOP
+    EXECUTE statement;
+  END LOOP;
+END $$;
