@@ -74,7 +74,7 @@ func TestTextWithNoFormInUTF8ArrivesAsItWas(t *testing.T) {
 	for encoding, values := range map[string]string{"SQL_ASCII": `\\x636166e9`, "EUC_JP": `\\xa2e2,\\xadf0,\\xade2,\\x8fa2f1`} {
 		db, name := *admin, strings.ToLower(encoding)
 		admin.AdminExec(fmt.Sprintf("CREATE DATABASE %s ENCODING '%s' LOCALE 'C' TEMPLATE template0", name, encoding))
-		db.URL = server.URL(cluster.Superuser, name)
+		db.URL = server.URL(cluster.Superuser, name) + "&client_encoding=UTF8"
 		db.AdminURL = db.URL
 		l := emptyLedger(t, &db)
 		l.Exec("CREATE TABLE t (name text)")
