@@ -10,6 +10,17 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
+// Sources lists the captured tables.
+func Sources(ctx context.Context, conn *database.Conn) ([]changes.Source, error) {
+	return database.Structs[changes.Source](ctx, conn, `SELECT s.id, s.trimmed::text, s.by_row, summaryctl_private.outbox_sql(s.id), l.*
+		FROM summaryctl_private.sources s, LATERAL (
+			SELECT array_agg(attnum ORDER BY attnum), array_agg(rank ORDER BY attnum), array_agg(place ORDER BY attnum)
+			FROM (SELECT attnum, place, dense_rank() OVER (ORDER BY wire) AS rank FROM summaryctl_private.slots WHERE source = s.id) l) l
+		ORDER BY s.id`)
+}
+
+func outboxName(source int32) string { return fmt.Sprintf("summaryctl_private.outbox_%d", source) }
+
 // Wires says how the values of each of the types travel.
 func Wires(ctx context.Context, conn *database.Conn, types []uint32) ([]changes.Wire, error) {
 	const operand = "\x01"

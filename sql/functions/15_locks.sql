@@ -26,6 +26,13 @@ DECLARE
   deadline timestamptz;
   one regclass;
 BEGIN
+  -- Mostly nothing is in the way.
+  BEGIN
+    EXECUTE (SELECT COALESCE('LOCK TABLE ' || string_agg('ONLY ' || t::text, ', ') || ' IN ' || mode || ' MODE NOWAIT', '') FROM unnest(present) t);
+    RETURN;
+  EXCEPTION WHEN lock_not_available THEN
+  END;
+
   -- Autovacuum gives way only to one who has waited for deadlock_timeout. No writer queues behind this mode.
   SELECT l.relation INTO one FROM summaryctl_private.locks_in_the_way(tables, mode) l, pg_stat_get_activity(l.pid) a
   WHERE l.mode = 'ShareUpdateExclusiveLock' AND l.pid IS NOT NULL AND a.usesysid IS NULL LIMIT 1;

@@ -53,8 +53,9 @@ LANGUAGE sql IMMUTABLE RETURN '''summaryctl: an empty query'''::pg_catalog.tsque
 
 -- Returns SQL that turns a value into its wire type, under any settings and search path.
 CREATE OR REPLACE FUNCTION summaryctl_private.encode_sql(form text, wire text, value text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format(CASE form
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT format(CASE form
     WHEN 'same' THEN '%s::pg_catalog.%s'
     WHEN 'text' THEN 'CASE WHEN %s IS NOT NULL THEN pg_catalog.concat(%1$s) END'
     WHEN 'fixed text' THEN 'summaryctl_private.to_text(%s)'
@@ -64,13 +65,14 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     WHEN 'tsquery' THEN 'CASE WHEN pg_catalog.numnode(%s) OPERATOR(pg_catalog.=) 0 THEN summaryctl_private.empty_tsquery() ELSE %1$s::pg_catalog.tsquery END'
     -- A regclass or the like goes as its oid, for this database, and its name, for a target.
     WHEN 'reference' THEN 'CASE WHEN %s IS NOT NULL THEN pg_catalog.concat(%1$s::pg_catalog.oid, '' '', summaryctl_private.to_text(%1$s)) END'
-  END, value, wire)
-$$;
+  END, value, wire));
+END $$;
 
 -- Returns SQL that turns a value in its wire type back into a column's base type.
 CREATE OR REPLACE FUNCTION summaryctl_private.decode_sql(type oid, value text, in_target boolean) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format(CASE
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT format(CASE
     WHEN form = 'same' AND base <> 'varchar'::regtype THEN '%s'
     WHEN form = 'same' OR form = 'text' AND (t.typtype = 'b' OR NOT EXISTS (SELECT FROM pg_cast WHERE casttarget = base)) THEN '%s::%s'
     WHEN form = 'tsquery' THEN 'CASE WHEN %s OPERATOR(pg_catalog.=) summaryctl_private.empty_tsquery() '
@@ -79,8 +81,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHEN form = 'reference' THEN 'pg_catalog.split_part(%s, '' '', 1)::pg_catalog.oid::%s'
     ELSE 'summaryctl_private.from_text(%s, NULL::%s)'
   END, value, format('%s.%I', t.typnamespace::regnamespace, t.typname))
-  FROM summaryctl_private.wire_of(type) w JOIN pg_type t ON t.oid = w.base
-$$;
+  FROM summaryctl_private.wire_of(type) w JOIN pg_type t ON t.oid = w.base);
+END $$;
 
 -- Returns the length of a value as text, and more than any limit if it has none.
 CREATE OR REPLACE FUNCTION summaryctl_private.text_bytes(value anyelement) RETURNS integer

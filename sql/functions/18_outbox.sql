@@ -1,4 +1,4 @@
--- An outbox has one array for each wire type, whatever it captures, so it is never altered and any row fits.
+-- An outbox has one array for each wire type, however many columns it captures, so any row fits and it loses no column.
 -- An outbox row holds n rows of the source. An array has one element for each captured column of its type, which
 -- is itself an array of n values if n is more than 1. Its op is one of
 --   I, D   rows that were inserted, deleted          B   an updated row, before and after
@@ -7,20 +7,44 @@
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
 
--- Returns the statements that make a source's outbox, unless it has one of this release.
-CREATE OR REPLACE FUNCTION summaryctl_private.create_outbox_sql(source integer) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT array_remove(ARRAY[
-    CASE WHEN to_regclass(outbox) IS NOT NULL THEN format('DROP TABLE %s', outbox) END,
-    format('CREATE TABLE %s (xid xid8 NOT NULL DEFAULT pg_current_xact_id(), at timestamptz NOT NULL DEFAULT statement_timestamp(), '
-      'n integer NOT NULL DEFAULT 1, part oid, op "char" NOT NULL, %s) WITH (vacuum_truncate = false)',
-      outbox, string_agg(format('v_%s %1$s[]', wire), ', ')),
-    format('ALTER TABLE %s REPLICA IDENTITY FULL, %s', outbox, string_agg(format('ALTER v_%s SET STORAGE EXTERNAL', wire), ', ')),
-    format('CREATE INDEX ON %s (xid)', outbox)], NULL)
-  FROM summaryctl_private.outbox(source) outbox, unnest(summaryctl_private.wire_types()) wire
-  WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(outbox) AND attname = 'v_text')
-  GROUP BY outbox
-$$;
+-- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Every array costs a writer
+-- a little, and adding one has to wait for the outbox's readers, so it gets those of all the table's columns, and no others.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_outbox(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  outbox text := summaryctl_private.outbox(s.id);
+  present text[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(outbox));
+  statements text[] := '{}';
+  lacking text[];
+  needed boolean;
+BEGIN
+  -- The first release's has a column s<n> for each captured one.
+  IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
+    statements := ARRAY[format('DROP TABLE %s', outbox)];
+    present := '{}';
+  END IF;
+  IF present = '{}' THEN
+    statements := statements || ARRAY[
+      format('CREATE TABLE %s (xid xid8 NOT NULL DEFAULT pg_current_xact_id(), at timestamptz NOT NULL DEFAULT statement_timestamp(), '
+        'n integer NOT NULL DEFAULT 1, part oid, op "char" NOT NULL) WITH (vacuum_truncate = false)', outbox),
+      format('CREATE INDEX ON %s (xid)', outbox), format('ALTER TABLE %s REPLICA IDENTITY FULL', outbox)];
+  END IF;
+  SELECT array_agg(DISTINCT format('ADD v_%s %1$s[], ALTER v_%1$s SET STORAGE EXTERNAL', w.wire)),
+    bool_or(w.wire IN (SELECT wire FROM summaryctl_private.slots WHERE source = s.id))
+  INTO lacking, needed FROM pg_attribute a, summaryctl_private.wire_of(a.atttypid) w
+  WHERE a.attrelid = s.relid AND a.attnum > 0 AND NOT a.attisdropped AND 'v_' || w.wire <> ALL (present);
+  IF needed OR lacking IS NOT NULL AND present = '{}' THEN
+    statements := statements || format('ALTER TABLE %s %s', outbox, array_to_string(lacking, ', '));
+  END IF;
+  IF statements <> '{}' THEN
+    IF to_regclass(outbox) IS NOT NULL THEN
+      PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'ACCESS EXCLUSIVE');
+    END IF;
+    PERFORM summaryctl_private.run(statements);
+    PERFORM summaryctl_private.make_private(outbox::regclass);
+  END IF;
+  RETURN statements;
+END $$;
 
 -- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
 -- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too

@@ -15,10 +15,11 @@ END $$;
 
 -- Describes some columns, for a trigger to tell whether they are as it knows them. The first release's call it too.
 CREATE OR REPLACE FUNCTION summaryctl_private.shape(relation regclass, attnums smallint[]) RETURNS text[]
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT c.type || ':' || c.name
-    FROM unnest(attnums) WITH ORDINALITY a(attnum, place), summaryctl_private.column_now(relation, a.attnum) c ORDER BY a.place)
-$$;
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT ARRAY(SELECT c.type || ':' || c.name
+    FROM unnest(attnums) WITH ORDINALITY a(attnum, place), summaryctl_private.column_now(relation, a.attnum) c ORDER BY a.place));
+END $$;
 
 -- Returns the columns with the names that they have now, or NULL if one has another type or the table is gone.
 CREATE OR REPLACE FUNCTION summaryctl_private.columns_now(relation regclass, columns summaryctl_private.captured_column[])
@@ -29,25 +30,28 @@ RETURNS summaryctl_private.captured_column[] LANGUAGE sql IMMUTABLE SET search_p
 $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.captured_columns(s summaryctl_private.sources) RETURNS summaryctl_private.captured_column[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT (l.attnum, a.attname, l.type, w.form, w.varlena, l.wire, l.place)::summaryctl_private.captured_column
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT ARRAY(SELECT (l.attnum, a.attname, l.type, w.form, w.varlena, l.wire, l.place)::summaryctl_private.captured_column
     FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum AND a.atttypid = l.type,
       summaryctl_private.wire_of(l.type) w
-    WHERE l.source = s.id ORDER BY l.attnum)
-$$;
+    WHERE l.source = s.id ORDER BY l.attnum));
+END $$;
 
 -- Lists the columns that some definition reads, with the type that each has now.
 CREATE OR REPLACE FUNCTION summaryctl_private.wanted_columns(s summaryctl_private.sources) RETURNS TABLE (attnum smallint, type oid)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
-    AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN QUERY SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
+    AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1;
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.slots_differ(s summaryctl_private.sources) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT (w.attnum, w.type) FROM summaryctl_private.wanted_columns(s) w)
-    <> ARRAY(SELECT (l.attnum, l.type) FROM summaryctl_private.slots l WHERE l.source = s.id ORDER BY l.attnum)
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT ARRAY(SELECT (w.attnum, w.type) FROM summaryctl_private.wanted_columns(s) w)
+    <> ARRAY(SELECT (l.attnum, l.type) FROM summaryctl_private.slots l WHERE l.source = s.id ORDER BY l.attnum));
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.lacks_columns(s summaryctl_private.sources) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -68,7 +72,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM summaryctl_private.wanted_columns(s) c, summaryctl_private.wire_of(c.type) w WHERE c.attnum NOT IN (SELECT attnum FROM taken)
   ), free AS (
     SELECT wire, place, row_number() OVER (PARTITION BY wire ORDER BY place) AS turn
-    FROM (SELECT wire, generate_series(1, 1600) AS place FROM added WHERE turn = 1 EXCEPT SELECT wire, place FROM taken) places
+    FROM (SELECT wire, generate_series(1, max(turn) + (SELECT count(*) FROM taken)) AS place FROM added GROUP BY wire EXCEPT SELECT wire, place FROM taken) places
   )
   INSERT INTO summaryctl_private.slots (source, attnum, type, wire, place) SELECT s.id, attnum, type, wire, place FROM added JOIN free USING (wire, turn)
 $$;

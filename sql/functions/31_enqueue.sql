@@ -3,27 +3,30 @@
 
 -- Returns ", v_int4, v_text" or the like: the outbox's arrays that hold the columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.array_names_sql(columns summaryctl_private.captured_column[], prefix text DEFAULT '') RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used
-$$;
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used);
+END $$;
 
 -- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in
 -- the images. A place that is free, or whose column is gone, holds NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.arrays_sql(columns summaryctl_private.captured_column[], element text, first text, second text DEFAULT NULL)
-RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT string_agg(format(', ARRAY[%s]', elements), '' ORDER BY wire) FROM (
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format(', ARRAY[%s]', elements), '' ORDER BY wire) FROM (
     SELECT p.wire, string_agg(summaryctl_private.fill(element,
       'first', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', first, c.name)) END,
       'second', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', second, c.name)) END
     ), ', ' ORDER BY p.place) AS elements
     FROM (SELECT wire, generate_series(1, max(place)) AS place, 'NULL::pg_catalog.' || wire AS absent FROM unnest(columns) GROUP BY wire) p
-    LEFT JOIN unnest(columns) c USING (wire, place) GROUP BY p.wire) arrays
-$$;
+    LEFT JOIN unnest(columns) c USING (wire, place) GROUP BY p.wire) arrays);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.values_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT string_agg(format('%s.%I', image, name), ', ' ORDER BY attnum) FROM unnest(columns) WHERE name IS NOT NULL
-$$;
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format('%s.%I', image, name), ', ' ORDER BY attnum) FROM unnest(columns) WHERE name IS NOT NULL);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.differ_sql(columns summaryctl_private.captured_column[], first text, second text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -32,18 +35,20 @@ $$;
 
 -- Returns a cheap test that any row passes which may be too large, however well it compresses. It is NULL if no row can be.
 CREATE OR REPLACE FUNCTION summaryctl_private.large_sql(columns summaryctl_private.captured_column[], VARIADIC images text[]) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT '((' || string_agg(format('pg_catalog.pg_column_size(%s.%I) OPERATOR(pg_catalog.>) %s', image, name, share), ' OR ') || ') IS TRUE)'
-  FROM (SELECT name, (512 << 10) / count(*) OVER () AS share FROM unnest(columns) WHERE varlena AND wire <> 'numeric') c, unnest(images) image
-$$;
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT '((' || string_agg(format('pg_catalog.pg_column_size(%s.%I) OPERATOR(pg_catalog.>) %s', image, name, share), ' OR ') || ') IS TRUE)'
+  FROM (SELECT name, (512 << 10) / count(*) OVER () AS share FROM unnest(columns) WHERE varlena AND wire <> 'numeric') c, unnest(images) image);
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.too_large_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT 'CASE WHEN ' || summaryctl_private.large_sql(columns, image) || ' THEN summaryctl_private.too_large(ARRAY[' || string_agg(format(
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT 'CASE WHEN ' || summaryctl_private.large_sql(columns, image) || ' THEN summaryctl_private.too_large(ARRAY[' || string_agg(format(
     CASE WHEN form = 'same' AND wire IN ('text', 'bytea') THEN 'pg_catalog.octet_length(%s.%I::pg_catalog.%s)' ELSE 'summaryctl_private.text_bytes(%s.%I)' END,
     image, name, wire), ', ') || ']) END'
-  FROM unnest(columns) WHERE varlena AND wire <> 'numeric'
-$$;
+  FROM unnest(columns) WHERE varlena AND wire <> 'numeric');
+END $$;
 
 -- Returns the INSERT of one row. An update's two images go in one outbox row.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_row_sql(source integer, columns summaryctl_private.captured_column[],
@@ -62,8 +67,9 @@ $$;
 -- Returns a subquery that packs a table's rows, up to a thousand into one, which spares a row header, an index entry
 -- and a WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
 CREATE OR REPLACE FUNCTION summaryctl_private.packed_sql(columns summaryctl_private.captured_column[], rows text, alias text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.fill($sql$(SELECT r.pack, pg_catalog.count(*){arrays}
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT summaryctl_private.fill($sql$(SELECT r.pack, pg_catalog.count(*){arrays}
         FROM (SELECT CASE WHEN false{long} THEN OPERATOR(pg_catalog.-) pg_catalog.row_number() OVER ()
           ELSE pg_catalog.row_number() OVER () OPERATOR(pg_catalog./) {size} END AS pack{values} FROM {rows} r) r GROUP BY r.pack) {alias} (pack, n{names})$sql$,
     'rows', rows, 'alias', alias, 'names', summaryctl_private.array_names_sql(columns),
@@ -74,8 +80,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     'arrays', summaryctl_private.arrays_sql(ARRAY(SELECT
       (c.attnum, CASE WHEN c.name IS NOT NULL THEN 'a' || c.attnum END, c.type, c.form, c.varlena, c.wire, c.place)::summaryctl_private.captured_column
       FROM unnest(columns) c), 'pg_catalog.array_agg({first})', 'r'))
-  FROM unnest(columns) WHERE name IS NOT NULL
-$$;
+  FROM unnest(columns) WHERE name IS NOT NULL);
+END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],

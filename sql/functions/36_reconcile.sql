@@ -34,17 +34,12 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.start_epoch(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  outbox regclass := to_regclass(summaryctl_private.outbox(s.id));
-  statements text[] := summaryctl_private.create_outbox_sql(s.id);
+  statements text[];
 BEGIN
   s.epoch := s.epoch + 1;
   s.by_row := (SELECT relkind = 'p' OR relhassubclass FROM pg_class WHERE oid = s.relid) OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = s.relid);
-  IF statements IS NOT NULL THEN
-    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::oid], 'ACCESS EXCLUSIVE');
-    PERFORM summaryctl_private.run(statements);
-    PERFORM summaryctl_private.make_private(summaryctl_private.outbox(s.id)::regclass);
-  END IF;
   PERFORM summaryctl_private.update_slots(s);
+  statements := summaryctl_private.prepare_outbox(s);
   statements := statements || summaryctl_private.write_trigger_functions(s);
   statements := statements || summaryctl_private.drop_triggers(s, s.members);
   statements := statements || summaryctl_private.run(ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, true) FROM unnest(s.members) member));
@@ -67,7 +62,7 @@ DECLARE
   lacking oid[];
   statements text[] := '{}';
 BEGIN
-  PERFORM summaryctl_private.recover();
+  PERFORM summaryctl_private.recover() WHERE summaryctl_private.is_restored();
   suspended := (SELECT m.suspended FROM summaryctl_private.meta m FOR SHARE);
   SELECT * INTO s FROM summaryctl_private.sources WHERE id = source_id FOR UPDATE;
   IF NOT EXISTS (SELECT FROM summaryctl_private.reads r JOIN pg_class c ON c.oid = s.relid WHERE r.source = source_id) THEN
@@ -88,9 +83,12 @@ BEGIN
     END IF;
   END IF;
 
-  PERFORM summaryctl_private.update_slots(s);
+  IF summaryctl_private.slots_differ(s) THEN
+    PERFORM summaryctl_private.update_slots(s);
+    statements := summaryctl_private.prepare_outbox(s);
+  END IF;
   IF s.shape IS DISTINCT FROM summaryctl_private.outline(s) THEN
-    statements := summaryctl_private.write_trigger_functions(s);
+    statements := statements || summaryctl_private.write_trigger_functions(s);
   END IF;
 
   changed := summaryctl_private.changed_members(s, seen);
@@ -160,7 +158,7 @@ DECLARE
   source_id integer;
   number integer;
 BEGIN
-  PERFORM summaryctl_private.recover();
+  PERFORM summaryctl_private.recover() WHERE summaryctl_private.is_restored();
   IF (SELECT suspended FROM summaryctl_private.meta) THEN
     RAISE EXCEPTION 'capture is suspended' USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run SELECT summaryctl.resume_capture().';
   END IF;

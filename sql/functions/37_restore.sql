@@ -1,9 +1,12 @@
 -- Says whether the catalog's rows are another database's, or gone, as after a schema-only dump or a test cleaner.
-CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
+CREATE OR REPLACE FUNCTION summaryctl_private.is_restored() RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity()) OR summaryctl_private.needs_revival();
+  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity());
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR summaryctl_private.needs_revival(); END $$;
 
 -- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
 -- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
