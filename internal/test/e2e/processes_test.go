@@ -224,16 +224,14 @@ func TestRunThatFreezesInARebuildLetsGoOfTheSources(t *testing.T) {
 	l.writeAndSettle()
 }
 
-func TestSpoolFolderIsUnusableForAWhile(t *testing.T) {
+func TestBatchIsReadFromTheOutboxIfTheSpoolFolderIsUnusable(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
-	spool := filepath.Join(l.Dir, "spool")
-	l.Env = append(l.Env, "TMPDIR="+spool)
-	run := l.startRun()
-	l.openAccounts(10000)
-	l.untilLogged(run, "TMPDIR")
-	l.succeed(os.Mkdir(spool, 0o700))
+	l.Env = append(l.Env, "TMPDIR="+filepath.Join(l.Dir, "absent"))
+	l.startRun()
+	l.openAccounts(30000)
 	l.writeAndSettle()
+	l.expectNoRebuild()
 }
 
 func TestFrozenRunIsReplacedAndCannotCommit(t *testing.T) {

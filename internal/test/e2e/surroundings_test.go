@@ -60,7 +60,7 @@ func TestMembershipThatLacksSet(t *testing.T) {
 	l.useMember("WITH SET FALSE")
 	l.withUnrelated().startRun()
 	l.expectUnrelatedGoesOn()
-	l.call("rebuild")
+	l.call("rebuild", "--all")
 	l.writeAndSettle()
 	l.untilNoneIsStalled()
 	l.call("drop", "unrelated")
