@@ -24,6 +24,9 @@ func (f *fixture) rowsRead() int {
 }
 
 func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	for name, c := range map[string]struct {
 		setup, query string // the setup takes the size
@@ -37,6 +40,35 @@ func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
 			`SELECT c.segment, count(p.id), max(p.amount) FROM customer c LEFT JOIN purchase p ON p.customer = c.id
 			WHERE NOT EXISTS (SELECT FROM refund r WHERE r.purchase = p.id) GROUP BY 1`,
 			[]string{"DELETE FROM purchase WHERE id = 1", "INSERT INTO refund VALUES (0, 2)", "UPDATE customer SET segment = 0 WHERE id = 3", "DELETE FROM refund WHERE id = 2"},
+		},
+		"joins through the sources' indexes": {
+			`CREATE TABLE customer (id int PRIMARY KEY, segment int); CREATE TABLE purchase (id int PRIMARY KEY, customer int, amount int);
+			CREATE TABLE refund (id int PRIMARY KEY, purchase int); CREATE INDEX ON purchase (customer); CREATE INDEX ON refund (purchase);
+			INSERT INTO customer SELECT g, g %% 5 FROM generate_series(1, %[1]d / 10) g; INSERT INTO purchase SELECT g, g / 10 + 1, g FROM generate_series(1, %[1]d) g;
+			INSERT INTO refund SELECT g, g * 7 FROM generate_series(1, %[1]d / 7) g`,
+			`SELECT c.segment, p.id FROM customer c LEFT JOIN purchase p ON p.customer = c.id WHERE NOT EXISTS (SELECT FROM refund r WHERE r.purchase = p.id)`,
+			[]string{"DELETE FROM purchase WHERE id = 1", "INSERT INTO refund VALUES (0, 2)", "UPDATE customer SET segment = 0 WHERE id = 3", "DELETE FROM refund WHERE id = 2"},
+		},
+		"comparisons with overall values": {
+			"CREATE TABLE lap (id int PRIMARY KEY, millis int); INSERT INTO lap SELECT g, g FROM generate_series(1, %d) g",
+			"SELECT id FROM lap WHERE millis > (SELECT avg(millis) FROM lap) UNION ALL SELECT id FROM lap WHERE millis = (SELECT max(millis) FROM lap)",
+			[]string{"DELETE FROM lap WHERE id < 5", "INSERT INTO lap SELECT 0, max(id) + 1 FROM lap"},
+		},
+		"keys with no hash function": {
+			"CREATE TABLE fare (id int PRIMARY KEY, price money, flags bit(16)); INSERT INTO fare SELECT g, g, g::bit(16) FROM generate_series(1, %d) g",
+			"SELECT a.price, count(*) FROM fare a JOIN fare b USING (flags) GROUP BY 1",
+			[]string{"DELETE FROM fare WHERE id = 1", "UPDATE fare SET price = 3 WHERE id = 2"},
+		},
+		"a partition that is dropped, truncated and attached": {
+			`CREATE TABLE event (day int, kind int, v int) PARTITION BY RANGE (day); CREATE TABLE rest PARTITION OF event FOR VALUES FROM (10) TO (99);
+			CREATE TABLE one PARTITION OF event FOR VALUES FROM (1) TO (2); CREATE TABLE two PARTITION OF event FOR VALUES FROM (2) TO (3);
+			INSERT INTO event SELECT 10, g %% 3, g FROM generate_series(1, %d) g; INSERT INTO event SELECT 1 + g %% 2, g %% 3, -g FROM generate_series(1, 40) g`,
+			"SELECT kind, count(*), sum(v), min(v), count(DISTINCT v) AS different FROM event GROUP BY 1",
+			[]string{
+				"DROP TABLE one", "INSERT INTO two VALUES (2, 1, -70); TRUNCATE two; INSERT INTO two VALUES (2, 1, -50)",
+				"CREATE TABLE three AS SELECT 3 AS day, 2 AS kind, -90 AS v; ALTER TABLE event ATTACH PARTITION three FOR VALUES FROM (3) TO (4)",
+				"ALTER TABLE event DETACH PARTITION two",
+			},
 		},
 		"rows with duplicates and NOT IN": {
 			`CREATE TABLE t (id int PRIMARY KEY, a text); CREATE TABLE u (id int PRIMARY KEY, a text);
@@ -84,6 +116,9 @@ func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
 					f.wait()
 				}
 				stop()
+				if n := f.status("s").Rebuilds; n != 0 {
+					t.Errorf("it was rebuilt %d times", n)
+				}
 				read = append(read, f.rowsRead()-before)
 				f.AssertEqual("s", c.query)
 			}
@@ -101,8 +136,8 @@ func TestStateOfASumOverAJoinGrowsWithTheCustomers(t *testing.T) {
 		INSERT INTO customer SELECT g, g % 3 FROM generate_series(0, 19) g; INSERT INTO purchase SELECT g, g % 20, g * 0.01 FROM generate_series(1, 20000) g`)
 	f.create("s", "SELECT c.segment, count(*), sum(p.amount), avg(p.amount) FROM purchase p JOIN customer c ON c.id = p.customer GROUP BY 1")
 	f.expect("SELECT max(reltuples) FROM pg_class WHERE relname ^@ 'state_'", "20")
-	// Totals by customer and by segment, the scales of each, and the customers. The join has no copy of the totals.
-	f.expect("SELECT count(*) FROM pg_class WHERE relname ^@ 'state_' AND relkind = 'r'", "5")
+	// Totals by customer and by segment. The join has no copy of those totals, nor of the customers.
+	f.expect("SELECT count(*) FROM pg_class WHERE relname ^@ 'state_' AND relkind = 'r'", "2")
 }
 
 func TestRowsLeaveAWindowWithNoWriteAndNoWaiter(t *testing.T) {

@@ -1,15 +1,16 @@
 -- Lists a table's indexes that serve an equality, each with its first columns as far as those are plain ones.
 CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
   FROM pg_index i, LATERAL (
     SELECT place, i.indkey[place] AS attnum, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
       AND (o.opcdefault OR o.opcname ~ '_pattern_ops$'), false)) OVER (ORDER BY place) AS plain
     FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_opclass o ON o.oid = i.indclass[place] JOIN pg_am m ON m.oid = o.opcmethod
     LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[place]) k
   WHERE i.indrelid = relation AND i.indisvalid AND i.indpred IS NULL AND k.plain
-  GROUP BY i.indexrelid ORDER BY count(*), i.indexrelid
-$$;
+  GROUP BY i.indexrelid ORDER BY count(*), i.indexrelid;
+END $$;
 
 -- Returns the present names of a table's columns, whatever the caller's snapshot. A plan's SQL holds those names.
 CREATE OR REPLACE FUNCTION summaryctl_private.column_names(relation oid, attnums smallint[]) RETURNS text

@@ -30,7 +30,7 @@ $$;
 
 -- Makes a summary's function that of its present build. The settings are the plan's.
 CREATE OR REPLACE FUNCTION summaryctl_private.create_changes_function(summary_id integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
 DECLARE
   signature text := format('summaryctl_private.changes_%s()', summary_id);
   body text;
@@ -53,8 +53,11 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.create_changes_functions(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.create_changes_function(summary) FROM summaryctl_private.with_upstream(ARRAY[summary_id])
-  WHERE summary = summary_id OR summaryctl_private.changes_function(summary) IS NULL;
+  PERFORM summaryctl_private.create_changes_function(summary_id);
+  PERFORM summaryctl_private.create_changes_functions(upstream.id) FROM summaryctl_private.summaries s
+  JOIN summaryctl_private.reads r ON r.definition = s.definition JOIN summaryctl_private.sources o ON o.id = r.source
+  JOIN summaryctl_private.positions p ON p.relation::oid = o.relid JOIN summaryctl_private.summaries upstream ON upstream.uid = p.uid
+  WHERE s.id = summary_id AND summaryctl_private.changes_function(upstream.id) IS NULL;
 END $$;
 
 -- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
@@ -97,7 +100,7 @@ BEGIN
     END IF;
     IF summaryctl_private.changes_function(summary) IS NULL THEN
       RETURN;
-    ELSIF NOT EXISTS (SELECT FROM summaryctl_private.dependencies d WHERE d.upstream = set_fresh_view.summary) THEN
+    ELSIF NOT EXISTS (SELECT FROM summaryctl_private.sources WHERE relid = relation) THEN
       EXECUTE format('DROP FUNCTION %s', summaryctl_private.changes_function(summary));
     END IF;
     RETURN;
