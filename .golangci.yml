@@ -6,6 +6,7 @@ linters:
     - depguard
     - errcheck
     - errorlint
+    - gochecksumtype
     - govet
     - ineffassign
     - misspell
@@ -22,14 +23,18 @@ linters:
     depguard:
       rules:
         producer:
-          files: ["**/producer/**"]
+          files: ["**/producer/**", "**/internal/produce/**"]
           deny:
             - pkg: github.com/summaryctl/summaryctl/consumer
               desc: producer and consumer share only the message format
+            - pkg: github.com/summaryctl/summaryctl/internal/consume
+              desc: producer and consumer share only the message format
         consumer:
-          files: ["**/consumer/**"]
+          files: ["**/consumer/**", "**/internal/consume/**"]
           deny:
             - pkg: github.com/summaryctl/summaryctl/producer
+              desc: producer and consumer share only the message format
+            - pkg: github.com/summaryctl/summaryctl/internal/produce
               desc: producer and consumer share only the message format
         nats:
           files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/test/testenv/**"]
@@ -37,10 +42,10 @@ linters:
             - pkg: github.com/nats-io
               desc: only internal/stream talks to NATS
         compiler:
-          files: ["**/internal/compile/query/**", "**/internal/compile/plan/**", "!$test"]
+          files: ["**/internal/compile/**", "!**/internal/compile/inspect/**", "!$test"]
           deny:
             - pkg: github.com/jackc/pgx
-              desc: the compiler opens no connection
+              desc: of the compiler, only inspect reads the database
   exclusions:
     presets:
       - std-error-handling

@@ -2,13 +2,6 @@ package algebra
 
 import "slices"
 
-// Node is an operator.
-type Node interface {
-	Cols() Cols
-	// Parts returns the places of its inputs and of its expressions, for rules that rewrite them.
-	Parts() ([]*Node, []**Expr)
-}
-
 // Clock is one row that holds the time.
 type Clock struct{ Out *Col }
 

@@ -17,7 +17,7 @@ type Table struct {
 	Rows    float64
 	Unique  [][]int16
 	Indexes []Index
-	Columns map[int16]string `json:"-"` // quoted names, by attribute number
+	Columns map[int16]string // quoted names, by attribute number
 	// Selectivity estimates the share of its rows that meet a condition on the columns a<number>. It may be nil.
 	Selectivity func(cond string) float64 `json:"-"`
 }

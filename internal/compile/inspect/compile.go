@@ -48,6 +48,13 @@ type inspector struct {
 	statistics store.Statistics
 }
 
+func newInspector(ctx context.Context, conn *database.Conn, statistics store.Statistics) *inspector {
+	return &inspector{
+		ctx: ctx, conn: conn, relations: map[string]*query.Relation{}, types: map[typeKey]algebra.Type{}, watched: []store.Watched{},
+		statistics: statistics,
+	}
+}
+
 func (in *inspector) watch(class string, id uint32) {
 	if w := (store.Watched{Class: class, ID: id}); !slices.Contains(in.watched, w) {
 		in.watched = append(in.watched, w)
@@ -67,10 +74,7 @@ func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, bui
 	if d.Strategy != store.Recompute {
 		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
 	}
-	in := &inspector{
-		ctx: ctx, conn: conn, relations: map[string]*query.Relation{}, types: map[typeKey]algebra.Type{}, watched: []store.Watched{},
-		statistics: statistics,
-	}
+	in := newInspector(ctx, conn, statistics)
 	err := in.readColumns(c)
 	if err == nil && d.Strategy == store.Recompute {
 		c.Tick = cmp.Or(c.Every, 5*time.Minute)

@@ -1,0 +1,26 @@
+package algebra
+
+// Node is an operator. A lint fails on a switch over operators that misses one and has no default.
+//
+//sumtype:decl
+type Node interface {
+	Cols() Cols
+	// Parts returns the places of its inputs and of its expressions, for rules that rewrite them.
+	Parts() ([]*Node, []**Expr)
+	operator()
+}
+
+func (*Scan) operator()      {}
+func (*Clock) operator()     {}
+func (*Rows) operator()      {}
+func (*Filter) operator()    {}
+func (*Project) operator()   {}
+func (*Repeat) operator()    {}
+func (*Join) operator()      {}
+func (*Union) operator()     {}
+func (*Aggregate) operator() {}
+func (*Keyed) operator()     {}
+func (*TopN) operator()      {}
+func (*Opaque) operator()    {}
+func (*Ref) operator()       {}
+func (*Timed) operator()     {}
