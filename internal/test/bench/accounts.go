@@ -16,15 +16,17 @@ const (
 )
 
 var accounts = workload{
-	name: "accounts", title: "pgbench scale 100, every account joined to its branch; one account updated", run: runAccounts, grows: true, plot: visibleTime,
+	name: "accounts", title: "pgbench scale 10, every account joined to its branch; one account updated", run: runAccounts,
 	goals: []goal{
-		{"pgbench scale 100, one account updated: REFRESH over time to visible", ratio(visibleTime, refresh, ours), atLeast(300)},
+		{"`create` of a million joined rows: time over CREATE MATERIALIZED VIEW", ratio(createTime, ours, materializedView), atMost(2)},
+		{"The same under pg_ivm", ratio(createTime, pgIvm, materializedView), target{}},
+		{"pgbench scale 10, one account updated: REFRESH over time to visible", ratio(visibleTime, refresh, ours), target{}},
 		{"The same after 2 s with no write", ratio(visibleTime, refresh, afterQuiet), target{}},
 	},
 }
 
 func runAccounts(t *trial) {
-	branches := t.count(100)
+	branches := t.count(10)
 	load := func() *site {
 		s := t.newSite()
 		s.pgbench("", "--initialize", "--quiet", "--scale="+strconv.Itoa(branches))
@@ -38,7 +40,8 @@ func runAccounts(t *trial) {
 	}
 
 	s := load()
-	t.record(createTime, ours, timed(func() { s.create("balances", accountsQuery) }))
+	s.compareCreation(createTime, accountsQuery)
+	s.create("balances", accountsQuery)
 	s.recordState(ours, branches*accountsPerScale)
 	s.exec("CREATE INDEX ON balances (aid)")
 	s.startRun("UPDATE pgbench_accounts SET abalance = 1 WHERE aid = 1")
@@ -51,10 +54,9 @@ func runAccounts(t *trial) {
 		},
 		s.refreshTurn(accountsQuery, visibleTime),
 	}
-	// A second copy of the full size would add a minute, and pg_ivm's cost for one row hardly depends on the size.
-	if t.setting.PgIvm != "" && t.size == tenth {
+	if t.setting.PgIvm != "" {
 		rival := load()
-		t.record(createTime, pgIvm, timed(func() { rival.createImmv("balances", accountsQuery) }))
+		rival.createImmv("balances", accountsQuery)
 		turns = append(turns, func() {
 			t.settle()
 			t.record(visibleTime, pgIvm, t.medianOfSpaced(func() float64 { return updateOne(rival) }))

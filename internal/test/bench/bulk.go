@@ -1,7 +1,7 @@
 package main
 
 var bulkInsert = workload{
-	name: "bulk", title: "One INSERT of 200,000 rows into 1,000 groups", run: runBulkInsert, grows: true, plot: statementTime,
+	name: "bulk", title: "One INSERT of 200,000 rows into 1,000 groups", run: runBulkInsert,
 	goals: []goal{
 		{"One INSERT of 200,000 rows: time over no capture", ratio(statementTime, captureAlone, noCapture), atMost(1.5)},
 	},

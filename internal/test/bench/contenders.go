@@ -70,7 +70,7 @@ func (t *trial) withPgIvm(setup ...string) []contender {
 }
 
 func (s *site) createImmv(name, query string) {
-	s.exec("CREATE EXTENSION pg_ivm", "LOAD 'pg_ivm'", "ALTER DATABASE "+s.name+" SET session_preload_libraries = 'pg_ivm'",
+	s.exec("CREATE EXTENSION IF NOT EXISTS pg_ivm", "LOAD 'pg_ivm'", "ALTER DATABASE "+s.name+" SET session_preload_libraries = 'pg_ivm'",
 		fmt.Sprintf("SELECT pgivm.create_immv('%s', $query$%s$query$)", name, query))
 }
 

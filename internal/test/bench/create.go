@@ -3,7 +3,7 @@ package main
 const materializedView = "CREATE MATERIALIZED VIEW"
 
 var create = workload{
-	name: "create", title: "Creating a count and sum over 10 million rows", run: runCreate, grows: true,
+	name: "create", title: "Creating a count and sum over 10 million rows", run: runCreate,
 	goals: []goal{
 		{"`create` over 10 million rows: time over CREATE MATERIALIZED VIEW", ratio(createTime, ours, materializedView), atMost(2)},
 	},
@@ -26,4 +26,23 @@ func runCreate(t *trial) {
 			s.call("drop", "totals")
 		},
 	)
+}
+
+// compareCreation times making a summary of a query, a materialized view and pg_ivm's. It leaves none of them.
+func (s *site) compareCreation(measure, query string) {
+	turn := func(contender string, create, drop func()) func() {
+		return func() {
+			s.t.settle()
+			s.t.record(measure, contender, timed(create))
+			drop()
+		}
+	}
+	turns := []func(){
+		turn(materializedView, func() { s.exec("CREATE MATERIALIZED VIEW made AS " + query) }, func() { s.exec("DROP MATERIALIZED VIEW made") }),
+		turn(ours, func() { s.create("made", query) }, func() { s.call("drop", "made") }),
+	}
+	if s.t.setting.PgIvm != "" {
+		turns = append(turns, turn(pgIvm, func() { s.createImmv("made", query) }, func() { s.exec("DROP TABLE made") }))
+	}
+	s.t.interleave(turns...)
 }

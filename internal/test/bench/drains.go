@@ -10,7 +10,7 @@ const (
 )
 
 var drains = workload{
-	name: "drains", title: "Draining 1 million inserts into 1,000 groups", run: runDrains, grows: true, plot: drainTime,
+	name: "drains", title: "Draining 1 million inserts into 1,000 groups", run: runDrains,
 	goals: []goal{
 		{"Draining 1 million inserts, count and sum: time over inserting them", ratio(drainTime, drainOfSums, plainInsert), atMost(0.75)},
 		{"The same through a join to 100,000 customers", ratio(drainTime, drainOfJoin, plainInsert), atMost(1)},

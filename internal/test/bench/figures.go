@@ -14,7 +14,6 @@ type result struct {
 	Setting setting `json:"setting"`
 	Seconds float64 `json:"seconds"`
 	Full    figures `json:"full"`
-	Tenth   figures `json:"tenth,omitempty"`
 }
 
 // setting is where and how a result was measured.

@@ -66,10 +66,8 @@ var memoryGoal = goal{"Peak memory of `run` in any workload, MB", value(peakMemo
 func highestMemory(results map[string]result) figures {
 	var highest figures
 	for _, r := range results {
-		for _, f := range []figures{r.Full, r.Tenth} {
-			if peak := memoryGoal.figure(f); !math.IsNaN(peak) {
-				highest.keepHighest(key{peakMemory, ours}, peak)
-			}
+		if peak := memoryGoal.figure(r.Full); !math.IsNaN(peak) {
+			highest.keepHighest(key{peakMemory, ours}, peak)
 		}
 	}
 	return highest

@@ -12,7 +12,7 @@ const (
 )
 
 var idle = workload{
-	name: "idle", title: "100 summaries over 10 sources, with no writes", run: runIdle, grows: true,
+	name: "idle", title: "100 summaries over 10 sources, with no writes", run: runIdle,
 	goals: []goal{
 		{"100 idle summaries: CPU of `run` and PostgreSQL, % of a core", value(idleCPU, ours), under(2)},
 		{"100 idle summaries: WAL, bytes", value(idleWAL, ours), none},
@@ -41,10 +41,7 @@ func runIdle(t *trial) {
 	t.settle()
 
 	used := func() time.Duration { return serverCPU(t.primary) + cpuTime(s.run.PID()) }
-	window := t.sampleTime()
-	if t.size != tenth {
-		window = t.duration(5 * time.Second) // 2% of it is only ten clock ticks
-	}
+	window := t.duration(5 * time.Second) // 2% of it is only ten clock ticks
 	t.interleave(func() {
 		wal, cpu, start := t.walBytes(), used(), time.Now()
 		t.sleep(window)

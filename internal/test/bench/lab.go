@@ -31,12 +31,12 @@ type lab struct {
 	admin     *pgx.Conn
 	setting   setting
 	databases int
-	// shops names, by trial size, the databases that outlive a workload.
-	shops map[float64]string
+	// shop names the database that outlives a workload.
+	shop string
 }
 
 func openLab(ctx context.Context, o options) (_ *lab, err error) {
-	l := &lab{options: o, ctx: ctx, shops: map[float64]string{}, setting: setting{Scale: o.scale, Rounds: o.rounds}}
+	l := &lab{options: o, ctx: ctx, setting: setting{Scale: o.scale, Rounds: o.rounds}}
 	if l.setting.Hardware, err = describeHardware(); err != nil {
 		return nil, fmt.Errorf("the benchmark needs Linux's /proc: %w", err)
 	}
@@ -75,22 +75,14 @@ func (l *lab) close() error {
 func (l *lab) measure(w workload) (r result, err error) {
 	start := time.Now()
 	r = result{Date: start.UTC().Format(time.DateOnly), Setting: l.setting}
-	if w.grows {
-		if r.Tenth, err = l.attempt(w, tenth); err != nil {
-			return r, fmt.Errorf("at a tenth of the size: %w", err)
-		}
-	}
-	r.Full, err = l.attempt(w, 1)
+	r.Full, err = l.attempt(w)
 	r.Seconds = math.Round(time.Since(start).Seconds())
 	return r, err
 }
 
-const tenth = 0.1
-
-// trial is one workload at one size. As in a test, an error ends it at once.
+// trial is one run of a workload. As in a test, an error ends it at once.
 type trial struct {
 	*lab
-	size     float64
 	figures  figures
 	cleanups []func()
 }
@@ -120,8 +112,8 @@ func catch(work func()) (err error) {
 	return nil
 }
 
-func (l *lab) attempt(w workload, size float64) (figures, error) {
-	t := &trial{lab: l, size: size}
+func (l *lab) attempt(w workload) (figures, error) {
+	t := &trial{lab: l}
 	err := catch(func() { w.run(t) })
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		err = errors.Join(err, catch(cleanup))
@@ -132,7 +124,7 @@ func (l *lab) attempt(w workload, size float64) (figures, error) {
 func (t *trial) cleanup(work func()) { t.cleanups = append(t.cleanups, work) }
 
 // count scales a number of rows or the like.
-func (t *trial) count(full int) int { return max(1, int(math.Round(float64(full)*t.scale*t.size))) }
+func (t *trial) count(full int) int { return max(1, int(math.Round(float64(full)*t.scale))) }
 
 // duration scales a time to whole seconds, which is what pgbench takes.
 func (t *trial) duration(full time.Duration) time.Duration {

@@ -13,17 +13,17 @@ const (
 )
 
 var latency = workload{
-	name: "latency", title: "Commit to visible at 2,000 writes a second, for a join over 5 million rows", run: runLatency, grows: true, plot: medianLag,
+	name: "latency", title: "Commit to visible at 2,000 writes a second, for a join over 5 million rows", run: runLatency,
 	goals: []goal{
-		{"Join over 5 million rows at 2,000 writes a second: REFRESH over median lag", ratio(medianLag, refresh, ours), atLeast(100)},
-		{"The same: REFRESH over p99 lag", ratio(tailLag, refresh, ours), atLeast(25)},
+		{"Join over 5 million rows at 2,000 writes a second: REFRESH over median lag", ratio(medianLag, refresh, ours), atLeast(200)},
+		{"The same: REFRESH over p99 lag", ratio(tailLag, refresh, ours), atLeast(60)},
 	},
 }
 
 var openTransaction = workload{
-	name: "open", title: "The same load, with a writing transaction left open for 5 minutes", run: runOpenTransaction, plot: tailLag,
+	name: "open", title: "The same load, with a writing transaction left open for 2 minutes", run: runOpenTransaction,
 	goals: []goal{
-		{"A writing transaction open for 5 minutes: p99 lag over the usual", ratio(tailLag, whileOpen, usual), atMost(5)},
+		{"A writing transaction open for 2 minutes: p99 lag over the usual", ratio(tailLag, whileOpen, usual), atMost(5)},
 	},
 }
 
@@ -64,7 +64,7 @@ func runOpenTransaction(t *trial) {
 	t.cleanup(func() { open.Rollback(t.ctx) })
 	_, err = open.Exec(t.ctx, insertOrder)
 	must(err)
-	lags := p.sample(whileOpen, t.duration(5*time.Minute))
+	lags := p.sample(whileOpen, t.duration(2*time.Minute))
 	late := lags[len(lags)*4/5:]
 	t.record(medianLag, inLastFifth, median(late))
 	t.record(tailLag, inLastFifth, quantile(late, 0.99))

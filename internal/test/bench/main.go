@@ -1,4 +1,4 @@
-// Command bench measures summaryctl beside its alternatives, and writes the tables and plots of docs/performance.md.
+// Command bench measures summaryctl beside its alternatives, and writes the tables of docs/performance.md.
 // Run it through scripts/bench.
 package main
 
@@ -20,16 +20,12 @@ import (
 type workload struct {
 	name, title string
 	run         func(*trial)
-	// grows says that it also runs at a tenth of its size.
-	grows bool
-	goals []goal
-	// plot names the measure to draw.
-	plot string
+	goals       []goal
 }
 
 // workloads are in the order in which they run. The last three share their tables, which only grow.
 var workloads = []workload{
-	idle, writers, unreadUpdates, bulkInsert, drains, strategy, sevenTables, targets, accounts, latency, openTransaction, create,
+	idle, writers, unreadUpdates, bulkInsert, drains, strategy, sevenTables, star, fresh, partitions, targets, accounts, latency, openTransaction, create,
 }
 
 type options struct {

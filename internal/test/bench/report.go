@@ -17,7 +17,7 @@ const (
 	resultsName = "results.json"
 )
 
-// report is the page, and the results from which its tables and plots are made.
+// report is the page, and the results from which its tables are made.
 type report struct {
 	dir     string
 	results map[string]result
@@ -57,14 +57,6 @@ func (r *report) save() error {
 	}
 	if err := os.WriteFile(r.assetPath(resultsName), append(stored, '\n'), 0o644); err != nil {
 		return err
-	}
-	for w, measured := range measuredIn(r.results) {
-		if w.plot == "" {
-			continue
-		}
-		if err := os.WriteFile(r.assetPath(w.name+".svg"), []byte(plot(w.plot, measured.Full)), 0o644); err != nil {
-			return err
-		}
 	}
 	page, err := os.ReadFile(r.pagePath())
 	if err != nil {

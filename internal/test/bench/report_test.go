@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/xml"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,16 +56,6 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 	if strings.Contains(page, "| 900 |") {
 		t.Errorf("the page still has the replaced figure:\n%s", page)
 	}
-	drawn, err := os.ReadFile(filepath.Join(dir, assetsDir, "writers.svg"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var svg struct {
-		Texts []string `xml:"text"`
-	}
-	if err := xml.Unmarshal(drawn, &svg); err != nil || !strings.Contains(strings.Join(svg.Texts, "|"), noCapture+"|1,000") {
-		t.Errorf("the plot should show the median; it has %q (%v)", svg.Texts, err)
-	}
 }
 
 func TestScaledFiguresAreMarked(t *testing.T) {
@@ -103,14 +92,5 @@ func TestCPUTimeIncludesEndedChildren(t *testing.T) {
 	pid, parent, used := parseStat("42 (a) b (c) S 7 42 42 0 -1 4194304 900 800 0 0 1 2 30 40 20 0 1 0 5000")
 	if pid != 42 || parent != 7 || used != 730*time.Millisecond {
 		t.Errorf("got process %d of %d with %s, want 42 of 7 with 730ms", pid, parent, used)
-	}
-}
-
-func TestTheEstimateExtendsTheMeasuredLine(t *testing.T) {
-	t.Parallel()
-	// A core allows 500 µs a change. The first target adds 100 and each further one 10.
-	rows := estimateLimits(resultOf(primaryCPU, map[string][]float64{noCapture: {50}, oneTarget: {150}, manyTargets: {180}}).Full)
-	if got := rows[2][1]; got != "41" {
-		t.Errorf("%s: got %s, want 41", rows[2][0], got)
 	}
 }

@@ -34,7 +34,7 @@ const (
 )
 
 var sevenTables = workload{
-	name: "seven", title: "A count over four joined tables with NOT EXISTS over three more; 500,000 claims", run: runSevenTables, grows: true, plot: visibleTime,
+	name: "seven", title: "A count over four joined tables with NOT EXISTS over three more; 500,000 claims", run: runSevenTables,
 	goals: []goal{
 		{"Seven tables, one new claim: REFRESH over time to visible", ratio(visibleTime, refresh, oneClaim), target{}},
 	},

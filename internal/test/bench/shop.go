@@ -55,14 +55,13 @@ INSERT INTO orders (customer_id, product_id, cents) VALUES (:customer, :product,
 
 // sharedShop returns the database that the large workloads share, topped up to that many orders.
 func (t *trial) sharedShop(orders int) *site {
-	name, loaded := t.shops[t.size]
+	loaded := t.shop != ""
 	if !loaded {
-		name = t.newDatabase()
+		t.shop = t.newDatabase()
 	}
-	s := t.openSite(t.primary, name)
+	s := t.openSite(t.primary, t.shop)
 	if !loaded {
 		s.exec(createOrders, t.createCustomers())
-		t.shops[t.size] = name
 	}
 	if missing := orders - int(s.number("SELECT count(*) FROM orders")); missing > 0 {
 		s.exec(t.insertOrders(missing), "VACUUM ANALYZE orders")

@@ -17,7 +17,7 @@ const (
 )
 
 var strategy = workload{
-	name: "strategy", title: "Catching up after an UPDATE of every row of 1 million", run: runStrategy, plot: catchUpTime,
+	name: "strategy", title: "Catching up after an UPDATE of every row of 1 million", run: runStrategy,
 	goals: []goal{
 		{"UPDATE of 1 million rows: time of `auto` over the better of applying and rebuilding", func(f figures) float64 {
 			return math.Max(ratio(catchUpTime, auto, incremental)(f), ratio(catchUpTime, auto, byRebuild)(f))

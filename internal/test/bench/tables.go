@@ -11,7 +11,7 @@ import (
 
 // sections are the generated parts of the page, by the name in their markers.
 var sections = map[string]func(map[string]result) string{
-	"targets": targetsSection, "figures": figuresSection, "growth": growthSection, "estimate": estimateSection, "runs": runsSection,
+	"targets": targetsSection, "figures": figuresSection, "runs": runsSection,
 }
 
 func measuredIn(results map[string]result) iter.Seq2[workload, result] {
@@ -70,49 +70,24 @@ func figuresSection(results map[string]result) string {
 	var parts []string
 	for w, r := range measuredIn(results) {
 		parts = append(parts, fmt.Sprintf("### `%s`: %s\n", w.name, w.title))
-		if w.plot != "" {
-			parts = append(parts, fmt.Sprintf("![%s](%s/%s.svg)\n", w.plot, assetsDir, w.name))
-		}
 		parts = append(parts, markdownTable(figureRows(r.Full), "Measure", "Contender", "Median", "Range"))
 	}
 	return cmp.Or(strings.Join(parts, "\n"), markdownTable(nil))
 }
 
-func growthRows(w workload, r result) (rows [][]string) {
-	for _, s := range r.Tenth.byMeasure() {
-		if s.Measure == achievedRate || s.Measure == bulkRebuilds || s.Measure == singleRebuilds {
-			continue // not costs
-		}
-		small, large := median(s.Samples), r.Full.median(s.key)
-		rows = append(rows, []string{"`" + w.name + "`", s.Measure, s.Contender, show(small), show(large), show(large / small)})
-	}
-	return rows
-}
-
-func growthSection(results map[string]result) string {
-	var rows [][]string
-	for w, r := range measuredIn(results) {
-		rows = append(rows, growthRows(w, r)...)
-	}
-	return markdownTable(rows, "Workload", "Measure", "Contender", "A tenth", "Full size", "Growth")
-}
-
-func estimateSection(results map[string]result) string {
-	var rows [][]string
-	if r, measured := results[targets.name]; measured {
-		rows = estimateLimits(r.Full)
-	}
-	return markdownTable(rows, "Quantity", "Estimate")
-}
-
+// runsSection has a row for each setting in which something was measured.
 func runsSection(results map[string]result) string {
 	var rows [][]string
 	for w, r := range measuredIn(results) {
 		s := r.Setting
-		rows = append(rows, []string{"`" + w.name + "`", r.Date, s.Hardware, s.Postgres, cmp.Or(s.PgIvm, "absent"),
-			fmt.Sprint(s.Scale), fmt.Sprint(s.Rounds), show(r.Seconds)})
+		row := []string{r.Date, s.Hardware, s.Postgres, cmp.Or(s.PgIvm, "absent"), fmt.Sprint(s.Scale), fmt.Sprint(s.Rounds)}
+		if at := slices.IndexFunc(rows, func(other []string) bool { return slices.Equal(other[1:], row) }); at >= 0 {
+			rows[at][0] += ", `" + w.name + "`"
+		} else {
+			rows = append(rows, append([]string{"`" + w.name + "`"}, row...))
+		}
 	}
-	return markdownTable(rows, "Workload", "Date", "Hardware", "PostgreSQL", "pg_ivm", "Scale", "Rounds", "Seconds")
+	return markdownTable(rows, "Workloads", "Date", "Hardware", "PostgreSQL", "pg_ivm", "Scale", "Rounds")
 }
 
 // describe is one workload's result for a terminal.
@@ -121,13 +96,9 @@ func describe(w workload, r result) string {
 	for _, g := range w.goals {
 		goals = append(goals, g.row(r.Full))
 	}
-	growth := growthRows(w, r)
-	if len(growth) > 0 {
-		growth = slices.Insert(growth, 0, []string{"", "", "", "a tenth", "full", "growth"})
-	}
 	plain := strings.NewReplacer("`", "", "**", "")
 	var text strings.Builder
-	for _, rows := range [][][]string{figureRows(r.Full), growth, goals} {
+	for _, rows := range [][][]string{figureRows(r.Full), goals} {
 		columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		for _, row := range rows {
 			_, _ = fmt.Fprintln(columns, "\t"+plain.Replace(strings.Join(row, "\t"))) // a Builder never fails

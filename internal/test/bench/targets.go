@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,7 +21,7 @@ const (
 )
 
 var targets = workload{
-	name: "targets", title: "CPU time per change at 2,000 writes a second, with and without a separate target server", run: runTargets, plot: primaryCPU,
+	name: "targets", title: "CPU time per change at 2,000 writes a second, with and without a separate target server", run: runTargets,
 	goals: []goal{
 		{"CPU of the primary per change: with a separate target over without", ratio(primaryCPU, oneTarget, onPrimary), target{}},
 	},
@@ -95,28 +94,4 @@ func withTargets(source *site, label string, count int, server *cluster.Cluster,
 			target.checkAgainst(source, target.name, regionsQuery)
 		}
 	}}
-}
-
-// estimateLimits extends the measured CPU times in a straight line, to where one core is full.
-func estimateLimits(f figures) [][]string {
-	const core = 1e6 // µs a second
-	of := func(measure, contender string) float64 { return f.median(key{measure, contender}) }
-	further := func(measure string) float64 {
-		return (of(measure, manyTargets) - of(measure, oneTarget)) / (targetCount - 1)
-	}
-	targetsInOneCore := func(first, each float64) string {
-		if each <= 0 {
-			return "no growth measured"
-		}
-		return show(max(0, math.Floor(1+(core/pacedRate-first)/each)))
-	}
-	added := of(primaryCPU, oneTarget) - of(primaryCPU, noCapture)
-	return [][]string{
-		{"CPU that the first target adds to the primary per change, µs", show(added)},
-		{"CPU that each further target adds to the primary per change, µs", show(further(primaryCPU))},
-		{"Targets at which summaryctl takes one core of the primary, at 2,000 changes a second", targetsInOneCore(added, further(primaryCPU))},
-		{"Targets at which `run` takes one core, at 2,000 changes a second", targetsInOneCore(of(runCPU, oneTarget), further(runCPU))},
-		{"Changes a second that fill one core of the primary with one target, the writes included", show(core / of(primaryCPU, oneTarget))},
-		{"Changes a second that fill one core of a target", show(core / of(targetCPU, oneTarget))},
-	}
 }

@@ -11,8 +11,9 @@ var unreadUpdates = workload{
 	name: "updates", title: "Updates in a table of 200,000 rows, of a column that no summary reads unless noted", run: runUnreadUpdates,
 	goals: []goal{
 		{"One-row updates of an unread column: tps over no capture", ratio(transactionRate, captureAlone, noCapture), atLeast(0.9)},
-		{"One UPDATE of an unread column in 200,000 rows: time over no capture", ratio(statementTime, captureAlone, noCapture), target{}},
-		{"The same of a column that is read", ratio(readUpdateTime, captureAlone, noCapture), target{}},
+		{"One UPDATE of an unread column in 200,000 rows: time over no capture", ratio(statementTime, captureAlone, noCapture), atMost(2)},
+		{"The same of a column that is read", ratio(readUpdateTime, captureAlone, noCapture), atMost(2)},
+		{"The same under pg_ivm", ratio(readUpdateTime, pgIvm, noCapture), target{}},
 	},
 }
 

@@ -13,7 +13,7 @@ const (
 )
 
 var writers = workload{
-	name: "writers", title: "16 writers, one-row inserts, 10 hot groups", run: runWriters, plot: transactionRate,
+	name: "writers", title: "16 writers, one-row inserts, 10 hot groups", run: runWriters,
 	goals: []goal{
 		{"16 writers, capture alone: tps over no capture", ratio(transactionRate, captureAlone, noCapture), atLeast(0.8)},
 		{"16 writers, `run` keeping up: tps over the direct trigger", ratio(transactionRate, keepingUp, directTrigger), atLeast(1.3)},
