@@ -54,7 +54,7 @@ func read(ctx context.Context, source *database.Conn, summary store.Summary, p s
 	case !copied:
 		return batch, nil
 	}
-	sources, err := database.Structs[changes.Source](ctx, source, changes.SelectSources)
+	sources, err := store.Sources(ctx, source)
 	for _, s := range sources {
 		if err == nil && slices.Contains(summary.Sources, s.ID) {
 			chunk := changes.Chunk{Source: s.ID, Numbers: s.Numbers, Data: &changes.Spool{}, Seen: p.Snapshot}
