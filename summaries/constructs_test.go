@@ -102,6 +102,7 @@ func TestWhatTriggersCannotFollowIsRefusedByName(t *testing.T) {
 		"SELECT obj_description(id) FROM t":           "system catalog",
 		"TABLE shuffled":                              "gen_random_uuid()",
 		"SELECT FROM t":                               "no columns",
+		"TABLE information_schema.views":              "system catalog",
 		"TABLE frozen":                                "materialized view",
 		"TABLE secret":                                "row-level security",
 		"SELECT count(*) FROM pg_class":               "system table",

@@ -39,7 +39,7 @@ func (b *binder) noteUnordered(name string, s *scope) {
 // noteWindowTies notes a window function whose result depends on the order of rows that may tie.
 func (b *binder) noteWindowTies(in algebra.Node, window *algebra.Expr) {
 	call := window.Detail.(*pg.FuncCall)
-	if !countsPlaces(call) {
+	if !seesTies(call) {
 		return
 	}
 	sorted := window.Args[0].Args

@@ -101,6 +101,9 @@ func (b *binder) named(name *pg.RangeVar, s *scope) (relation, *algebra.Table) {
 		return b.scan(found, name), &found.Table
 	}
 	view := b.definition.Views[found.Table.OID]
+	if view == nil {
+		refuse("%s is a view of the system catalog, whose changes fire no trigger", found.Table.Name)
+	}
 	r := b.selectStmt(b.read(view), nil)
 	if view.Barrier {
 		r = b.fence(r)

@@ -40,13 +40,11 @@ func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
 		}
 	}
 	keys := mapExprs(b.exprs(call.Over.PartitionClause, s), asStored)
-	if countsPlaces(call) {
+	if len(s.from.order) > 0 && !s.grouped && seesTies(call) && takesMoreKeys(call) {
 		if call.Over.FrameOptions&frameRows == 0 {
 			call.Over.FrameOptions, call.Over.StartOffset, call.Over.EndOffset = wholePartition, nil, nil
 		}
-		if !s.grouped {
-			call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
-		}
+		call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
 	}
 	call.Over.PartitionClause = nil
 	e := algebra.List("", append([]*algebra.Expr{b.shallow(n, s)}, keys...), " PARTITION BY ", "")
@@ -71,22 +69,28 @@ const (
 	wholePartition = frameGiven | frameRows | frameBetween | frameFromStart | frameToEnd
 )
 
-// countsPlaces reports whether a window function depends on the order of rows that tie, and on nothing that more
-// sort keys would change.
-func countsPlaces(call *pg.FuncCall) bool {
+// seesTies reports whether a window function's result depends on the order of the rows that tie in its window.
+func seesTies(call *pg.FuncCall) bool {
 	name, frame := builtin(call.Funcname), call.Over.FrameOptions
 	_, accumulates := accumulatorRules[name]
+	if accumulates || slices.Contains(ignoreOrder, name) {
+		return frame&frameRows != 0 && frame != wholePartition
+	}
+	return !slices.Contains([]string{"rank", "dense_rank", "percent_rank", "cume_dist"}, name)
+}
+
+// takesMoreKeys reports whether more sort keys would leave the function the same rows, given a ROWS frame or none.
+func takesMoreKeys(call *pg.FuncCall) bool {
+	name, frame := builtin(call.Funcname), call.Over.FrameOptions
 	switch {
-	case slices.Contains([]string{"rank", "dense_rank", "percent_rank", "cume_dist"}, name):
-		return false
 	case slices.Contains([]string{"row_number", "ntile", "lag", "lead"}, name):
 		return true
 	case frame&frameRows != 0:
-		return frame&frameExcludesPeer == 0 && (!accumulates || frame != wholePartition)
-	case frame&frameGiven != 0 && frame&^frameRangeOrGroups|frameRows != wholePartition:
-		return false
+		return frame&frameExcludesPeer == 0
+	case frame&frameGiven != 0:
+		return frame&^frameRangeOrGroups|frameRows == wholePartition
 	}
-	return !accumulates && (len(call.Over.OrderClause) == 0 || name == "first_value" || frame&frameGiven != 0)
+	return len(call.Over.OrderClause) == 0 || name == "first_value"
 }
 
 // expandWindowSets runs the set functions among the windows' keys, which PostgreSQL does before the windows and
