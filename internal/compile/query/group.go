@@ -40,7 +40,7 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 			return masks[algebra.IndexOf(groupings, e)].Expr()
 		case key >= 0 && e.Col != nil:
 			return keys[key].Expr()
-		case key >= 0 && (b.definition.GroupsConstants || !b.ignoresRows(e)):
+		case key >= 0 && b.isKeyAnywhere(e):
 			return standIn(keys[key], e)
 		case e.Col == nil || !local.Has(e.Col):
 			return nil
@@ -73,6 +73,15 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 		n = b.where(n, exprs[selected].Conjuncts())
 	}
 	return n, exprs[:selected]
+}
+
+// isKeyAnywhere reports whether a grouping key is that key wherever else it stands, and so NULL outside its sets.
+// A literal is not, nor is what an older PostgreSQL folds into one first.
+func (b *binder) isKeyAnywhere(e *algebra.Expr) bool {
+	if _, isLiteral := e.Detail.(literal); isLiteral {
+		return false
+	}
+	return b.definition.GroupsBeforeFolding || !b.ignoresRows(e) || len(algebra.Uses(e)) > 0
 }
 
 func mapExprs(exprs []*algebra.Expr, f func(*algebra.Expr) *algebra.Expr) []*algebra.Expr {

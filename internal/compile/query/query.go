@@ -50,8 +50,8 @@ type Definition struct {
 	Aggregates, SetFunctions []string
 	Settings                 map[string]string // by their names in lower case
 	SearchPath               []string
-	// GroupsConstants is set from PostgreSQL 18, where a constant that equals a grouping key is that key.
-	GroupsConstants bool
+	// GroupsBeforeFolding is set from PostgreSQL 18, which finds grouping keys before it computes constants.
+	GroupsBeforeFolding bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
 	Opaque string
 }
