@@ -10,7 +10,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
@@ -130,7 +129,7 @@ func (p *producer) openBatch(ctx context.Context) (*batch, error) {
 		return nil, p.findUnreadable(ctx, counted, err)
 	}
 	if cut.SourcesRevision != p.sourcesRevision {
-		if p.sources, err = database.Structs[changes.Source](ctx, p.conn, changes.SelectSources); err != nil {
+		if p.sources, err = store.Sources(ctx, p.conn); err != nil {
 			return nil, err
 		}
 		p.sourcesRevision = cut.SourcesRevision

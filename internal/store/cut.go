@@ -60,7 +60,7 @@ func (c *Cut) queueCount(batch *pgx.Batch, sources []int32) {
 	counts := make([]string, len(sources))
 	for i, source := range sources {
 		counts[i] = fmt.Sprintf(`SELECT %d, GREATEST(sum(n), count(*)) FROM (SELECT n FROM %s WHERE xid >= (SELECT low FROM bounds) AND xid < (SELECT high FROM bounds)
-			AND NOT pg_visible_in_snapshot(xid, (SELECT since FROM bounds)) LIMIT %d) o HAVING count(*) > 0`, source, changes.Outbox(source), LargeBatch)
+			AND NOT pg_visible_in_snapshot(xid, (SELECT since FROM bounds)) LIMIT %d) o HAVING count(*) > 0`, source, outboxName(source), LargeBatch)
 	}
 	batch.Queue(`WITH bounds AS MATERIALIZED (SELECT since, summaryctl_private.first_unseen(since, upto) AS low, pg_snapshot_xmax(upto) AS high
 		FROM (SELECT $1::text::pg_snapshot, pg_current_snapshot()) s(since, upto)) `+strings.Join(counts, " UNION ALL "), c.From.String()).
@@ -100,7 +100,7 @@ func (c *Cut) Close(ctx context.Context, conn *database.Conn, definitions []int6
 
 // CheckOutbox returns the error, if any, that reading a source's outbox would start with.
 func CheckOutbox(ctx context.Context, conn *database.Conn, source int32) error {
-	return conn.Do(ctx, "SELECT xid FROM "+changes.Outbox(source)+" LIMIT 0")
+	return conn.Do(ctx, "SELECT xid FROM "+outboxName(source)+" LIMIT 0")
 }
 
 // Standing is how far a summary has come, and whether deltas can take it further.

@@ -42,7 +42,7 @@ func OutboxUses(ctx context.Context, conn *database.Conn) ([]OutboxUse, error) {
 // OutboxRowBytes measures the rows of a range of a source's outbox.
 func OutboxRowBytes(ctx context.Context, conn *database.Conn, source int32, r changes.Range) (bytes int64, err error) {
 	err = conn.WithLockTimeout(ctx, choreLockTimeout, func() error {
-		return conn.QueryRow(ctx, "SELECT COALESCE(sum(pg_column_size(o.*)), 0)::bigint FROM "+changes.Outbox(source)+" o WHERE "+changes.Condition, r.Args()...).Scan(&bytes)
+		return conn.QueryRow(ctx, "SELECT COALESCE(sum(pg_column_size(o.*)), 0)::bigint FROM "+outboxName(source)+" o WHERE "+changes.Condition, r.Args()...).Scan(&bytes)
 	})
 	return bytes, err
 }
@@ -51,7 +51,7 @@ func OutboxRowBytes(ctx context.Context, conn *database.Conn, source int32, r ch
 func TrimOutbox(ctx context.Context, conn *database.Conn, source int32, r changes.Range) error {
 	return conn.WithLockTimeout(ctx, choreLockTimeout, func() error {
 		// It is planned each time, since a range may be ten rows or all of them.
-		return conn.Do(ctx, "WITH gone AS (DELETE FROM "+changes.Outbox(source)+" WHERE "+changes.Condition+` RETURNING 1)
+		return conn.Do(ctx, "WITH gone AS (DELETE FROM "+outboxName(source)+" WHERE "+changes.Condition+` RETURNING 1)
 			UPDATE summaryctl_private.sources SET trimmed = $4::text::pg_snapshot WHERE id = $5 AND (SELECT count(*) FROM gone) > 0`,
 			append([]any{pgx.QueryExecModeExec}, append(r.Args(), source)...)...)
 	})
