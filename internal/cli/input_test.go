@@ -95,10 +95,11 @@ func TestNoMessageHoldsAPassword(t *testing.T) {
 			{"doctor", "--database-url", url, "--nats-url", "nats://" + away},
 			{"doctor", "--nats-url", "nats://" + away + "x"},
 			{"create", url, "--query", deptCounts},
+			{"status", url},
 		},
 		2: {
 			{"status", "--database-url", "postgres://" + away + "x/shop"},
-			{"status", url},
+			{"doctor", url},
 			{"status", "-d" + url},
 			{"status", "--config", u.write("bad.yaml", "database_url "+url)},
 		},

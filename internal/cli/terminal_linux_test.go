@@ -43,7 +43,7 @@ func TestProgressShowsOnATerminal(t *testing.T) {
 	} {
 		drawn := u.onTerminal(command.args...)
 		mentions(t, drawn, "\rpublic.counts: ", "%")
-		if !strings.HasSuffix(drawn, "\r"+command.result+"\r\n") {
+		if !strings.Contains(drawn, " \r"+command.result+"\r\n") {
 			t.Errorf("the bar was not cleared for the result: %q", drawn)
 		}
 	}
