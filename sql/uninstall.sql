@@ -9,6 +9,7 @@ BEGIN
     PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(ARRAY(
       SELECT t.relation::oid FROM summaryctl_private.installed_sources() source, summaryctl_private.present_triggers(source) t
       UNION SELECT relation::oid FROM summaryctl_private.positions)), 'ACCESS EXCLUSIVE');
+    PERFORM summaryctl_private.release_fresh_views();
   END IF;
   IF pg_catalog.to_regclass('summaryctl_private.positions') IS NOT NULL THEN
     PERFORM summaryctl_private.remove_output(uid, true) FROM summaryctl_private.positions;

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"io"
 
 	"github.com/jackc/pgx/v5"
@@ -23,16 +22,6 @@ type Source struct {
 	// Each of those columns is in one of the query's arrays, at a place. Both count from 1.
 	Arrays, Places []int16
 }
-
-// SelectSources is a query for every Source.
-const SelectSources = `SELECT s.id, s.trimmed::text, s.by_row, summaryctl_private.outbox_sql(s.id), l.*
-	FROM summaryctl_private.sources s, LATERAL (
-		SELECT array_agg(attnum ORDER BY attnum), array_agg(rank ORDER BY attnum), array_agg(place ORDER BY attnum)
-		FROM (SELECT attnum, place, dense_rank() OVER (ORDER BY wire) AS rank FROM summaryctl_private.slots WHERE source = s.id) l) l
-	ORDER BY s.id`
-
-// Outbox returns the name of a source's outbox.
-func Outbox(source int32) string { return fmt.Sprintf("summaryctl_private.outbox_%d", source) }
 
 // Copy writes a range of the source's outbox in the format of a binary COPY, with text in the server's encoding.
 func (s Source) Copy(ctx context.Context, conn *database.Conn, r Range, to io.Writer) error {

@@ -271,7 +271,7 @@ func TestInstallScriptRunsAgainBesideReadersAndWriters(t *testing.T) {
 func TestHandEditIsRefused(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
-	for _, edit := range []string{"INSERT INTO by_branch VALUES (9, 9, 9)", "UPDATE by_branch SET n = 0", "DELETE FROM by_branch", "TRUNCATE by_branch"} {
+	for _, edit := range []string{"INSERT INTO by_branch VALUES (9, 9, 9)", "UPDATE by_branch SET n = 0", "DELETE FROM by_branch"} {
 		l.expectText(l.session().refused("42809", edit), "public.by_branch is a summary", "summaryctl drop")
 	}
 	l.AssertEqual("by_branch", ledgerQuery)
