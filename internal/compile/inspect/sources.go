@@ -43,8 +43,8 @@ func newReader(in *inspector, d store.Definition) *reader {
 
 func (r *reader) readDefinition() error {
 	d := &r.definition
-	err := r.conn.QueryRow(r.ctx, `SELECT pg_catalog.current_schemas(false)::text[], pg_catalog.current_setting('server_version_num')::int >= 180000,
-		EXISTS (SELECT FROM pg_catalog.pg_type WHERE oid >= 16384 AND typtype = 'd')`).Scan(&d.SearchPath, &d.GroupsBeforeFolding, &r.hasDomains)
+	err := r.conn.QueryRow(r.ctx, `SELECT pg_catalog.current_schemas(false)::text[], pg_catalog.current_setting('server_version_num')::int < 180000,
+		EXISTS (SELECT FROM pg_catalog.pg_type WHERE oid >= 16384 AND typtype = 'd')`).Scan(&d.SearchPath, &d.GroupsClock, &r.hasDomains)
 	if err == nil {
 		d.Source, err = r.viewSource(r.view)
 	}

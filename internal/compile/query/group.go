@@ -38,7 +38,7 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 			return standIn(results[algebra.IndexOf(calls, e)], e)
 		case e.Op == opGrouping:
 			return masks[algebra.IndexOf(groupings, e)].Expr()
-		case key >= 0 && e.Col != nil:
+		case key >= 0 && e.Col != nil && e.Col != b.Now:
 			return keys[key].Expr()
 		case key >= 0 && b.isKeyAnywhere(e):
 			return standIn(keys[key], e)
@@ -76,12 +76,9 @@ func (b *binder) group(n algebra.Node, exprs []*algebra.Expr, query *pg.SelectSt
 }
 
 // isKeyAnywhere reports whether a grouping key is that key wherever else it stands, and so NULL outside its sets.
-// A literal is not, nor is what an older PostgreSQL folds into one first.
+// A constant is not.
 func (b *binder) isKeyAnywhere(e *algebra.Expr) bool {
-	if _, isLiteral := e.Detail.(literal); isLiteral {
-		return false
-	}
-	return b.definition.GroupsBeforeFolding || !b.ignoresRows(e) || len(algebra.Uses(e)) > 0
+	return !b.ignoresRows(e) || b.definition.GroupsClock && algebra.Uses(e).Has(b.Now)
 }
 
 func mapExprs(exprs []*algebra.Expr, f func(*algebra.Expr) *algebra.Expr) []*algebra.Expr {

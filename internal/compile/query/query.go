@@ -50,8 +50,8 @@ type Definition struct {
 	Aggregates, SetFunctions []string
 	Settings                 map[string]string // by their names in lower case
 	SearchPath               []string
-	// GroupsBeforeFolding is set from PostgreSQL 18, which finds grouping keys before it computes constants.
-	GroupsBeforeFolding bool
+	// GroupsClock is set before PostgreSQL 18, where a grouping key such as current_date counts as no constant.
+	GroupsClock bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
 	Opaque string
 }

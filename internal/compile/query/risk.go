@@ -25,14 +25,11 @@ var (
 // opNumeric marks a cast to numeric, whose sums and products do not overflow.
 const opNumeric = "numeric"
 
-// literal is the Detail of an expression that PostgreSQL parses as a constant.
-type literal struct{}
-
 // classify notes on e what the optimiser may know of its syntax.
 func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 	switch node := n.Node.(type) {
 	case *pg.Node_AConst:
-		e.Scale, e.Detail = literalScale(node.AConst), literal{}
+		e.Scale = literalScale(node.AConst)
 		if node.AConst.GetBoolval().GetBoolval() {
 			e.Op = algebra.OpTrue
 		}
@@ -47,9 +44,6 @@ func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 		e.Risky = e.Risky && (len(node.AExpr.Name) > 1 || !b.ignoresRows(e))
 	case *pg.Node_TypeCast:
 		classifyCast(e, node.TypeCast)
-		if value := node.TypeCast.Arg.GetAConst(); value.GetSval() != nil || value.GetIsnull() {
-			e.Detail = literal{}
-		}
 		e.Scale, e.Trend = castScale(e, node.TypeCast), b.castTrend(e, node.TypeCast)
 		e.Risky = e.Risky && !b.ignoresRows(e)
 	case *pg.Node_FuncCall:
