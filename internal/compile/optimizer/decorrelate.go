@@ -235,7 +235,7 @@ func (o *optimizer) leftJoinGrouped(left, ungrouped, in algebra.Node, keys algeb
 			values[i] = algebra.SQL("CASE WHEN %s THEN %s ELSE %s END", present.Expr(), values[i], empty)
 		}
 	default:
-		panic("only an aggregate has one row whatever its input")
+		algebra.Abort(&algebra.Fault{Cause: "only an aggregate has one row whatever its input"})
 	}
 	kept := left.Cols()
 	join := &algebra.Join{Kind: algebra.Left, L: left, R: right, Conds: conds}

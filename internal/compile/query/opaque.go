@@ -147,8 +147,7 @@ func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned 
 			}
 		}
 		query.GroupClause = append(query.GroupClause, keys...)
-		var sample func(n *pg.Node) bool
-		sample = func(n *pg.Node) bool {
+		sample := func(n *pg.Node) bool {
 			if target := n.GetResTarget(); target != nil {
 				target.Name = targetName(target)
 			}

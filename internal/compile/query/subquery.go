@@ -207,8 +207,9 @@ func atMostOneRow(n algebra.Node) bool {
 		return atMostOneRow(n.In)
 	case *algebra.TopN:
 		return len(n.Keys) == 0 && n.Limit == 1 && !n.Ties
+	default: // of the others, only an aggregate with no keys bounds its rows
+		return algebra.OneRow(n)
 	}
-	return algebra.OneRow(n)
 }
 
 func (b *binder) arrayOf(r relation) (algebra.Node, *algebra.Expr) {
