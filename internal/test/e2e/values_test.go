@@ -95,3 +95,18 @@ func TestServerThatRefusesWALFunctions(t *testing.T) {
 	l.startRun()
 	l.writeAndSettle()
 }
+
+func TestRegclassArrivesInATargetByName(t *testing.T) {
+	t.Parallel()
+	l, target := emptyLedger(t, testenv.Postgres(t)), testenv.Postgres(t)
+	l.Env = append(l.Env, "SUMMARYCTL_TARGET_URL="+target.URL)
+	target.Exec("CREATE TABLE topic ()")
+	l.Exec("CREATE TABLE topic (); CREATE TABLE notes (about regclass); INSERT INTO notes VALUES ('topic')")
+	l.create("by_topic", "SELECT about, count(*) AS n FROM notes GROUP BY about")
+	l.startRun()
+	l.wait()
+	l.Exec("INSERT INTO notes VALUES ('topic')")
+	l.wait()
+	target.AssertEqual("by_topic", "SELECT 'topic'::regclass AS about, 2::bigint AS n")
+	l.expectNoRebuild()
+}
