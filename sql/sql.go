@@ -36,7 +36,7 @@ var Version = parts.Version
 var Digest = parts.Digest
 
 // Install creates the catalog and the SQL interface, or upgrades them. It is safe to run again.
-var Install = parts.render()
+var Install string = parts.render()
 
 // Uninstall removes every trigger and schema of summaryctl's and leaves the summaries as plain tables.
 //
