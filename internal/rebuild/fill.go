@@ -46,6 +46,10 @@ func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, refill b
 	if err != nil {
 		return err
 	}
+	// The lock on the view leaves out the tables that its functions read.
+	if err := store.LockReaders(ctx, j.Source, readers); err != nil {
+		return err
+	}
 	total := len(readers) + len(p.Fills) + 1
 	for i, reader := range readers {
 		j.report("reading "+reader.Table.Name, i, total)
@@ -168,11 +172,6 @@ func (j Job) Orphaned(ctx context.Context) error {
 	if j.Remote() {
 		if err := j.Target.Do(ctx, begin); err != nil {
 			return err
-		}
-	}
-	for _, reader := range readers {
-		if reader.Relation != "" {
-			begin += "; LOCK TABLE " + reader.Lockable() + " IN ACCESS SHARE MODE NOWAIT"
 		}
 	}
 	if err := j.Source.Do(ctx, begin); err != nil {

@@ -90,6 +90,29 @@ func (r Reader) Lockable() string {
 	return r.Relation
 }
 
+// LockReaders locks the tables against DDL, in a transaction that has its snapshot already. It fails as a lock
+// conflict if one is busy, or was rewritten since and would seem empty.
+func LockReaders(ctx context.Context, conn *database.Conn, readers []Reader) error {
+	var tables []string
+	var oids []uint32
+	for _, r := range readers {
+		if r.Relation != "" {
+			tables, oids = append(tables, r.Lockable()), append(oids, r.Table.OID)
+		}
+	}
+	if len(tables) == 0 {
+		return nil
+	}
+	if err := conn.Do(ctx, "LOCK TABLE "+strings.Join(tables, ", ")+" IN ACCESS SHARE MODE NOWAIT"); err != nil {
+		return err
+	}
+	rewritten, err := database.Value[bool](ctx, conn, "SELECT summaryctl_private.was_rewritten($1)", oids)
+	if rewritten {
+		return database.ErrGaveWay
+	}
+	return err
+}
+
 // Rows is a query for the input's rows. A table that was dropped has none.
 func (r Reader) Rows() string {
 	if r.Relation == "" {
