@@ -65,8 +65,8 @@ func (e *engine) Rebuilds(ctx context.Context, name string) (_ int, err error) {
 	return 0, fmt.Errorf("status does not list %s", name)
 }
 
-func (e *engine) Drop(ctx context.Context, name string) error {
-	_, err := e.Client.Drop(ctx, summaries.DropOptions{}, name)
+func (e *engine) Drop(ctx context.Context, names ...string) error {
+	_, err := e.Client.Drop(ctx, summaries.DropOptions{}, names...)
 	return err
 }
 

@@ -148,6 +148,7 @@ func OneRow(n Node) bool {
 		return len(n.Keys) == 0
 	case *Keyed:
 		return !n.Window && len(n.Keys) == 0 && len(n.Having) == 0
+	default:
+		return false
 	}
-	return false
 }

@@ -85,6 +85,7 @@ func flatten(n algebra.Node) (inputs []algebra.Node, conds []*algebra.Expr) {
 			more, moreConds := flatten(n.R)
 			return append(inputs, more...), slices.Concat(conds, moreConds, algebra.And(n.Conds).Conjuncts())
 		}
+	default:
 	}
 	return []algebra.Node{n}, nil
 }

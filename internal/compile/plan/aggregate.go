@@ -61,14 +61,14 @@ func (g *grouping) totals(unit bool) []string {
 	items := []string{render("count", fields{"Arg": (*algebra.Col)(nil), "Unit": unit}) + " AS w"}
 	for _, call := range g.Calls {
 		f := fields{"Arg": call.Arg, "Unit": unit, "Type": call.Out.Type.Name}
-		if call.Func == algebra.Count {
-			items = append(items, render("count", f)+" AS "+call.Out.Name)
-		} else if call.Func == algebra.Total {
-			items = append(items, render("total", f)+" AS "+call.Out.Name)
+		if name, ok := totalTemplates[call.Func]; ok {
+			items = append(items, render(name, f)+" AS "+call.Out.Name)
 		}
 	}
 	return items
 }
+
+var totalTemplates = map[algebra.Func]string{algebra.Count: "count", algebra.Total: "total"}
 
 // choosers pick one of a group's values.
 var choosers = map[algebra.Func]string{algebra.Min: "min", algebra.Max: "max", algebra.Sample: algebra.AnyValue}

@@ -29,7 +29,7 @@ type Engine interface {
 	Wait(ctx context.Context) error
 	// Rebuilds counts the times that a table was recomputed after its creation.
 	Rebuilds(ctx context.Context, name string) (int, error)
-	Drop(ctx context.Context, name string) error
+	Drop(ctx context.Context, names ...string) error
 }
 
 // FreshEngine is an Engine whose tables have fresh views.

@@ -56,9 +56,11 @@ func (r *recomputer) Rebuilds(_ context.Context, name string) (int, error) {
 	return 0, nil
 }
 
-func (r *recomputer) Drop(ctx context.Context, name string) error {
-	delete(r.queries, name)
-	_, err := r.conn.Exec(ctx, "DROP TABLE "+name)
+func (r *recomputer) Drop(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		delete(r.queries, name)
+	}
+	_, err := r.conn.Exec(ctx, "DROP TABLE "+strings.Join(names, ", "))
 	return err
 }
 

@@ -53,11 +53,11 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 	if _, err := p.conn.Exec(ctx, s.setupScript()); err != nil {
 		return fmt.Errorf("set up: %w\n%s", err, s.setupScript())
 	}
-	var created []definition
+	var created []string
 	defer func() {
-		for _, summary := range created {
-			if dropErr := p.engine.Drop(ctx, summary.name); dropErr != nil && err == nil {
-				err = &fault{broke, summary.name, len(s.transactions), dropErr.Error()}
+		if len(created) > 0 {
+			if dropErr := p.engine.Drop(ctx, created...); dropErr != nil && err == nil {
+				err = &fault{broke, "", len(s.transactions), dropErr.Error()}
 			}
 		}
 		_, dropErr := p.conn.Exec(ctx, s.teardownScript())
@@ -72,7 +72,7 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 		if err := p.engine.Create(ctx, summary.name, render(summary.body)); err != nil {
 			return &fault{refused, summary.name, 0, err.Error()}
 		}
-		created = append(created, summary)
+		created = append(created, summary.name)
 	}
 	if err := p.check(ctx, s, 0); err != nil {
 		return err
