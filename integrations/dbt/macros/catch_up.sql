@@ -47,7 +47,7 @@
     {% for id in node.depends_on.nodes if id in graph.nodes and id not in seen %}
       {% do seen.append(id) %}
       {% set input = graph.nodes[id] %}
-      {% set is_built = flags.WHICH != 'test' and id in selected_resources %}
+      {% set is_built = input.config.materialized == 'summary' and flags.WHICH != 'test' and id in selected_resources %}
       {% if input.config.materialized in ('summary', 'view', 'ephemeral') and not is_built %}
         {% do summaryctl.catch_up_inputs([input], seen) %}
         {% set relation = api.Relation.create(input.database, input.schema, input.alias) %}

@@ -22,9 +22,14 @@
 {% endmacro %}
 
 
+{% macro is_installed() %}
+  {{ return(summaryctl.query("SELECT to_regclass('summaryctl.status') IS NOT NULL")[0][0]) }}
+{% endmacro %}
+
+
 {# Returns a relation's row of summaryctl.status, or none if it is not a summary. #}
 {% macro status_of(relation) %}
-  {% if not summaryctl.query("SELECT 1 FROM pg_namespace WHERE nspname = 'summaryctl'") %}
+  {% if not summaryctl.is_installed() %}
     {% do exceptions.raise_compiler_error('summaryctl is not installed in this database; run: summaryctl sql | psql --single-transaction') %}
   {% endif %}
   {% set rows = summaryctl.query('SELECT name, errors, error, frozen_column, frozen_before ' ~ summaryctl.status_sql(relation)) %}

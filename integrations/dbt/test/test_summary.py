@@ -173,7 +173,7 @@ class SummaryTest(unittest.TestCase):
         self.model("overall", "SELECT sum(total) AS total FROM {{ ref('between_them') }}")
         self.write("tests/sums_match.sql", SUMS_MATCH)
         self.dbt("build")
-        for command, total in [(["test"], 23), (["run", "--select", "overall"], 24), (["build"], 25)]:
+        for command, total in [(["test"], 23), (["run", "--select", "between_them+"], 24), (["build"], 25)]:
             self.sql("INSERT INTO sales VALUES (3, 1)")
             self.dbt(*command)
             self.assertEqual(self.rows("overall"), [(total,)])
@@ -186,6 +186,9 @@ class SummaryTest(unittest.TestCase):
         self.dbt("run", "--full-refresh", "--vars", "discard_frozen: [another]")
         self.dbt("run", "--vars", "discard_frozen: [daily]")
         self.dbt("run", "--full-refresh", "--vars", "discard_frozen: true", fails_with="takes a list of models")
+        self.model("daily", BY_DAY, "table")
+        self.dbt("run", "--full-refresh", fails_with="""summaryctl.drop('"Marts"."daily"')""")
+        self.model("daily", BY_DAY)
         self.assertEqual(self.rows("daily"), [(1, 15), (2, 7)])
         self.dbt("run", "--full-refresh", "--vars", "discard_frozen: [daily]")
         self.assertEqual(self.rows("daily"), [(2, 7)])
