@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
@@ -21,13 +22,15 @@ type waiter struct {
 	names   []string
 	wait    *store.Wait
 	holdups string
+	// reached is, for each summary in a target, the furthest position that the source database has shown for it.
+	reached map[int32]changes.Snapshot
 }
 
 // Wait returns once the named summaries, or all, reflect everything that was committed before the call, and
 // the clock at the call; on a standby, everything that it had replayed. It outwaits builds, failures and
 // reconnects; when ctx ends, its error says what it was waiting for.
 func (c *Client) Wait(ctx context.Context, names ...string) error {
-	w := &waiter{Client: c, names: names}
+	w := &waiter{Client: c, names: names, reached: map[int32]changes.Snapshot{}}
 	with := c.installed
 	if len(names) == 0 {
 		with = c.ifInstalled
@@ -63,6 +66,10 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 		if deadline, ok := ctx.Deadline(); ok {
 			atMost = min(atMost, max(time.Until(deadline)/3, 10*time.Millisecond))
 		}
+		// run moves the source's copy of a position back when it finds the target restored, perhaps just after this look.
+		if _, err := w.inTargets(ctx, conn); err != nil {
+			return err
+		}
 		holdups, err := w.wait.Continue(ctx, conn, atMost)
 		if err != nil {
 			return err
@@ -84,16 +91,30 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 	}
 }
 
-// targetTroubles says which summaries' targets are not where the source database believes they are.
-func (w *waiter) targetTroubles(ctx context.Context, conn *database.Conn) (troubles []string, err error) {
+// inTargets lists the summaries that are waited for in a known target, and notes their positions.
+func (w *waiter) inTargets(ctx context.Context, conn *database.Conn) ([]store.Summary, error) {
 	if len(w.targets) == 0 {
 		return nil, nil
 	}
 	all, err := store.Summaries(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(s store.Summary) bool { return w.targets[s.Target] == nil || !slices.Contains(w.wait.Summaries, s.ID) })
 	for _, s := range all {
-		if w.targets[s.Target] == nil || !slices.Contains(w.wait.Summaries, s.ID) {
-			continue
+		position, err := store.LoadPosition(ctx, conn, s.UID)
+		if err != nil {
+			return nil, err
 		}
+		w.reached[s.ID] = changes.Later(w.reached[s.ID], position.Snapshot)
+	}
+	return all, nil
+}
+
+// targetTroubles says which summaries' targets are not where the source database believes they are.
+func (w *waiter) targetTroubles(ctx context.Context, conn *database.Conn) (troubles []string, err error) {
+	all, err := w.inTargets(ctx, conn)
+	for _, s := range all {
 		w.holdups = cmp.Or(w.holdups, s.Name+": its target did not answer")
 		if err := w.checkTarget(ctx, conn, s); ctx.Err() != nil {
 			return nil, context.Cause(ctx)
@@ -104,18 +125,14 @@ func (w *waiter) targetTroubles(ctx context.Context, conn *database.Conn) (troub
 	return troubles, err
 }
 
-func (c *Client) checkTarget(ctx context.Context, source *database.Conn, summary store.Summary) error {
-	return c.withTarget(ctx, source, summary.Target, func(s store.Sessions) error {
-		believed, err := store.LoadPosition(ctx, s.Source, summary.UID)
+func (w *waiter) checkTarget(ctx context.Context, source *database.Conn, summary store.Summary) error {
+	return w.withTarget(ctx, source, summary.Target, func(s store.Sessions) error {
+		actual, err := store.LoadPosition(ctx, s.Target, summary.UID)
 		if err != nil {
 			return err
 		}
-		actual, err := store.LoadPosition(ctx, s.Target, summary.UID)
-		if err != nil || actual.Batch == believed.Batch {
-			return err
-		}
 		known, err := database.Value[bool](ctx, s.Source, store.HasBatch, actual.Batch)
-		if err == nil && (!known || !actual.Snapshot.Covers(believed.Snapshot)) {
+		if err == nil && (!known || !actual.Snapshot.Covers(w.reached[summary.ID])) {
 			err = errors.New("it has yet to catch up after a restore")
 		}
 		return err
