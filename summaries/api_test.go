@@ -87,8 +87,8 @@ func TestRefreshGetsPastAWorkerThatWaitsForItsCaller(t *testing.T) {
 	_, err := app.Exec(ctx, "SET statement_timeout = '30s'; BEGIN; ALTER TABLE sales ADD note text; INSERT INTO sales VALUES (4, 40)")
 	f.must(err)
 	f.run()
-	testenv.Eventually(t, "the rebuild to stall", func() bool {
-		return f.Value("SELECT EXISTS (SELECT FROM summaryctl_private.summaries WHERE building)") == "t"
+	testenv.Eventually(t, "the worker to stall", func() bool {
+		return f.Value("SELECT EXISTS (SELECT FROM summaryctl.status WHERE stall_cause = 'lock')") == "t"
 	})
 	_, err = app.Exec(ctx, "SELECT summaryctl.refresh('daily'); COMMIT")
 	f.must(err)

@@ -86,7 +86,7 @@ func TestWriteInFlightDuringCreateIsCountedOnce(t *testing.T) {
 			created <- err
 		}()
 		testenv.Eventually(t, "create waits or ends", func() bool {
-			return len(created) > 0 || f.Value("SELECT count(*) FROM pg_locks WHERE relation = 'emp'::regclass AND NOT granted") != "0"
+			return len(created) > 0 || f.Value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'") != "0"
 		})
 		f.on(writer, fmt.Sprintf("INSERT INTO emp VALUES (%d, 2, 9); COMMIT", 20+i))
 		f.must(<-created)
