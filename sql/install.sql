@@ -34,7 +34,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 5 AND summaryctl_private.script_digest(true) = '649b90c9bd1d4e787e23637e6abd2313' THEN
+    IF installed_version = 5 AND summaryctl_private.script_digest(true) = '879bb1e06fe546b6548a65b8602acd50' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -937,14 +937,40 @@ BEGIN
   RETURN concat_ws(' ', (pg_identify_object(class::regclass, id, 0)).identity, content);
 END $$;
 
+-- Lists the user's other functions or relations that have the same name, and that a search path finds.
+CREATE OR REPLACE FUNCTION summaryctl_private.namesakes(class text, id oid, path text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  others oid[];
+  other oid;
+  visible text;
+BEGIN
+  IF class = 'pg_proc' THEN
+    others := ARRAY(SELECT o.oid FROM pg_proc p JOIN pg_proc o USING (proname) WHERE p.oid = id AND o.oid <> id AND o.oid >= 16384 ORDER BY 1);
+  ELSE
+    others := ARRAY(SELECT o.oid FROM pg_class c JOIN pg_class o USING (relname) WHERE c.oid = id AND o.oid <> id AND o.relpersistence <> 't' ORDER BY 1);
+  END IF;
+  IF others = '{}' THEN
+    RETURN NULL;
+  END IF;
+  PERFORM set_config('search_path', path, true);
+  FOREACH other IN ARRAY others LOOP
+    IF (CASE WHEN class OPERATOR(pg_catalog.=) 'pg_proc' THEN pg_catalog.pg_function_is_visible(other) ELSE pg_catalog.pg_table_is_visible(other) END) THEN
+      visible := pg_catalog.concat_ws(',', visible, other);
+    END IF;
+  END LOOP;
+  RETURN visible;
+END $$;
+
 CREATE OR REPLACE FUNCTION summaryctl_private.watch_digest(watch jsonb) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   IF watch = '[]' THEN
     RETURN '';
   END IF;
-  RETURN (SELECT md5(string_agg(COALESCE(summaryctl_private.describe_watched(w.class, w.id), ''), ';' ORDER BY w.class, w.id))
-    FROM jsonb_to_recordset(watch) w(class text, id oid));
+  RETURN (SELECT md5(string_agg(COALESCE(CASE WHEN w.path IS NULL THEN summaryctl_private.describe_watched(w.class, w.id)
+      ELSE summaryctl_private.namesakes(w.class, w.id, w.path) END, ''), ';' ORDER BY w.class, w.id, w.path))
+    FROM jsonb_to_recordset(watch) w(class text, id oid, path text));
 END $$;
 
 -- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
@@ -3708,7 +3734,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '649b90c9bd1d4e787e23637e6abd2313' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '879bb1e06fe546b6548a65b8602acd50' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 5, identity = COALESCE(identity, summaryctl_private.identity());

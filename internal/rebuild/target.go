@@ -51,7 +51,7 @@ func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]
 	}](ctx, s.Source, `SELECT DISTINCT w.class, a.type, (pg_identify_object(w.class::regclass, w.id, 0)).identity, `+essence+`, a.object_names, a.object_args
 		FROM (SELECT CASE class WHEN 'pg_class' THEN 'pg_type' ELSE class END AS class,
 			CASE class WHEN 'pg_class' THEN (SELECT reltype FROM pg_class WHERE oid = id) ELSE id END AS id
-			FROM jsonb_to_recordset($1) w(class text, id oid) WHERE class NOT IN ('pg_rewrite', 'pg_attrdef', 'pg_constraint')) w,
+			FROM jsonb_to_recordset($1) w(class text, id oid, path text) WHERE path IS NULL AND class NOT IN ('pg_rewrite', 'pg_attrdef', 'pg_constraint')) w,
 		pg_identify_object_as_address(w.class::regclass, w.id, 0) a ORDER BY 3`, c.Watch)
 	if err != nil {
 		return nil, err

@@ -6,12 +6,6 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// Watched is a catalog row that a plan depends on.
-type Watched struct {
-	Class string `json:"class"`
-	ID    uint32 `json:"id"`
-}
-
 // Column is a column of a summary table.
 type Column struct {
 	Name string

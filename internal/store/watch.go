@@ -6,6 +6,14 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
+// Watched is a catalog row that a plan depends on.
+type Watched struct {
+	Class string `json:"class"`
+	ID    uint32 `json:"id"`
+	// With a search path, it stands for the namesakes that would be found there in that row's place.
+	Path string `json:"path,omitempty"`
+}
+
 // selectToWatch reads the stored trees of a view and of those under it, because pg_depend leaves out built-in
 // objects, the types of columns and whole rows. $2 is what the compiler has found itself, such as nested functions.
 const selectToWatch = `
@@ -16,7 +24,7 @@ WITH RECURSIVE rule AS MATERIALIZED (
   SELECT d.refclassid::regclass::text AS class, d.refobjid AS id, d.refobjsubid AS attnum
   FROM rule JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = rule.oid
 ), known AS (
-  SELECT class, id FROM jsonb_to_recordset($2) w(class text, id oid)
+  SELECT class, id FROM jsonb_to_recordset($2) w(class text, id oid, path text) WHERE path IS NULL
   UNION SELECT class, id FROM named WHERE class <> 'pg_class' AND (id >= 16384 OR class ^@ 'pg_ts_')
 ), type(id) AS (
   SELECT m[1]::oid FROM rule, regexp_matches(tree, ':(?:vartype|consttype|resulttype|funcresulttype|opresulttype|row_typeid) (\d{5,})', 'g') m
@@ -39,6 +47,7 @@ WITH RECURSIVE rule AS MATERIALIZED (
   UNION SELECT c.oid FROM search, pg_ts_config c
   WHERE any_one AND c.oid >= 16384 OR (used OR any_one) AND current_setting('default_text_search_config') IN (cfgname, format('%s.%I', cfgnamespace::regnamespace, cfgname))
 )
+SELECT *, '' AS path FROM (
 SELECT class, id FROM known
 UNION SELECT 'pg_rewrite', oid FROM rule WHERE ev_class <> $1::text::regclass
 UNION SELECT 'pg_attrdef', a.oid FROM named JOIN pg_attrdef a ON class = 'pg_class' AND a.adrelid = id AND a.adnum = named.attnum
@@ -49,8 +58,9 @@ UNION SELECT 'pg_collation', c.oid FROM rule, regexp_matches(tree, ':\w*(?:colli
 UNION SELECT 'pg_collation', attcollation FROM user_type JOIN pg_attribute ON attrelid = typrelid AND attcollation > 1000
 UNION SELECT 'pg_ts_config', id FROM configuration
 UNION SELECT 'pg_ts_dict', mapdict FROM configuration JOIN pg_ts_config_map ON mapcfg = id
-UNION SELECT 'pg_ts_dict', d.oid FROM search, pg_ts_dict d WHERE any_one AND d.oid >= 16384
-ORDER BY 1, 2`
+UNION SELECT 'pg_ts_dict', d.oid FROM search, pg_ts_dict d WHERE any_one AND d.oid >= 16384) objects
+UNION SELECT * FROM jsonb_to_recordset($2) w(class text, id oid, path text) WHERE path IS NOT NULL
+ORDER BY 1, 2, 3`
 
 // ToWatch adds to some watched objects all else that can change a view's result with no write to a source.
 // The caller's transaction has the view's settings.

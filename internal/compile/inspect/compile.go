@@ -55,8 +55,11 @@ func newInspector(ctx context.Context, conn *database.Conn, statistics store.Sta
 	}
 }
 
-func (in *inspector) watch(class string, id uint32) {
-	if w := (store.Watched{Class: class, ID: id}); !slices.Contains(in.watched, w) {
+func (in *inspector) watch(class string, id uint32) { in.watchNamesakes(class, id, "") }
+
+// watchNamesakes is for what is looked up by name whenever it is used, along a search path.
+func (in *inspector) watchNamesakes(class string, id uint32, path string) {
+	if w := (store.Watched{Class: class, ID: id, Path: path}); !slices.Contains(in.watched, w) {
 		in.watched = append(in.watched, w)
 	}
 }

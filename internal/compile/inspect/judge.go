@@ -76,6 +76,9 @@ func (r *reader) judgeCall(c call, path, caller string) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
+	if c.ByName && path != "" && (caller != "" || f.OID >= firstUserOID) {
+		r.watchNamesakes("pg_proc", f.OID, path)
+	}
 	if f.OID < firstUserOID {
 		return verdict{}, judgeBuiltin(f, caller)
 	}

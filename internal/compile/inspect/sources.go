@@ -196,10 +196,11 @@ func (r *reader) bodySource(f *function, b *body) (*query.Source, error) {
 		return source, nil
 	}
 	r.sources[b] = nil
-	// A body finds its tables by name, so a rename changes what it reads.
+	// A body finds its tables by name, so a rename or a namesake changes what it reads.
 	for _, n := range b.only.Needs {
 		if n.Class == "pg_class" && n.Kind != "c" {
 			r.watch(n.Class, n.ID)
+			r.watchNamesakes(n.Class, n.ID, b.path)
 			r.readByFunctions = append(r.readByFunctions, n.Name)
 		}
 	}
