@@ -20,7 +20,7 @@
 #data_dir: /var/lib/summaryctl
 
 # The pause between batches while busy. A longer one costs lag and saves work.
-#poll_interval: 5ms
+#poll_interval: 2ms
 
 # The most connections that the consumers use.
 #connections: 8

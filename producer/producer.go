@@ -17,7 +17,7 @@ type Config struct {
 	Database summaries.Config
 	// NATS names the JetStream that the consumers read. Run needs its URL.
 	NATS summaries.NATSOptions
-	// PollInterval is the shortest pause between batches while busy. Zero selects 5 ms.
+	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
 	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
 	OutboxMaxBytes int64

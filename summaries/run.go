@@ -34,7 +34,7 @@ type RunOptions struct {
 	Only string
 	// Summaries names those to consume for, which needs NATS.URL. Empty selects all.
 	Summaries []string
-	// PollInterval is the shortest pause between batches while busy. Zero selects 5 ms.
+	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
 	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
 	OutboxMaxBytes int64
@@ -153,7 +153,7 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions, streamF
 	env := service.Env{
 		Database: c.source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.config.Log, Summaries: o.Summaries,
 		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
-		PollInterval: cmp.Or(o.PollInterval, 5*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
+		PollInterval: cmp.Or(o.PollInterval, 2*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
 		Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
 	}
 	for name, pool := range c.targets {

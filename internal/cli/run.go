@@ -54,7 +54,7 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("listen", "", "serve metrics, health checks and a status page on this address; a bare port means loopback")
 	flags.String("only", "", "run only the producer or only the consumer")
 	flags.StringArray("summary", nil, "consume only for these summaries")
-	flags.String("poll-interval", "", "the shortest pause between batches (default 5ms)")
+	flags.String("poll-interval", "", "the shortest pause between batches (default 2ms)")
 	flags.String("connections", "", "the most connections that the consumers use (default 8)")
 	flags.String("outbox-max-bytes", "", "the size at which a source's outbox is cut short (default 4GiB)")
 	flags.String("exceptions-tries", "", "how often a failing query is tried before it goes to the exception queue (default 5)")

@@ -6,21 +6,23 @@ import (
 )
 
 func TestOnlyLastingStrainSlowsTheBatches(t *testing.T) {
-	p := pace{least: 5 * time.Millisecond}
-	after := func(batches int, took time.Duration) (pause time.Duration) {
-		for range batches {
-			pause = p.afterBatch(took)
+	for _, usual := range []time.Duration{time.Millisecond, 30 * time.Millisecond} {
+		p := pace{least: 2 * time.Millisecond}
+		after := func(batches int, took time.Duration) (pause time.Duration) {
+			for range batches {
+				pause = p.afterBatch(took)
+			}
+			return pause
 		}
-		return pause
-	}
-	after(50, 3*time.Millisecond)
-	if pause := after(1, time.Minute); pause != p.least {
-		t.Errorf("one slow batch gave a pause of %s", pause)
-	}
-	if pause := after(50, time.Second); pause != 10*p.least {
-		t.Errorf("many slow batches gave a pause of %s", pause)
-	}
-	if pause := after(20, 3*time.Millisecond); pause != p.least {
-		t.Errorf("the pause stayed at %s once batches were quick again", pause)
+		after(50, usual)
+		if pause := after(1, time.Minute); pause != p.least {
+			t.Errorf("where a cut takes %s, one slow batch gave a pause of %s", usual, pause)
+		}
+		if pause := after(50, time.Second); pause != longestBackoff {
+			t.Errorf("where a cut takes %s, many slow batches gave a pause of %s", usual, pause)
+		}
+		if pause := after(40, usual); pause != p.least {
+			t.Errorf("where a cut takes %s, the pause stayed at %s once batches were quick again", usual, pause)
+		}
 	}
 }
