@@ -9,17 +9,20 @@ import (
 
 const (
 	visibleTime = "From sending the write to visible, ms"
+	copyingTime = "Time to create with no index on the join's key, ms"
 	afterQuiet  = "summaryctl, after 2 s with no write"
 
 	accountsQuery    = "SELECT a.aid, b.bid, a.abalance, b.bbalance FROM pgbench_accounts a JOIN pgbench_branches b USING (bid)"
+	indexBranch      = "CREATE INDEX ON pgbench_accounts (bid)"
 	accountsPerScale = 100_000
 )
 
 var accounts = workload{
 	name: "accounts", title: "pgbench scale 10, every account joined to its branch; one account updated", run: runAccounts,
 	goals: []goal{
-		{"`create` of a million joined rows: time over CREATE MATERIALIZED VIEW", ratio(createTime, ours, materializedView), atMost(2)},
+		{"`create` of a million joined rows, on indexed keys: time over CREATE MATERIALIZED VIEW", ratio(createTime, ours, materializedView), atMost(2)},
 		{"The same under pg_ivm", ratio(createTime, pgIvm, materializedView), target{}},
+		{"`create` of the same with no index on the join's key, which takes a copy", ratio(copyingTime, ours, materializedView), atMost(2)},
 		{"pgbench scale 10, one account updated: REFRESH over time to visible", ratio(visibleTime, refresh, ours), target{}},
 		{"The same after 2 s with no write", ratio(visibleTime, refresh, afterQuiet), target{}},
 	},
@@ -40,6 +43,8 @@ func runAccounts(t *trial) {
 	}
 
 	s := load()
+	s.compareCreation(copyingTime, accountsQuery)
+	s.exec(indexBranch)
 	s.compareCreation(createTime, accountsQuery)
 	s.create("balances", accountsQuery)
 	s.recordState(ours, branches*accountsPerScale)
@@ -56,6 +61,7 @@ func runAccounts(t *trial) {
 	}
 	if t.setting.PgIvm != "" {
 		rival := load()
+		rival.exec(indexBranch)
 		rival.createImmv("balances", accountsQuery)
 		turns = append(turns, func() {
 			t.settle()
