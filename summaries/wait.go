@@ -100,7 +100,9 @@ func (w *waiter) inTargets(ctx context.Context, conn *database.Conn) ([]store.Su
 	if err != nil {
 		return nil, err
 	}
-	all = slices.DeleteFunc(all, func(s store.Summary) bool { return w.targets[s.Target] == nil || !slices.Contains(w.wait.Summaries, s.ID) })
+	all = slices.DeleteFunc(all, func(s store.Summary) bool {
+		return w.targets[s.Target] == nil || !slices.Contains(w.wait.Summaries, s.ID)
+	})
 	for _, s := range all {
 		position, err := store.LoadPosition(ctx, conn, s.UID)
 		if err != nil {
