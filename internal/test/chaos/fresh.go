@@ -24,15 +24,16 @@ func (w *world) readFresh(ctx context.Context, server *postgres) error {
 	compare := func(ctx context.Context, conn *pgx.Conn) error {
 		turn++
 		s := local[turn%len(local)]
-		// The query comes first, so that its tables are locked before the view takes its look at them.
-		results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(`BEGIN READ ONLY; %s;
+		// The sources are locked before the snapshot, which a TRUNCATE does not respect: the query does that for its own
+		// tables, but a frozen summary's reads a copy. No advisory lock reaches the standby.
+		results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(`BEGIN READ ONLY; %s; LOCK TABLE events IN ACCESS SHARE MODE;
 			WITH want AS MATERIALIZED (SELECT q::text FROM (%s) q), got AS MATERIALIZED (SELECT v::text FROM %s v)
 			SELECT 'lacks ' || q FROM (TABLE want EXCEPT ALL TABLE got) missing UNION ALL SELECT 'has ' || v FROM (TABLE got EXCEPT ALL TABLE want) extra;
 			COMMIT`, betweenMigrations, s.expected(), s.freshView())).ReadAll()
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.freshView(), err)
 		}
-		differences := results[2].Rows
+		differences := results[3].Rows
 		w.tally.note(func(r *report) {
 			if r.freshReads++; standby {
 				r.standbyReads++
