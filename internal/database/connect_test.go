@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/test/testenv"
@@ -108,4 +109,18 @@ func TestSessionThatHasUsedATemporaryTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	conn.Close()
+}
+
+func TestOneStatementIsPreparedForEachListOfParameters(t *testing.T) {
+	conn, err := connect(t, testenv.Postgres(t).URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	types, values := []uint32{pgtype.TextOID, pgtype.TextOID}, [][]byte{[]byte("used"), []byte("spare")}
+	for _, count := range []int{1, 2, 1} {
+		row, err := conn.Prepared(t.Context(), "SELECT $1", types[:count], values[:count], nil)
+		if err != nil || string(row[0]) != "used" {
+			t.Errorf("with %d parameters: %q, %v", count, row, err)
+		}
+	}
 }
