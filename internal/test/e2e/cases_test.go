@@ -26,6 +26,14 @@ func TestCases(t *testing.T) {
 	}
 }
 
+// needICU skips a test on a server that was built without it, as conda-forge's PostgreSQL 16 is.
+func needICU(t *testing.T) {
+	t.Helper()
+	if testenv.Postgres(t).Value("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") != "t" {
+		t.Skip("this PostgreSQL was built without ICU")
+	}
+}
+
 func playCase(t *testing.T, path string) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -38,6 +46,9 @@ func playCase(t *testing.T, path string) {
 	db := testenv.Postgres(t)
 	if db.Value("SELECT current_setting('server_version_num')::int < 10000 * $1::int", parsed.Needs) == "t" {
 		t.Skipf("the case needs PostgreSQL %d", parsed.Needs)
+	}
+	if parsed.NeedsICU {
+		needICU(t)
 	}
 	// Cases switch roles and replication modes, which takes a superuser.
 	p := &player{t: t, db: db, ctl: newSummaryctl(t, db.AdminURL), mayBeFull: map[string]bool{}}

@@ -62,6 +62,9 @@ func playInTarget(t *testing.T, path string, source, target *testenv.DB) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if parsed.NeedsICU {
+		needICU(t)
+	}
 	p := &player{t: t, db: source, ctl: newSummaryctl(t, source.AdminURL), mayBeFull: map[string]bool{}}
 	p.ctl.Env = append(p.ctl.Env, "SUMMARYCTL_TARGET_URL="+target.AdminURL)
 	p.ctl.startRun()

@@ -32,6 +32,7 @@ func TestRewriteUnderAWholeRowIsFollowed(t *testing.T) {
 }
 
 func TestRefreshedCollationVersionIsFollowed(t *testing.T) {
+	needICU(t)
 	l := withstand(t, ledgerSchema+"; CREATE COLLATION aged (provider = icu, locale = 'und', version = 'old'); UPDATE accounts SET note = id",
 		"SELECT branch, max(note COLLATE aged) FROM accounts GROUP BY branch")
 	l.Exec("ALTER COLLATION aged REFRESH VERSION")

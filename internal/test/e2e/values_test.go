@@ -28,7 +28,10 @@ func TestRowThatJustFitsItsPageIsCaptured(t *testing.T) {
 
 func TestRowTooLargeForAnOutboxIsWrittenAllTheSame(t *testing.T) {
 	const huge = "repeat('x', 70 << 20)"
-	withstand(t, "CREATE TABLE t (id int, a text COMPRESSION lz4, b text COMPRESSION lz4, j jsonb)", "SELECT id, octet_length(a) + octet_length(b) AS bytes, j IS NULL AS bare FROM t",
+	// lz4 hides a value's size best, but not every build has it.
+	const table = `CREATE TABLE t (id int, a text, b text, j jsonb);
+		DO $$ BEGIN ALTER TABLE t ALTER a SET COMPRESSION lz4, ALTER b SET COMPRESSION lz4; EXCEPTION WHEN feature_not_supported THEN END $$`
+	withstand(t, table, "SELECT id, octet_length(a) + octet_length(b) AS bytes, j IS NULL AS bare FROM t",
 		upheaval{sql: "INSERT INTO t VALUES (1, repeat('x', 40 << 20), 'b', NULL), (2, 'a', 'b', (SELECT jsonb_agg(md5(i::text)) FROM generate_series(1, 20000) i))"},
 		upheaval{sql: "INSERT INTO t VALUES (3, " + huge + ", " + huge + ")", rebuilds: true},
 		upheaval{sql: "UPDATE t SET id = 4 WHERE id = 2"},

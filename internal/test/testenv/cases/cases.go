@@ -1,6 +1,7 @@
 // Package cases reads acceptance cases: psql input, divided by directives.
 //
 //	--@ needs VERSION         the case is skipped on an older PostgreSQL
+//	--@ needs icu             the case is skipped on a PostgreSQL that was built without ICU
 //	--@ setup                 run once
 //	--@ summary NAME [full]   a query to keep incrementally; its maintenance may be full only where marked
 //	--@ step [unchecked]      run on a fresh connection, then compare every summary unless unchecked
@@ -31,6 +32,7 @@ const (
 type Case struct {
 	AllowRebuild bool
 	Needs        int // a major version of PostgreSQL
+	NeedsICU     bool
 	Sections     []Section
 }
 
@@ -61,6 +63,10 @@ func Parse(text string) (Case, error) {
 		words := strings.Fields(directive)
 		if slices.Equal(words, []string{"allow", "rebuild"}) {
 			parsed.AllowRebuild, body = true, new(string)
+			continue
+		}
+		if slices.Equal(words, []string{"needs", "icu"}) {
+			parsed.NeedsICU, body = true, new(string)
 			continue
 		}
 		if len(words) == 2 && words[0] == "needs" {
