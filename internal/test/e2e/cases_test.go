@@ -29,7 +29,7 @@ func TestCases(t *testing.T) {
 // needICU skips a test on a server that was built without it, as conda-forge's PostgreSQL 16 is.
 func needICU(t *testing.T) {
 	t.Helper()
-	if testenv.Postgres(t).Value("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") != "t" {
+	if testenv.Postgres(t).Value("SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu')") != "t" {
 		t.Skip("this PostgreSQL was built without ICU")
 	}
 }
