@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -66,6 +67,31 @@ func (b *binder) checkAggregateLevels(query *pg.SelectStmt, s *scope) {
 			return true
 		})
 		return true
+	})
+}
+
+// anchorAggregates keeps an aggregate of nothing but the clock in its own SELECT, by a filter on a one-row table there.
+// The clock becomes a column of an enclosing query, to which PostgreSQL would give that aggregate.
+func (b *binder) anchorAggregates(st *stencil, query *pg.SelectStmt) {
+	alias, from := b.hole+"anchor", query.FromClause
+	visitOutputs(query, func(n *pg.Node) bool {
+		call := n.GetFuncCall()
+		if !b.isAggregate(call) || !contains(n, func(part *pg.Node) bool { return b.clock(part) != nil }) {
+			return true
+		}
+		within, hasColumn := aliasesIn(n), false
+		visitOwn(n, func(part *pg.Node) bool {
+			path := names(part.GetColumnRef().GetFields())
+			hasColumn = hasColumn || len(path) > 0 && !within[path[0]]
+			return true
+		})
+		if !hasColumn {
+			filter := call.AggFilter
+			st.undo = append(st.undo, func() { call.AggFilter, query.FromClause = filter, from })
+			call.AggFilter = valueTemplate(alias+".yes AND $1", cmp.Or(filter, valueTemplate("true")))
+			query.FromClause = slices.Concat(from, template("SELECT FROM (SELECT true) "+alias+"(yes)").FromClause)
+		}
+		return false
 	})
 }
 

@@ -193,6 +193,9 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 
 // cutOuterNames cuts out the clock, and the columns of enclosing queries, from syntax that stays text.
 func (b *binder) cutOuterNames(st *stencil, syntax proto.Message, s *scope) {
+	for _, query := range selects(syntax) {
+		b.anchorAggregates(st, query)
+	}
 	inner := aliasesIn(syntax)
 	visitOwn(syntax, func(n *pg.Node) bool {
 		if target := n.GetResTarget(); target != nil && target.Val.GetColumnRef() != nil {

@@ -49,10 +49,12 @@ func visit(message proto.Message, f func(*pg.Node) bool) {
 	})
 }
 
-// selects returns query and every SELECT in it, the branches of set operations included.
-func selects(query *pg.SelectStmt) []*pg.SelectStmt {
-	all := []*pg.SelectStmt{query}
-	walk(query, func(m proto.Message) bool {
+// selects returns every SELECT that syntax is or has, the branches of set operations included.
+func selects(syntax proto.Message) (all []*pg.SelectStmt) {
+	if query, ok := syntax.(*pg.SelectStmt); ok {
+		all = append(all, query)
+	}
+	walk(syntax, func(m proto.Message) bool {
 		if inner, ok := m.(*pg.SelectStmt); ok {
 			all = append(all, inner)
 		}
