@@ -33,6 +33,7 @@ const (
 	OpCoalesce   = "COALESCE"
 	OpRow        = "ROW"
 	OpTrue       = "true"
+	OpRelation   = "relation" // a SELECT that stands in a FROM clause, and so is no value
 )
 
 // True returns the constant, which is no condition at all.

@@ -75,7 +75,7 @@ func (o *optimizer) clockValues(n algebra.Node) algebra.Node {
 		_, isOpaque := n.(*algebra.Opaque)
 		_, isKeyed := n.(*algebra.Keyed)
 		*place = whole.Rewrite(func(e *algebra.Expr) *algebra.Expr {
-			if !o.onlyClock(e) || e == whole && (isRows || isOpaque || isKeyed) {
+			if !o.onlyClock(e) || e.Op == algebra.OpRelation || e == whole && (isRows || isOpaque || isKeyed) {
 				return nil
 			}
 			value := algebra.Substitution{o.Now: clock.Out.Expr()}.One(e)

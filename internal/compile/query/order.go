@@ -130,6 +130,7 @@ func (b *binder) number(text **algebra.Expr, out *algebra.Cols) *algebra.Col {
 		return nil
 	}
 	ordinal := b.NewCol("position", algebra.Bigint)
+	(*text).Op = algebra.OpRelation
 	*text, *out = algebra.SQL("SELECT *, row_number() OVER () FROM %s numbered", *text), out.Plus(ordinal)
 	(*text).Risky = true
 	return ordinal
