@@ -17,8 +17,9 @@ type Pool struct {
 	purpose string
 	permits chan struct{}
 
-	mu   sync.Mutex
-	idle []*Conn
+	mu       sync.Mutex
+	idle     []*Conn
+	closedAt time.Time
 }
 
 // idleLife is how long a session that nobody uses stays open.
@@ -37,6 +38,7 @@ func (p *Pool) With(ctx context.Context, summary string, work func(*Conn) error)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	lentAt := time.Now()
 	conn := p.take(summary)
 	if conn == nil {
 		var err error
@@ -66,7 +68,11 @@ func (p *Pool) With(ctx context.Context, summary string, work func(*Conn) error)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.idle = append(p.idle, conn)
+	if p.closedAt.After(lentAt) {
+		conn.Close()
+	} else {
+		p.idle = append(p.idle, conn)
+	}
 	return err
 }
 
@@ -97,8 +103,13 @@ func (p *Pool) Expire(gone func(summary string) bool) {
 	})
 }
 
-// Close closes the idle sessions.
-func (p *Pool) Close() { p.closeIdle(func(*Conn) bool { return true }) }
+// Close closes the idle sessions, and those that are lent when they come back. The pool can still open new ones.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closedAt = time.Now()
+	p.mu.Unlock()
+	p.closeIdle(func(*Conn) bool { return true })
+}
 
 func (p *Pool) closeIdle(which func(*Conn) bool) {
 	p.mu.Lock()
