@@ -83,8 +83,9 @@ func (g *grouping) wholeValues() []string {
 	})
 }
 
+// present keeps the rows that have a value. OFFSET 0 keeps the test off the rows that a join drops, where it may fail.
 func present(col *algebra.Col, rows string) string {
-	return "SELECT * FROM " + subquery(rows) + " WHERE num_nulls(" + col.Name + ") = 0"
+	return "SELECT * FROM " + subquery("SELECT * FROM "+subquery(rows)+" OFFSET 0") + " WHERE num_nulls(" + col.Name + ") = 0"
 }
 
 // keepValues makes the tables from which extremes, samples and the way that keys are written are read.
