@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 )
@@ -60,6 +61,11 @@ func (w *world) readFresh(ctx context.Context, server *postgres) error {
 
 // cancelledByReplay reports whether a standby ended a read to replay a lock, a vacuum or the database's removal.
 func cancelledByReplay(err error) bool {
-	_, wrong := errors.AsType[wrongRead](err)
-	return !wrong && (database.IsTransient(err) && !database.HasCode(err, pgerrcode.QueryCanceled) || database.HasCode(err, pgerrcode.InvalidCatalogName))
+	if _, wrong := errors.AsType[wrongRead](err); wrong {
+		return false
+	}
+	// A database is marked invalid just before it is removed.
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	removed := database.HasCode(err, pgerrcode.InvalidCatalogName) || connecting && database.HasCode(err, pgerrcode.ObjectNotInPrerequisiteState)
+	return removed || database.IsTransient(err) && !database.HasCode(err, pgerrcode.QueryCanceled)
 }
