@@ -52,8 +52,18 @@ func runPartitions(t *trial) {
 	)
 	s.check("totals", eventTotals)
 	s.stopRun()
+
+	// The counts are those of a whole database, so a visit by autovacuum would drown them.
+	t.setAutovacuum("off")
+	defer t.setAutovacuum("on")
 	t.record(batchBuffers, fewPartitions, t.eventSite(5, 1000).buffersPerChange())
 	t.record(batchBuffers, manyPartitions, t.eventSite(500, 1000).buffersPerChange())
+}
+
+func (t *trial) setAutovacuum(value string) {
+	t.administer("ALTER SYSTEM SET autovacuum = " + value)
+	t.administer("SELECT pg_reload_conf()")
+	t.settle()
 }
 
 // buffersPerChange takes two runs, of which one has more changes, so that what starting costs cancels. A session
@@ -73,5 +83,9 @@ func (s *site) buffersPerChange() float64 {
 		return s.number(counted) - before
 	}
 	read(few) // the first compiles, and warms the caches
-	return (read(many) - read(few)) / (many - few)
+	buffers := (read(many) - read(few)) / (many - few)
+	if buffers <= 0 {
+		failf("%d changes read no more buffers than %d, so something else used the database meanwhile", many, few)
+	}
+	return buffers
 }
