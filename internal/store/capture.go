@@ -35,12 +35,6 @@ func Wires(ctx context.Context, conn *database.Conn, types []uint32) ([]changes.
 	return wires, err
 }
 
-// ChangesQuery returns a SELECT of a source's outbox, one change a row: xid, part, w, and a<attnum> for each of the
-// columns, in its wire type. The part stands for changes.PartColumn. It is valid while a definition reads the columns.
-func ChangesQuery(ctx context.Context, conn *database.Conn, source int32, attnums []int16) (string, error) {
-	return database.Value[string](ctx, conn, "SELECT summaryctl_private.changes_sql($1, array_remove($2::int2[], $3))", source, attnums, changes.PartColumn)
-}
-
 // Resolve makes a definition's view if it is missing, and notes renames. Parsing it locks the tables that it reads.
 func Resolve(ctx context.Context, conn *database.Conn, definition int64, waiting func()) error {
 	return RetryLocks(ctx, conn, waiting, func(timeout time.Duration) error {
