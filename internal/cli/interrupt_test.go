@@ -70,6 +70,21 @@ func TestReadersSeeTheOldResultDuringAReplace(t *testing.T) {
 	u.db.AssertEqual("pay", totals)
 }
 
+func TestAReplaceStartsAgainWhenARowChangesUnderItsSnapshot(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.exits(0, "create", "pay", "--query", deptCounts)
+	const totals = "SELECT deptno, sum(sal) AS total FROM emp GROUP BY deptno"
+
+	commit := u.hold("TABLE pay")
+	replace := u.start("create", "pay", "--replace", "--query", totals)
+	u.awaitOutput(replace, "waiting for the readers of")
+	u.db.Exec("UPDATE summaryctl_private.builds SET fresh_body = fresh_body") // the replace has yet to delete this row
+	commit()
+	u.awaitExit(replace, 0)
+	u.db.AssertEqual("pay", totals)
+}
+
 func TestStatusWatchFollowsUntilCtrlC(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

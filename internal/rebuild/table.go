@@ -1,11 +1,14 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -131,7 +134,8 @@ func (t *summaryTable) reshape(ctx context.Context) error {
 // nobody queues behind it for long.
 func (t *summaryTable) exclusively(ctx context.Context, work func() error) error {
 	waiting := func() { t.report("waiting for the readers of "+t.name, 0, 1) }
-	return database.RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
+	var outdated error
+	err := database.RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
 		before, err := database.Value[string](ctx, t.Target, "SHOW lock_timeout")
 		if err == nil {
 			err = t.Target.Do(ctx, fmt.Sprintf("SAVEPOINT exclusive; SET LOCAL lock_timeout = %d", timeout.Milliseconds()))
@@ -139,9 +143,14 @@ func (t *summaryTable) exclusively(ctx context.Context, work func() error) error
 		if err != nil {
 			return err
 		}
-		if err := work(); err != nil {
+		switch err := work(); {
+		case database.HasCode(err, pgerrcode.SerializationFailure):
+			outdated = err // every try in this snapshot would meet it, so Pinned has to take another
+			return nil
+		case err != nil:
 			return errors.Join(err, t.Target.Do(ctx, "ROLLBACK TO exclusive"))
 		}
 		return t.Target.Do(ctx, "RELEASE exclusive; SET LOCAL lock_timeout = "+database.Literal(before))
 	})
+	return cmp.Or(err, outdated)
 }
