@@ -63,7 +63,7 @@ type receiver struct {
 	messages chan Message
 	failed   chan error
 	closed   chan struct{}
-	stalled  *time.Timer // runs while the server has more to send
+	stalled  *time.Timer // runs from each message to the next
 	silent   silences
 }
 
@@ -107,14 +107,25 @@ func (r *receiver) keepPulling(running jetstream.ConsumeContext) {
 			running.Stop()
 			return
 		case <-r.stalled.C:
-			running.Stop()
 		}
+		if r.isPulling() {
+			continue
+		}
+		running.Stop()
 		var err error
 		if running, err = r.consume(); err != nil {
 			r.fail(err)
 			return
 		}
 	}
+}
+
+// isPulling reports whether the server has sent all that it has, and holds a pull for what comes next.
+func (r *receiver) isPulling() bool {
+	brief, cancel := context.WithTimeout(context.Background(), stalledAfter)
+	defer cancel()
+	info, err := r.consumer.Info(brief)
+	return err == nil && info.NumPending == 0 && info.NumWaiting > 0
 }
 
 func (r *receiver) fail(err error) {
@@ -125,7 +136,10 @@ func (r *receiver) fail(err error) {
 }
 
 func (r *receiver) receive(raw jetstream.Msg) {
-	r.stalled.Stop()
+	if r.conn.Embedded() {
+		r.stalled.Stop()
+		defer r.stalled.Reset(stalledAfter)
+	}
 	r.silent.broken()
 	message, err := Decode(raw.Headers().Get, raw.Data())
 	if err != nil {
@@ -142,9 +156,6 @@ func (r *receiver) receive(raw jetstream.Msg) {
 	select {
 	case r.messages <- message:
 	case <-r.closed:
-	}
-	if message.More && r.conn.Embedded() {
-		r.stalled.Reset(stalledAfter)
 	}
 }
 

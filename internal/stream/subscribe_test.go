@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -29,6 +30,12 @@ func TestOnlyASecondSilenceInARowEndsASubscription(t *testing.T) {
 }
 
 func TestAStalledReceiverPullsAgain(t *testing.T) {
+	t.Run("behind the publisher", func(t *testing.T) { receiveWithSkippedPulls(t, 20) })
+	t.Run("level with the publisher", func(t *testing.T) { receiveWithSkippedPulls(t, 1, 1) })
+}
+
+// receiveWithSkippedPulls publishes batches of so many parts, each once the one before has come whole.
+func receiveWithSkippedPulls(t *testing.T, batches ...int) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -40,28 +47,32 @@ func TestAStalledReceiverPullsAgain(t *testing.T) {
 	defer conn.Close()
 	channel, err := conn.Channel(t.Context(), Database{OwnStream: "own", Generation: "one"})
 	must(err)
-	const parts = 20
-	publisher := channel.Publisher()
-	_, err = publisher.Parts(t.Context(), someBatch, 1, nil, 1<<30).Write(make([]byte, parts*channel.partSize))
-	must(err)
-	must(publisher.Flush(t.Context()))
-
 	consumer, err := channel.stream.CreateConsumer(t.Context(), consumerConfig([]string{channel.sourceSubject(1)}))
 	must(err)
 	r := newReceiver(conn, consumer)
 	defer close(r.closed)
-	running, err := r.consume()
-	must(err)
-	go r.keepPulling(running)
-	for {
-		select {
-		case message := <-r.messages:
-			running.Stop() // as if the library had skipped its next pull
-			if message.Part.Index == parts-1 {
-				return
+	publisher := channel.Publisher()
+	var running jetstream.ConsumeContext
+	for _, parts := range batches {
+		if running != nil {
+			time.Sleep(stalledAfter / 5) // for the server to learn that the pull has ended
+		}
+		_, err = publisher.Parts(t.Context(), uuid.NewString(), 1, nil, 1<<30).Write(make([]byte, parts*channel.partSize))
+		must(err)
+		must(publisher.Flush(t.Context()))
+		if running == nil {
+			running, err = r.consume()
+			must(err)
+			go r.keepPulling(running)
+		}
+		for whole := false; !whole; {
+			select {
+			case message := <-r.messages:
+				running.Stop() // as if the library had skipped its next pull
+				whole = message.Part.Index == parts-1
+			case <-time.After(embeddedHeartbeat):
+				t.Fatal("the last part never came")
 			}
-		case <-time.After(embeddedHeartbeat):
-			t.Fatal("the last part never came")
 		}
 	}
 }
