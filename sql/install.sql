@@ -29,12 +29,12 @@ ELSE
   IF pg_catalog.to_regprocedure('summaryctl_private.catalog_version()') IS NOT NULL THEN
     installed_version := GREATEST(installed_version, summaryctl_private.catalog_version());
   END IF;
-  IF installed_version > 5 THEN
-    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 5', installed_version
+  IF installed_version > 6 THEN
+    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 6', installed_version
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 5 AND summaryctl_private.script_digest(true) = '879bb1e06fe546b6548a65b8602acd50' THEN
+    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'a8d764bf1466bf7b4c08af0dac6dd5f8' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -59,8 +59,12 @@ ELSE
     BEGIN
       -- LOCK TABLE on a view would lock all that it reads.
       FOR statement IN SELECT pg_catalog.format(CASE relkind WHEN 'v' THEN 'ALTER VIEW %s RESET (check_option)' ELSE 'LOCK TABLE %s' END, oid::regclass)
-          FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace) AND relname !~ '[0-9]'
-          AND (relkind = 'v' OR relkind = 'r' AND installed_version < 5) ORDER BY relkind DESC, relnamespace LOOP
+          FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace)
+            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 6)
+          -- The fresh views of version 5 are replaced.
+          OR oid IN (SELECT r.ev_class FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
+            WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = pg_catalog.to_regproc('summaryctl_private.query_rows') AND installed_version = 5)
+          ORDER BY relkind DESC, relnamespace LOOP
         EXECUTE statement;
       END LOOP;
       EXIT;
@@ -296,7 +300,27 @@ CREATE INDEX ON summaryctl_private.positions (build);
 ALTER TABLE summaryctl_private.definitions ADD COLUMN tops_up boolean NOT NULL DEFAULT false;
 END IF;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 5;
+-- schema/006_fresh_views.sql
+IF installed_version < 6 THEN
+-- What a fresh view needs of a build's plan. NULL until summaryctl run has compiled it.
+ALTER TABLE summaryctl_private.builds DROP fresh_body, ADD fresh jsonb;
+
+-- A fresh view shows this value to its functions, which prove by it that they were not called directly.
+CREATE TABLE summaryctl_private.token (value uuid PRIMARY KEY DEFAULT pg_catalog.gen_random_uuid());
+
+DROP FUNCTION IF EXISTS summaryctl_private.fresh_changes_sql, summaryctl_private.create_changes_function,
+  summaryctl_private.create_changes_functions, summaryctl_private.fresh_view_sql, summaryctl_private.stale_inputs,
+  summaryctl_private.query_over_sources, summaryctl_private.rows_in_new_snapshot, summaryctl_private.recorded_definition,
+  summaryctl_private.attachments;
+
+-- Fresh views call these. They go once the views have been replaced, in 91_upgrade.sql.
+IF pg_catalog.to_regproc('summaryctl_private.query_rows') IS NOT NULL THEN
+  ALTER FUNCTION summaryctl_private.query_rows RENAME TO query_rows_5;
+  ALTER FUNCTION summaryctl_private.rows_past_policies RENAME TO rows_past_policies_5;
+END IF;
+END IF;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 6;
 
 -- The first key of each of our advisory locks.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
@@ -391,17 +415,120 @@ BEGIN
   END LOOP;
 END $$;
 
+-- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
+-- own privileges, and a table of ours gets row security where the user's tables have it.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.make_private(CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, relacl)
-  FROM pg_class WHERE oid = relation
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+BEGIN
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'v' AND (c.reloptions @> '{security_invoker=true}') IS NOT TRUE THEN
+    EXECUTE format('ALTER VIEW %s SET (security_invoker = true)', relation);
+  END IF;
+  IF c.relacl IS NOT NULL OR c.relowner <> (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private') THEN
+    PERFORM summaryctl_private.make_private(CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, c.relacl);
+  END IF;
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'r' AND summaryctl_private.uses_row_security() THEN
+    PERFORM summaryctl_private.try_to_hide(relation);
+  END IF;
+END $$;
+
+-- Gives the catalog's owner a function that a fresh view calls, and lets the view's readers execute it.
+CREATE OR REPLACE FUNCTION summaryctl_private.open_to_readers(function regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.make_private('FUNCTION', function::text, proacl) FROM pg_proc WHERE oid = function;
+  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', function);
+END $$;
+$file$;
+
+-- functions/12_row_security.sql
+EXECUTE $file$
+-- Row security on the user's tables, and what it means for ours.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.row_security_applies(relation oid, reader oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT c.relrowsecurity AND NOT r.rolsuper AND NOT r.rolbypassrls AND (c.relforcerowsecurity OR NOT pg_has_role(r.oid, c.relowner, 'USAGE'))
   FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = reader
 $$;
+
+-- Says whether a table's policies may hide rows from a role. They do not if the only one that counts is USING (true).
+CREATE OR REPLACE FUNCTION summaryctl_private.hides_rows(relation oid, reader oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.row_security_applies(relation, reader)
+    AND (bool_or(polpermissive AND shows_all) AND bool_and(polpermissive OR shows_all)) IS NOT TRUE
+  FROM pg_policy, LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true') e(shows_all)
+  WHERE polrelid = relation AND polcmd IN ('r', '*') AND EXISTS (SELECT FROM unnest(polroles) role WHERE role = 0 OR pg_has_role(reader, role, 'USAGE'))
+$$;
+
+-- Says whether some source or summary has row security.
+CREATE OR REPLACE FUNCTION summaryctl_private.uses_row_security() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (ARRAY(
+    SELECT relid FROM summaryctl_private.sources UNION ALL SELECT relation FROM summaryctl_private.positions)));
+END $$;
+
+-- A member of pg_read_all_data may read every table, but not past row security. So while the user's tables have that, it
+-- is on for ours that hold their rows, with no policy. Otherwise it is off, since it fails that member's pg_dump.
+-- This lists the tables on which it has to be switched.
+CREATE OR REPLACE FUNCTION summaryctl_private.tables_to_hide() RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY SELECT c.oid::regclass FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspowner = c.relowner
+  WHERE n.nspname = 'summaryctl_private' AND c.relkind = 'r' AND c.relrowsecurity <> (SELECT summaryctl_private.uses_row_security())
+    AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
+END $$;
+
+-- Switches it on one of those, unless that is busy.
+CREATE OR REPLACE FUNCTION summaryctl_private.try_to_hide(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+BEGIN
+  IF relation IN (SELECT summaryctl_private.tables_to_hide()) THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[relation::oid], 'ACCESS EXCLUSIVE');
+    EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', relation, CASE WHEN summaryctl_private.uses_row_security() THEN 'ENABLE' ELSE 'DISABLE' END);
+    IF relation = 'summaryctl_private.token'::regclass THEN
+      DELETE FROM summaryctl_private.token; -- anybody may have seen it
+      INSERT INTO summaryctl_private.token DEFAULT VALUES;
+    END IF;
+  END IF;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN;
+END $$;
+
+-- The role that the session acts as, also inside a SECURITY DEFINER function.
+CREATE OR REPLACE FUNCTION summaryctl_private.session_role() RETURNS name
+LANGUAGE sql STABLE RETURN COALESCE(NULLIF(pg_catalog.current_setting('role'), 'none')::name, session_user);
+
+-- Says whether the session may be shown the error of a summary's query, which can quote any row.
+CREATE OR REPLACE FUNCTION summaryctl_private.may_see_errors() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN has_table_privilege(summaryctl_private.session_role(), 'summaryctl.status', 'SELECT') OR NOT summaryctl_private.uses_row_security();
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.raise_without_text(code text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RAISE EXCEPTION 'the query of a summary failed with SQLSTATE %', code USING ERRCODE = code,
+    DETAIL = 'Its message is left out, because it may quote a row that row security hides.', HINT = 'The summary''s owner can see it with summaryctl exceptions.';
+END $$;
+
+-- Lists the roles that can read all rows of a summary although a table under it hides rows from them.
+CREATE OR REPLACE FUNCTION summaryctl_private.exposed_summaries() RETURNS TABLE (summary integer, relation regclass, source regclass, reader regrole)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN QUERY WITH secured AS MATERIALIZED (
+    SELECT DISTINCT n.id, n.relid, t.oid AS source
+    FROM summaryctl_private.named n, summaryctl_private.with_upstream(ARRAY[n.id]) u, summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) input, pg_class t
+    WHERE s.id = u.summary AND t.oid = input AND t.relrowsecurity AND n.relid IS NOT NULL
+  )
+  SELECT s.id, shown::regclass, s.source::regclass, r.oid::regrole
+  FROM secured s, unnest(ARRAY[s.relid, to_regclass(summaryctl_private.fresh_view_name(s.id))]) shown, pg_roles r
+  WHERE r.oid >= 16384 AND CASE WHEN has_any_column_privilege(r.oid, shown, 'SELECT')
+    THEN summaryctl_private.hides_rows(s.source, r.oid) AND NOT summaryctl_private.hides_rows(s.relid, r.oid)
+      AND NOT pg_has_role(r.oid, (SELECT relowner FROM pg_class WHERE oid = s.relid), 'USAGE') END;
+END $$;
 $file$;
 
 -- functions/12_summary_table.sql
@@ -858,6 +985,97 @@ BEGIN
   RETURN summaryctl_private.fill($sql$SELECT xid, part, pg_catalog.unnest(CASE WHEN removed IS NULL THEN pg_catalog.array_fill(0, ARRAY[n])
       ELSE pg_catalog.array_cat(pg_catalog.array_fill(-1, ARRAY[removed]), pg_catalog.array_fill(1, ARRAY[n OPERATOR(pg_catalog.-) removed])) END) AS w{columns}
     FROM ({outbox}) outbox$sql$, 'columns', columns, 'outbox', summaryctl_private.outbox_sql(source));
+END $$;
+$file$;
+
+-- functions/19_binding.sql
+EXECUTE $file$
+-- What PostgreSQL has bound: the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
+
+-- Lists the operators and functions that a tree calls, in order.
+CREATE OR REPLACE FUNCTION summaryctl_private.calls_in(tree text) RETURNS TABLE (place bigint, is_operator boolean, id oid)
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT row_number() OVER (), m[1] ^@ 'op', id::oid
+  FROM regexp_matches(tree, ':(opno|opnos|funcid|aggfnoid|winfnoid) (?:[(]o )?([0-9]+(?: [0-9]+)*)', 'g') m, string_to_table(m[2], ' ') id
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.view_tree(view oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = view AND rulename = '_RETURN');
+END $$;
+
+-- Lists the schemas of a tree's operators, without pg_catalog. A printed expression needs them on the search path,
+-- because IS DISTINCT FROM, NULLIF and CASE are printed without their operator.
+CREATE OR REPLACE FUNCTION summaryctl_private.operator_schemas(tree text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(SELECT DISTINCT o.oprnamespace::regnamespace::text FROM summaryctl_private.calls_in(tree) c JOIN pg_operator o ON o.oid = c.id
+    WHERE c.is_operator AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY 1)
+$$;
+
+-- Runs a statement that was printed from a tree, so that it is bound as that tree was.
+CREATE OR REPLACE FUNCTION summaryctl_private.execute_printed(statement text, schemas text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', array_to_string('pg_catalog'::text || schemas, ', '),
+    'standard_conforming_strings', 'on', 'array_nulls', 'on', 'transform_null_equals', 'off', 'check_function_bodies', 'off'), statement);
+END $$;
+
+-- Splits a view's text into words. If a word is a relation's name, its use is one of
+--   type   in a cast      aliased   in FROM, before an alias      bare   in FROM, with none      call   a function's name
+CREATE OR REPLACE FUNCTION summaryctl_private.view_words(view_text text) RETURNS TABLE (place bigint, word text, use text)
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT place, m[1], CASE
+    WHEN lead(m[1]) OVER whole = '(' THEN 'call'
+    WHEN lag(m[1]) OVER whole = ':' THEN 'type'
+    WHEN lead(m[1]) OVER whole || lead(m[1], 2) OVER whole ~ '^ [a-z_"]' THEN 'aliased'
+    ELSE 'bare' END
+  FROM regexp_matches(view_text, $re$(?:'[^']*')+|(?:(?:"[^"]*")+|[\w.$])+|.$re$, 'g') WITH ORDINALITY t(m, place)
+  WINDOW whole AS (ORDER BY place)
+$$;
+
+-- Lists the user's relations and functions whose name is a word of some text, in whatever schema.
+CREATE OR REPLACE FUNCTION summaryctl_private.named_in(body text) RETURNS TABLE (class regclass, id oid)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  words name[] := ARRAY(
+    SELECT lower(m[1] COLLATE "C") FROM regexp_matches(body, '(?:[\w$]|[^\x01-\x7f])+', 'g') m
+    UNION SELECT m[1] FROM regexp_matches(body, '\w+', 'g') m
+    UNION SELECT replace(m[1], '""', '"') FROM regexp_matches(body, '"((?:[^"]|"")+)"', 'g') m);
+BEGIN
+  RETURN QUERY SELECT tableoid::regclass, oid FROM pg_class
+  WHERE relname = ANY (words) AND oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+  UNION ALL SELECT tableoid::regclass, oid FROM pg_proc WHERE proname = ANY (words) AND oid >= 16384;
+END $$;
+
+-- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through
+-- views and functions, but not through a fresh view. A function whose body is text is bound only when it runs, so for
+-- that it lists all that the body names. Via is the view or function that refers to the object.
+CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
+RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
+    SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
+    UNION ALL
+    SELECT n.*, 0, true FROM summaryctl_private.named_in(query) n WHERE view IS NULL
+    UNION
+    SELECT next.*, u.id, u.in_function OR u.class <> 'pg_class'::regclass FROM under u, LATERAL (
+      SELECT d.refclassid::regclass, d.refobjid FROM pg_class c JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
+      JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+      WHERE u.class = 'pg_class'::regclass AND c.oid = u.id AND d.refobjid <> u.id AND (c.relkind = 'v' OR c.oid = view)
+        AND NOT EXISTS (SELECT FROM pg_depend t WHERE t.classid = 'pg_rewrite'::regclass AND t.objid = r.oid
+          AND t.refclassid = 'pg_class'::regclass AND t.refobjid = 'summaryctl_private.token'::regclass)
+      UNION ALL
+      SELECT d.refclassid, d.refobjid FROM pg_depend d WHERE u.class <> 'pg_class'::regclass AND d.classid = u.class AND d.objid = u.id
+      UNION ALL
+      SELECT n.* FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang AND l.lanname NOT IN ('c', 'internal'), summaryctl_private.named_in(p.prosrc) n
+      WHERE u.class = 'pg_proc'::regclass AND p.oid = u.id AND p.pronamespace <> 'summaryctl_private'::regnamespace
+      OFFSET 0) next(class, id)
+    WHERE next.class IN ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_operator'::regclass)
+  )
+  SELECT * FROM under;
 END $$;
 $file$;
 
@@ -1781,6 +1999,8 @@ BEGIN
   INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
   ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
   IF FOUND THEN
+    PERFORM summaryctl_private.close_objects(true);
+    INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
     DELETE FROM summaryctl_private.sources;
     DELETE FROM summaryctl_private.batches;
     UPDATE summaryctl_private.definitions SET watch = '[]';
@@ -1937,17 +2157,12 @@ END $$;
 -- Gives the relations in a view's text their present names. A relation in FROM keeps its old name as an alias.
 CREATE OR REPLACE FUNCTION summaryctl_private.follow_renames(view_text text, relations regclass[], names text[]) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  WITH token AS (
-    SELECT m[1] AS word, place, lag(m[1]) OVER whole AS before, lead(m[1]) OVER whole || lead(m[1], 2) OVER whole AS after
-    FROM regexp_matches(view_text, $re$(?:'[^']*')+|(?:(?:"[^"]*")+|[\w.$])+|.$re$, 'g') WITH ORDINALITY t(m, place)
-    WINDOW whole AS (ORDER BY place)
-  )
   SELECT string_agg(CASE
-    WHEN c.oid IS NULL OR c.oid::regclass::text = word OR after ^@ '(' THEN word
-    WHEN before = ':' OR after ~ '^ [a-z_"]' THEN c.oid::regclass::text
-    ELSE format('%s %I', c.oid::regclass, (parse_ident(word))[2])
+    WHEN c.oid IS NULL OR c.oid::regclass::text = word OR use = 'call' THEN word
+    WHEN use = 'bare' THEN format('%s %I', c.oid::regclass, (parse_ident(word))[2])
+    ELSE c.oid::regclass::text
   END, '' ORDER BY place)
-  FROM token LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
+  FROM summaryctl_private.view_words(view_text) LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
 $$;
 
 -- Remembers how a definition's view reads now, so that one that gets dropped is made again over the same tables
@@ -1967,7 +2182,7 @@ BEGIN
     AND (present IS DISTINCT FROM COALESCE(d.renamed, d.resolved) OR NOT (d.relations @> read.relations));
 END $$;
 
--- Follows renames of what a definition reads, and of its summary.
+-- Follows renames and new owners of what a definition reads, and renames of its summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_renames(definition bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1975,6 +2190,7 @@ DECLARE
   patience jsonb;
 BEGIN
   PERFORM summaryctl_private.note_view(definition);
+  PERFORM summaryctl_private.grant_to_owners(definition);
   SELECT s.uid, d.view_name, wanted INTO stale
   FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary JOIN summaryctl_private.named n ON n.id = s.id,
     summaryctl_private.view_name_for(d.id, n.table_name) wanted
@@ -2020,6 +2236,7 @@ BEGIN
   END IF;
   PERFORM summaryctl_private.make_private(summaryctl_private.view_of(d.id));
   PERFORM summaryctl_private.note_view(d.id);
+  PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
 -- Adds a definition to a summary, as its present one if it has none.
@@ -2159,6 +2376,13 @@ FROM summaryctl_private.summaries s
 LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
 LEFT JOIN pg_catalog.pg_class c ON c.oid = p.relation AND c.relkind = 'r'
 LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace;
+
+-- Lists the schemas of a search path. Inside a SECURITY DEFINER function, "$user" still has to mean the caller.
+CREATE OR REPLACE FUNCTION summaryctl_private.callers_path(search_path text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(SELECT CASE schema WHEN '$user' THEN summaryctl_private.session_role()::text ELSE schema END
+    FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
+$$;
 
 -- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
@@ -2301,15 +2525,6 @@ BEGIN
     WHERE proname = ('summary_' || summary)::name AND pronamespace = 'summaryctl_private'::regnamespace);
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.recorded_definition(summary integer, OUT view_name text, OUT settings jsonb)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  definition jsonb := summaryctl_private.record_of(summary) #> '{definitions,0}';
-BEGIN
-  view_name := definition ->> 'view_name';
-  settings := definition -> 'settings';
-END $$;
-
 -- Returns the summary whose table this is, or NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -2425,17 +2640,24 @@ BEGIN
 END $$;
 $file$;
 
--- functions/46_fresh_views.sql
+-- functions/46_fresh_changes.sql
 EXECUTE $file$
--- A fresh view reads changes_<summary>(), which a build replaces without locking any reader. That function gives the rows
--- to add (w = 1), those to remove (w = -1, with their tid), and one with w = 0 to show that it could answer. If it gives
--- no row at all, the view runs the query.
+-- The two functions behind the fresh view of summary n. A build replaces them without locking any reader.
+--
+--   changes_<n>   the rows to add (w = 1) and to remove (w = -1, with their tid), and last one with w = 0 if it could answer
+--   query_<n>     all rows, from the query, for when it could not
+--
+-- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments choose nothing: one is the
+-- token, and the other says that a policy hides rows from the reader. The view pending_<n> gives the changes to the
+-- summaries above, by attribute number.
 
--- Lists the columns of a summary table, with the base type in which the function gives each.
+-- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  WITH RECURSIVE based(attnum, type) AS (
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY WITH RECURSIVE based(attnum, type) AS (
     SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped
     UNION ALL
     SELECT b.attnum, t.typbasetype FROM based b JOIN pg_type t ON t.oid = b.type AND t.typtype = 'd'
@@ -2443,76 +2665,431 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT a.attnum, quote_ident(a.attname), format_type(a.atttypid, a.atttypmod), format_type(t.oid, -1),
     CASE WHEN a.attcollation <> 0 THEN ' COLLATE ' || a.attcollation::regcollation ELSE '' END, a.atttypid <> t.oid
   FROM based b JOIN pg_type t ON t.oid = b.type AND t.typtype <> 'd' JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = b.attnum
-  ORDER BY a.attnum
-$$;
+  ORDER BY a.attnum;
+END $$;
+
+-- Is fresh_columns for a summary's table, without the columns that the user has added after the query's.
+CREATE OR REPLACE FUNCTION summaryctl_private.own_columns(summary_id integer, relation regclass)
+RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  -- During a replace, the table has the columns of a definition that is not yet the present one.
+  RETURN QUERY SELECT * FROM summaryctl_private.fresh_columns(relation) LIMIT (
+    SELECT max(c.relnatts) FROM (
+      SELECT d.view_name FROM summaryctl_private.definitions d WHERE d.summary = summary_id
+      UNION SELECT summaryctl_private.record_of(summary_id) #>> '{definitions,0,view_name}') d
+    JOIN pg_class c ON c.oid = to_regclass(d.view_name));
+END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.changes_function(summary integer) RETURNS regprocedure
-LANGUAGE sql STABLE RETURN pg_catalog.to_regprocedure('summaryctl_private.changes_' || summary::text || '()');
+LANGUAGE sql STABLE RETURN pg_catalog.to_regprocedure('summaryctl_private.changes_' || summary::text || '(pg_catalog.uuid, boolean)');
 
--- Returns a query for a summary's pending changes: w, tid and a<attnum> for each column of its table.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_changes_sql(summary integer, relation regclass) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('SELECT * FROM summaryctl_private.changes_%s() changes(w bigint, tid tid, %s)', summary,
-    string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '))
-  FROM summaryctl_private.fresh_columns(relation)
-$$;
-
--- Makes a summary's function that of its present build. The settings are the plan's.
-CREATE OR REPLACE FUNCTION summaryctl_private.create_changes_function(summary_id integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
-DECLARE
-  signature text := format('summaryctl_private.changes_%s()', summary_id);
-  body text;
-  settings text;
+-- Returns a FROM item that calls one of a summary's two functions, with the columns a<attnum>.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_call_sql(kind text, summary integer, relation regclass, restricted text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  SELECT b.fresh_body, (SELECT string_agg(format('SET %s TO %s', key,
-      CASE WHEN key <> 'search_path' THEN quote_literal(value) ELSE COALESCE(NULLIF(value, ''), 'pg_catalog') END), ' ' ORDER BY key)
-    FROM jsonb_each_text(b.content -> 'BatchSettings'))
-  INTO body, settings
-  FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p ON p.uid = s.uid AND p.definition = s.definition
-  JOIN summaryctl_private.builds b ON b.id = p.build AND b.fresh_body IS NOT NULL WHERE s.id = summary_id;
-  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 %s AS %L',
-    signature, settings, COALESCE(body, 'BEGIN END'));
-  PERFORM summaryctl_private.make_private('FUNCTION', signature, proacl) FROM pg_proc WHERE oid = signature::regprocedure;
-  -- PostgreSQL checks this against the view's reader, who cannot call it by name.
-  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', signature);
+  RETURN (SELECT format('summaryctl_private.%s_%s((SELECT value FROM summaryctl_private.token), %s) %1$s(%4$s%5$s)', kind, summary, restricted,
+    CASE kind WHEN 'changes' THEN 'w bigint, tid tid, ' END, string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '))
+  FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
--- Gives a function to a summary and to all that it reads.
-CREATE OR REPLACE FUNCTION summaryctl_private.create_changes_functions(summary_id integer) RETURNS void
+-- Checks the token and takes on some settings, and returns the earlier ones. A restricted reader gets no notices,
+-- since a function in the query may put any row's value in one.
+CREATE OR REPLACE FUNCTION summaryctl_private.begin_fresh_read(shown uuid, restricted boolean, settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF shown IS DISTINCT FROM (SELECT value FROM summaryctl_private.token) THEN
+    RAISE EXCEPTION 'permission denied for a function that only a fresh view may call' USING ERRCODE = 'insufficient_privilege', HINT = 'Read the view.';
+  END IF;
+  IF restricted THEN
+    settings := settings || '{"client_min_messages": "error"}';
+  END IF;
+  RETURN CASE WHEN settings <> '{}' THEN summaryctl_private.swap_settings(settings) END;
+END $$;
+
+-- Says whether a source may show this transaction rows that it has written and its outbox still lacks. That is so
+-- in a row trigger, and in a function that a writing statement calls. It answers false only if one of three tests proves it.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_may_lag(definition_id bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  own xid8 := pg_current_xact_id_if_assigned();
+  stack text;
+  callers text;
+  source record;
+  enqueued bigint;
+BEGIN
+  -- The transaction has written nothing.
+  IF own IS NULL THEN
+    RETURN false;
+  END IF;
+
+  -- No statement that is under way can be one that writes. The stack lacks the text of a SQL function and of a cursor.
+  GET DIAGNOSTICS stack = PG_CONTEXT;
+  callers := regexp_replace(stack, '^.*summaryctl_private\.(changes|query)_\d+\([^\n]*\n?', '');
+  IF pg_trigger_depth() = 0 AND (callers = '' OR stack ^@ 'PL/pgSQL function '
+      AND callers || ' ' || current_query() !~* '\m(insert|update|delete|merge|copy|execute|fetch|move|for over|sql function)\M|\mPL/(?!pgSQL)') THEN
+    RETURN false;
+  END IF;
+
+  -- The outboxes have as many of its rows as the statistics have counted. Those may count too many, never too few.
+  FOR source IN SELECT s.id, (SELECT sum(pg_stat_get_xact_tuples_inserted(member) + pg_stat_get_xact_tuples_deleted(member)
+        + 2 * pg_stat_get_xact_tuples_updated(member)) FROM unnest(s.members) member) AS written
+      FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = definition_id AND current_setting('track_counts')::boolean
+  LOOP
+    CONTINUE WHEN source.written = 0;
+    EXECUTE format('SELECT sum(n) FROM %s WHERE xid = $1', summaryctl_private.outbox(source.id)) INTO enqueued USING own;
+    IF enqueued IS DISTINCT FROM source.written THEN
+      RETURN true;
+    END IF;
+  END LOOP;
+  RETURN NOT FOUND;
+END $$;
+
+-- Creates or replaces a function that a fresh view calls, unless it has this body.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_function(signature text, options text, body text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
+BEGIN
+  IF body IS DISTINCT FROM (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(signature)) THEN
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s %s AS %L', signature, options, body);
+    PERFORM summaryctl_private.open_to_readers(signature::regprocedure);
+  END IF;
+END $$;
+
+-- Makes a summary's functions those of its table and its present build.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_functions(summary_id integer, relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  -- Some errors mean that the reader has to let go, or try again. Waiting once more could fail a migration instead.
+  passing CONSTANT text := 'transaction_rollback OR lock_not_available OR insufficient_resources OR operator_intervention';
+  options CONSTANT text := 'RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 ';
+  pending text := 'summaryctl_private.pending_' || summary_id;
+  fresh jsonb;
+  settings jsonb;
+  own record;
+BEGIN
+  SELECT b.fresh, b.content -> 'BatchSettings' INTO fresh, settings
+  FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p ON p.uid = s.uid AND p.definition = s.definition
+  JOIN summaryctl_private.builds b ON b.id = p.build WHERE s.id = summary_id;
+  SELECT array_agg(base) AS types, '{w, tid}'::name[] || array_agg(('a' || attnum)::name) AS names, string_agg('NULL::' || base, ', ') AS nulls,
+    string_agg(format('a%s %s', attnum, base), ', ') AS definitions INTO own FROM summaryctl_private.own_columns(summary_id, relation);
+
+  -- Only a superuser may put an extension's setting in a SET clause, so the body sets those.
+  PERFORM summaryctl_private.write_fresh_function(format('summaryctl_private.changes_%s(uuid, boolean)', summary_id),
+    options || (SELECT string_agg(format('SET %s TO %s', key, CASE key WHEN 'search_path' THEN value ELSE quote_literal(value) END), ' ' ORDER BY key)
+      FROM jsonb_each_text('{"search_path": "pg_catalog, pg_temp"}' || COALESCE(settings, '{}')) WHERE key NOT LIKE '%.%'),
+    summaryctl_private.fill($body$#variable_conflict use_column
+DECLARE
+  summaryctl_settings pg_catalog.jsonb := summaryctl_private.begin_fresh_read($1, $2, {extensions});
+BEGIN
+  <<summaryctl_answer>>
+  BEGIN
+{changes};
+    RETURN QUERY SELECT 0::bigint, NULL::tid, {nulls};
+  EXCEPTION
+    WHEN {passing} THEN RAISE;
+    WHEN OTHERS THEN RAISE DEBUG 'pending changes cannot answer: SQLSTATE %', SQLSTATE;
+  END;
+  IF summaryctl_settings IS NOT NULL THEN
+    PERFORM summaryctl_private.swap_settings(summaryctl_settings);
+  END IF;
+END$body$, 'changes', COALESCE(fresh ->> 'changes', 'EXIT summaryctl_answer'), 'nulls', own.nulls, 'passing', passing,
+      'extensions', quote_literal((SELECT COALESCE(jsonb_object_agg(key, value), '{}') FROM jsonb_each(settings) WHERE key LIKE '%.%'))));
+
+  PERFORM summaryctl_private.write_fresh_function(format('summaryctl_private.query_%s(uuid, boolean)', summary_id),
+    options || 'SET search_path = pg_catalog, pg_temp', summaryctl_private.fill($body$
+DECLARE
+  settings jsonb;
+BEGIN
+  RAISE DEBUG 'the fresh view of summary {summary} runs its query';
+  settings := summaryctl_private.begin_fresh_read($1, $2, '{}');
+  BEGIN
+    RETURN QUERY SELECT * FROM summaryctl_private.query_rows({summary}, {types}, {columns}, {compiled}) query({definitions});
+  EXCEPTION
+    WHEN {passing} THEN RAISE;
+    WHEN OTHERS THEN
+      IF NOT $2 OR SQLSTATE = 'SCT02' THEN
+        RAISE;
+      END IF;
+      PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  END;
+  PERFORM summaryctl_private.swap_settings(settings);
+END$body$, 'summary', summary_id::text, 'types', quote_literal(own.types), 'definitions', own.definitions, 'passing', passing,
+      'columns', quote_literal((SELECT (c.names[:cardinality(own.types)], c.types[:cardinality(own.types)])::text FROM summaryctl_private.columns_of(relation) c)),
+      'compiled', quote_nullable(fresh -> 'query')));
+
+  IF (summaryctl_private.columns_of(to_regclass(pending))).names IS DISTINCT FROM own.names THEN
+    EXECUTE format('DROP VIEW IF EXISTS %s; CREATE VIEW %1$s AS SELECT * FROM %s', pending, summaryctl_private.fresh_call_sql('changes', summary_id, relation, 'false'));
+    PERFORM summaryctl_private.make_private(pending::regclass);
+  END IF;
+END $$;
+
+-- Writes a summary's functions, and gives functions to the summaries under it that have none.
+CREATE OR REPLACE FUNCTION summaryctl_private.create_fresh_functions(summary_id integer, relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  under record;
+BEGIN
+  PERFORM summaryctl_private.write_fresh_functions(summary_id, relation);
+  FOR under IN SELECT u.summary, u.relation FROM summaryctl_private.definitions d, summaryctl_private.summaries_under(to_regclass(d.view_name)) u
+      WHERE d.summary = summary_id LOOP
+    IF summaryctl_private.changes_function(under.summary) IS NULL THEN
+      PERFORM summaryctl_private.create_fresh_functions(under.summary, under.relation);
+    END IF;
+  END LOOP;
+END $$;
+
+-- Brings a summary's functions up to date, if it has any.
+CREATE OR REPLACE FUNCTION summaryctl_private.update_fresh_functions(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.create_changes_function(summary_id);
-  PERFORM summaryctl_private.create_changes_functions(upstream.id) FROM summaryctl_private.summaries s
-  JOIN summaryctl_private.reads r ON r.definition = s.definition JOIN summaryctl_private.sources o ON o.id = r.source
-  JOIN summaryctl_private.positions p ON p.relation::oid = o.relid JOIN summaryctl_private.summaries upstream ON upstream.uid = p.uid
-  WHERE s.id = summary_id AND summaryctl_private.changes_function(upstream.id) IS NULL;
+  PERFORM summaryctl_private.create_fresh_functions(id, relid) FROM summaryctl_private.named
+  WHERE id = summary_id AND relid IS NOT NULL AND summaryctl_private.changes_function(id) IS NOT NULL;
 END $$;
 
--- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
+CREATE OR REPLACE FUNCTION summaryctl_private.drop_fresh_functions(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+  EXECUTE format('DROP VIEW IF EXISTS summaryctl_private.pending_%s;
+    DROP FUNCTION IF EXISTS summaryctl_private.changes_%1$s(uuid, boolean), summaryctl_private.query_%1$s(uuid, boolean)', summary_id);
+END $$;
+
+-- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename under a chain.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_is_outdated(summary_id integer) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND EXISTS (
+    SELECT FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.positions p ON p.uid = s.uid JOIN summaryctl_private.builds b ON b.id = p.build
+    WHERE s.id = summary_id AND s.state = 'live' AND NOT s.building AND NOT c.paused AND b.content -> 'RunsQuery' = 'false'
+      AND CASE WHEN b.fresh ? 'query' THEN b.fresh #>> '{query,basis}' <> summaryctl_private.query_basis(summaryctl_private.view_of(s.definition))
+        ELSE b.fresh IS NULL END);
+END $$;
+$file$;
+
+-- functions/46_fresh_policies.sql
+EXECUTE $file$
+-- A fresh view is read as its owner, so PostgreSQL applies none of the summary's policies, and rows that are not yet
+-- in the table have to pass them too. They are therefore bound into a function, summaryctl.policies_<n>, which
+-- PostgreSQL inlines: its subqueries run as the reader, and its conditions reach the table's indexes.
+--
+-- The view calls it by name, through visible_<n>, so that a DROP ... CASCADE of something that a policy uses does not
+-- take the view along. Every read checks that the policies are still those that were bound.
+
+-- These three are called IMMUTABLE so that the planner picks the reader's policies, as it does for a table. PostgreSQL
+-- plans again when the role changes, and planned_role lets a read make sure of that.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_restricted(relation regclass) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN pg_catalog.row_security_active(relation::pg_catalog.oid); END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.has_any_role(roles name[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN 'public' = ANY (roles) OR EXISTS (SELECT FROM unnest(roles) role WHERE pg_has_role(to_regrole(quote_ident(role)), 'USAGE'));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.planned_role() RETURNS name
+LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN current_user; END $$;
+
+-- Refuses a read unless the policies are bound. With constant arguments it does so before the planner can show the
+-- table's statistics to an operator of the reader's.
+CREATE OR REPLACE FUNCTION summaryctl_private.require_bound(relation regclass, bound boolean, problem text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF bound IS NOT TRUE THEN
+    RAISE EXCEPTION 'the row security of % has changed, and its fresh view has yet to follow', relation USING ERRCODE = 'object_not_in_prerequisite_state',
+      HINT = 'summaryctl run does that within seconds; with none up, SELECT summaryctl.sync_policies(). Then read again in a new transaction.';
+  ELSIF problem IS NOT NULL THEN
+    RAISE EXCEPTION 'the fresh view of % cannot apply its policies: %', relation, problem USING ERRCODE = 'feature_not_supported',
+      HINT = 'Change the policy, or read the table.';
+  END IF;
+  RETURN true;
+END $$;
+
+-- Digests a table's policies for SELECT. The portable digest is slower, and stays the same in a restored copy. Both are
+-- NULL if one was changed after the caller's snapshot. Readers call it, so it names nothing of ours.
+CREATE OR REPLACE FUNCTION summaryctl_private.policy_digest(relation regclass, portable boolean) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  present xid8 := pg_snapshot_xmax(pg_current_snapshot());
+BEGIN
+  RETURN (SELECT md5(COALESCE(string_agg(concat_ws(' ', polpermissive, ARRAY(SELECT role::regrole::text FROM unnest(polroles) role ORDER BY 1),
+      CASE WHEN NOT portable THEN polqual::text ELSE pg_get_expr(polqual, polrelid)
+        || ARRAY(SELECT m[1]::oid::regoperator FROM regexp_matches(polqual::text, ':opno (\d+)', 'g') m)::text END), ';' ORDER BY polname), ''))
+    FROM pg_policy p WHERE polrelid = relation AND polcmd IN ('r', '*')
+    HAVING bool_or(CASE WHEN p.xmax <> '0' THEN
+      pg_xact_status((present::text::bigint + age(present::xid) - age(p.xmax))::text::xid8) = 'committed' END) IS NOT TRUE);
+END $$;
+
+-- The test that a read by a restricted role makes. Bound_relation differs from relation in a restored copy.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(relation regclass, bound_relation bigint, digest text, portable text, problem text)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN summaryctl_private.require_bound(relation, summaryctl_private.planned_role() = current_user AND CASE
+  WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
+  ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
+
+-- The test that any other read makes.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_unrestricted(relation regclass) RETURNS boolean LANGUAGE sql STABLE
+RETURN summaryctl_private.require_bound(relation, NOT summaryctl_private.is_restricted(relation), NULL)
+  AND summaryctl_private.require_bound(relation, NOT pg_catalog.row_security_active(relation::oid), NULL);
+
+CREATE OR REPLACE FUNCTION summaryctl_private.policies_function(summary integer) RETURNS regprocedure
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT min(oid) FROM pg_proc WHERE proname = ('policies_' || summary)::name AND pronamespace = 'summaryctl'::regnamespace);
+END $$;
+
+-- Writes the two functions that apply a summary's present policies. Policies that cannot be bound as they are give
+-- their readers an error, which is also the comment on the function.
+CREATE OR REPLACE FUNCTION summaryctl_private.bind_policies(summary_id integer, relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
+DECLARE
+  signature text := format('summaryctl.policies_%s(%s)', summary_id, relation);
+  template CONSTANT text := $sql$CREATE OR REPLACE FUNCTION {signature} RETURNS SETOF boolean LANGUAGE sql STABLE ROWS 1 BEGIN ATOMIC
+    SELECT true FROM (SELECT {columns}) {alias} WHERE CASE WHEN summaryctl_private.is_restricted({relation})
+      THEN summaryctl_private.check_policies({relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
+      ELSE summaryctl_private.check_unrestricted({relation}) END; END$sql$;
+  parts text[];
+  policies record;
+  problem text;
+BEGIN
+  PERFORM summaryctl_private.lock_tables(ARRAY[relation::oid], 'ACCESS SHARE');
+  parts := ARRAY['signature', signature, 'relation', format('%L::regclass', relation), 'oid', quote_literal(relation::oid),
+    'digest', quote_nullable(summaryctl_private.policy_digest(relation, false)), 'portable', quote_nullable(summaryctl_private.policy_digest(relation, true)),
+    'alias', (SELECT quote_ident(relname) FROM pg_class WHERE oid = relation),
+    'columns', (SELECT string_agg('($1).' || name, ', ') FROM summaryctl_private.own_columns(summary_id, relation))];
+  SELECT format('(%s) AND %s',
+      COALESCE(string_agg(format('%s AND (%s)', applies, test), ' OR ' ORDER BY polname) FILTER (WHERE polpermissive), 'false'),
+      COALESCE(string_agg(format('(NOT %s OR (%s))', applies, test), ' AND ' ORDER BY polname) FILTER (WHERE NOT polpermissive), 'true')) AS condition,
+    string_agg(polqual::text, ' ' ORDER BY NOT polpermissive, polname) AS trees
+  INTO policies FROM pg_policy, pg_get_expr(polqual, polrelid) test, format('summaryctl_private.has_any_role(%L)',
+    ARRAY(SELECT CASE role WHEN 0 THEN 'public' ELSE pg_get_userbyid(role) END FROM unnest(polroles) role)) applies
+  WHERE polrelid = relation AND polcmd IN ('r', '*') AND polqual IS NOT NULL;
+  BEGIN
+    PERFORM summaryctl_private.execute_printed(summaryctl_private.fill(template, VARIADIC parts || ARRAY['condition', policies.condition, 'problem', 'NULL']),
+      summaryctl_private.operator_schemas(policies.trees));
+    IF summaryctl_private.users_calls(policies.trees) <> (SELECT summaryctl_private.users_calls(prosqlbody::text) FROM pg_proc WHERE oid = signature::regprocedure) THEN
+      RAISE EXCEPTION 'one of their operators or functions cannot be told from another of its name' USING ERRCODE = 'ambiguous_function';
+    END IF;
+  EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
+    problem := SQLERRM;
+    EXECUTE summaryctl_private.fill(template, VARIADIC parts || ARRAY['condition', 'true', 'problem', quote_literal(problem)]);
+  END;
+  EXECUTE format('COMMENT ON FUNCTION %s IS %L', signature, problem);
+  PERFORM summaryctl_private.open_to_readers(signature::regprocedure);
+  PERFORM summaryctl_private.write_fresh_function(format('summaryctl_private.visible_%s(%s)', summary_id, relation),
+    'RETURNS SETOF boolean LANGUAGE sql STABLE ROWS 1', format('SELECT * FROM summaryctl.policies_%s($1)', summary_id));
+END $$;
+
+-- Lists, in order, what a tree calls other than our own functions.
+CREATE OR REPLACE FUNCTION summaryctl_private.users_calls(tree text) RETURNS oid[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT min(r.ev_class::regclass::text) FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-  WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = summaryctl_private.changes_function(summary)
+  SELECT ARRAY(SELECT id FROM summaryctl_private.calls_in(tree)
+    WHERE is_operator OR NOT EXISTS (SELECT FROM pg_proc WHERE oid = id AND pronamespace = 'summaryctl_private'::regnamespace) ORDER BY place)
 $$;
 
--- Returns a fresh view's query. A reader's condition reaches the summary's indexes, unless row security applies to that
--- reader: then it sees only rows that have passed the policies.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_sql(summary integer, relation regclass) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
-  added text := (SELECT string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END,
-    attnum, declared), ', ') FROM summaryctl_private.fresh_columns(relation));
-  secured text := format('row_security_active(%L::regclass)', relation);
+CREATE OR REPLACE FUNCTION summaryctl_private.unbind_policies(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
-  RETURN concat_ws(E'\n',
-    format('WITH changes AS MATERIALIZED (%s), fresh AS NOT MATERIALIZED (', summaryctl_private.fresh_changes_sql(summary, relation)),
-    format('SELECT * FROM ONLY %s s WHERE EXISTS (TABLE changes) AND s.ctid NOT IN (SELECT tid FROM changes WHERE w < 0)', relation),
-    format('UNION ALL SELECT %s FROM changes WHERE w > 0', added),
-    format('UNION ALL SELECT * FROM summaryctl_private.query_rows(%s, NULL::%s) WHERE NOT EXISTS (TABLE changes))', summary, relation),
-    format('SELECT * FROM fresh WHERE NOT %s', secured),
-    format('UNION ALL SELECT * FROM summaryctl_private.rows_past_policies(ARRAY(SELECT ROW(f.*)::%s FROM fresh f)) WHERE %s', relation, secured));
+  EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.visible_%s, summaryctl.policies_%1$s', summary_id);
+END $$;
+
+-- Says whether a summary has a fresh view that was made for other row security than its table has now.
+CREATE OR REPLACE FUNCTION summaryctl_private.policies_differ(summary_id integer) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND EXISTS (
+    SELECT FROM summaryctl_private.named n JOIN pg_class t ON t.oid = n.relid
+    JOIN pg_class v ON v.oid = to_regclass(summaryctl_private.fresh_view_name(summary_id))
+    WHERE n.id = summary_id AND CASE WHEN t.relrowsecurity
+      THEN (v.reloptions @> '{security_barrier=true}' AND pg_get_function_sqlbody(summaryctl_private.policies_function(summary_id))
+        ~ format('''%s''::bigint, ''%s''', t.oid, summaryctl_private.policy_digest(t.oid, false))) IS NOT TRUE
+      ELSE to_regproc('summaryctl_private.visible_' || summary_id) IS NOT NULL END);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.sync_policies(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF summaryctl_private.policies_differ(summary_id) THEN
+    -- Of two that replace one function at once, PostgreSQL fails the second.
+    PERFORM pg_advisory_xact_lock('summaryctl_private.token'::regclass::oid::integer, summary_id);
+    PERFORM summaryctl_private.write_fresh_view(id, relid, summaryctl_private.fresh_view_name(id), false) FROM summaryctl_private.named
+    WHERE id = summary_id AND summaryctl_private.policies_differ(id);
+  END IF;
+END $$;
+
+-- Makes every fresh view follow its summary's present row security, in the caller's transaction.
+CREATE OR REPLACE FUNCTION summaryctl.sync_policies() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.recover();
+  PERFORM summaryctl_private.sync_policies(id) FROM (SELECT id FROM summaryctl_private.summaries ORDER BY id) s;
+END $$;
+$file$;
+
+-- functions/46_fresh_views.sql
+EXECUTE $file$
+-- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT min(r.ev_class::regclass::text) FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT to_regprocedure(format('summaryctl_private.query_%s(uuid, boolean)', summary))));
+END $$;
+
+-- Returns a query for a summary's fresh rows, under its table's column names. The parts of the correction come from one
+-- row, so the function runs once. A reader's condition and a join's key reach the table's indexes as long as there is
+-- no WITH, the table's branch has no WHERE, and the other branch is a subquery. The filter goes after the last FROM item.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_rows_sql(summary integer, relation regclass, restricted text, filter text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT summaryctl_private.fill($sql$SELECT {named} FROM (
+    SELECT bool_or(w = 0) IS TRUE AS answered, jsonb_object_agg(tid::text, true) FILTER (WHERE w < 0) AS removed,
+      array_agg(ROW({numbered})) FILTER (WHERE w > 0) AS added
+    FROM {changes}) correction,
+  LATERAL (
+    SELECT s.ctid, {stored} FROM ONLY {relation} s
+    UNION ALL
+    (SELECT NULL::tid, {declared} FROM (
+      SELECT * FROM unnest(correction.added) added({definitions}) WHERE correction.answered
+      UNION ALL
+      SELECT * FROM {query} WHERE NOT correction.answered) computed OFFSET 0)
+  ) fresh(tid, {numbered}){filter} (fresh.tid IS NULL OR correction.answered AND (correction.removed ? fresh.tid::text) IS NOT TRUE)$sql$,
+    'relation', relation::text, 'filter', filter,
+    'changes', summaryctl_private.fresh_call_sql('changes', summary, relation, restricted),
+    'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
+    'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
+    'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
+    -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
+    'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
+  FROM summaryctl_private.own_columns(summary, relation));
+END $$;
+
+-- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no
+-- function of a reader's sees a hidden row. A change of policies alone leaves the view, and locks no reader, unless anew is set.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, relation regclass, view text, anew boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = relation);
+  filter text := format(' WHERE summaryctl_private.check_unrestricted(%L) AND', relation);
+BEGIN
+  IF secured THEN
+    anew := anew OR to_regproc('summaryctl_private.visible_' || summary) IS NULL
+      OR NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(view) AND reloptions @> '{security_barrier=true}');
+    PERFORM summaryctl_private.bind_policies(summary, relation);
+    PERFORM summaryctl_private.try_to_hide('summaryctl_private.token');
+    SELECT format(', summaryctl_private.visible_%s(ROW(%s)::%s) visible WHERE', summary, string_agg(COALESCE('fresh.a' || own.attnum, 'NULL'), ', ' ORDER BY attnum), relation)
+    INTO filter FROM summaryctl_private.fresh_columns(relation) LEFT JOIN summaryctl_private.own_columns(summary, relation) own USING (attnum);
+  END IF;
+  IF anew OR NOT secured THEN
+    -- Its columns keep any names that the user gave them.
+    EXECUTE format('CREATE OR REPLACE VIEW %s %s %s AS %s', view,
+      (SELECT '(' || string_agg(name, ', ') || ')' FROM summaryctl_private.fresh_columns(to_regclass(view))),
+      CASE WHEN secured THEN 'WITH (security_barrier = true)' END,
+      summaryctl_private.fresh_rows_sql(summary, relation, CASE WHEN secured THEN format('row_security_active(%L::regclass)', relation) ELSE 'false' END, filter));
+  END IF;
+  IF NOT secured THEN
+    PERFORM summaryctl_private.unbind_policies(summary);
+  END IF;
 END $$;
 
 -- Makes or renames a summary's fresh view, or drops it if view_name is NULL.
@@ -2527,10 +3104,9 @@ BEGIN
     IF present IS NOT NULL THEN
       EXECUTE format('DROP VIEW %s', present);
     END IF;
-    IF summaryctl_private.changes_function(summary) IS NULL THEN
-      RETURN;
-    ELSIF NOT EXISTS (SELECT FROM summaryctl_private.sources WHERE relid = relation) THEN
-      EXECUTE format('DROP FUNCTION %s', summaryctl_private.changes_function(summary));
+    PERFORM summaryctl_private.unbind_policies(summary);
+    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) THEN
+      PERFORM summaryctl_private.drop_fresh_functions(summary);
     END IF;
     RETURN;
   ELSIF relation IS NULL THEN
@@ -2538,9 +3114,11 @@ BEGIN
       USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary beside its sources, or rebuild it if its table was dropped.';
   END IF;
   wanted := format('%I.%I', schema_name, view_name);
-  PERFORM summaryctl_private.create_changes_functions(summary);
+  PERFORM summaryctl_private.create_fresh_functions(summary, relation);
   IF present IS NULL THEN
-    EXECUTE format('CREATE VIEW %s AS %s', wanted, summaryctl_private.fresh_view_sql(summary, relation));
+    -- This fails if the name is taken, which replacing a view would not.
+    EXECUTE format('CREATE VIEW %s AS SELECT', wanted);
+    PERFORM summaryctl_private.write_fresh_view(summary, relation, wanted, true);
     PERFORM summaryctl_private.make_private(wanted::regclass);
   ELSIF present IS DISTINCT FROM to_regclass(wanted) THEN
     EXECUTE format('ALTER VIEW %s SET SCHEMA %I', present, schema_name);
@@ -2549,99 +3127,187 @@ BEGIN
     END IF;
   END IF;
 END $$;
-
--- Keeps the rows of a table that its policies show to the caller. The view's owner has read them, and is subject to none.
-CREATE OR REPLACE FUNCTION summaryctl_private.rows_past_policies(all_rows anyarray) RETURNS SETOF anyelement
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  relation pg_class := (SELECT c FROM pg_class c JOIN pg_type t ON t.typrelid = c.oid WHERE t.typarray = pg_typeof(all_rows));
-  condition text;
-BEGIN
-  SELECT format('(%s) AND %s', COALESCE(string_agg(test, ' OR ') FILTER (WHERE polpermissive), 'false'),
-    COALESCE(string_agg(test, ' AND ') FILTER (WHERE NOT polpermissive), 'true'))
-  INTO condition FROM pg_policy, format('(%s)', pg_get_expr(polqual, polrelid)) test
-  WHERE polrelid = relation.oid AND polcmd IN ('r', '*') AND polqual IS NOT NULL
-    AND EXISTS (SELECT FROM unnest(polroles) role WHERE role = 0 OR pg_has_role(role, 'USAGE'));
-  RETURN QUERY EXECUTE format('SELECT * FROM unnest($1) %I WHERE %s', relation.relname, condition) USING all_rows;
-END $$;
 $file$;
 
 -- functions/47_fresh_query.sql
 EXECUTE $file$
 -- What a fresh view runs when pending changes cannot answer. None of it needs a row of the catalog, so it also works in
 -- a database that was loaded from a schema-only dump.
+--
+-- A query over other summaries has to read their fresh rows, which it gets as the WITH items summaryctl_summary_<n>.
+-- It is the first of these that there is:
+--   the compiled query, which has its functions inlined, while nothing that it was made from has changed;
+--   the definition's view with those names in the places of the summaries, if that is certain to mean the same;
+--   the view as it is, if the tables of those summaries are current.
 
--- Lists the summaries that a view reads directly, and the views through which it reads others (with no summary).
-CREATE OR REPLACE FUNCTION summaryctl_private.stale_inputs(view regclass) RETURNS TABLE (relation regclass, summary integer)
+-- Lists the summaries that a view, or else the text of a query, may read.
+CREATE OR REPLACE FUNCTION summaryctl_private.summaries_under(view regclass, query text DEFAULT NULL)
+RETURNS TABLE (summary integer, relation regclass, in_function boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN QUERY SELECT recorded, t.id::regclass, t.in_function
+  FROM (SELECT o.id, bool_or(o.in_function) AS in_function FROM summaryctl_private.objects_under(view, query) o WHERE class = 'pg_class'::regclass GROUP BY 1) t,
+    summaryctl_private.recorded_summary(t.id) recorded
+  WHERE recorded IS NOT NULL ORDER BY 1;
+END $$;
+
+-- Digests, by content, all that a compiled query was made from.
+CREATE OR REPLACE FUNCTION summaryctl_private.query_basis(view regclass) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN (SELECT md5(string_agg(DISTINCT content, ' ' ORDER BY content)) FROM summaryctl_private.objects_under(view) o,
+    concat(CASE WHEN o.id <> view THEN (pg_identify_object(o.class, o.id, 0)).identity END, CASE o.class
+      WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(o.id)
+      WHEN 'pg_proc'::regclass THEN (SELECT pg_get_functiondef(oid) FROM pg_proc WHERE oid = o.id AND prokind = 'f')
+    END) content);
+END $$;
+
+-- Returns a view's text with the fresh rows in place of each summary, also in the views under it. It returns NULL where
+-- that text might mean something else, or be rejected.
+CREATE OR REPLACE FUNCTION summaryctl_private.view_over_fresh_rows(view regclass, schemas text[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  query text := rtrim(summaryctl_private.view_text(view), ';');
+  tree text := summaryctl_private.view_tree(view);
+  input record;
+  item text;
+  replacements jsonb := '{}';
+BEGIN
+  IF NOT summaryctl_private.operator_schemas(tree) <@ schemas OR query ~ 'summaryctl_summary_\d' THEN
+    RETURN NULL;
+  END IF;
+  FOR input IN SELECT DISTINCT d.refclassid, d.refobjid AS id, v.relowner FROM pg_class v JOIN pg_rewrite r ON r.ev_class = v.oid AND r.rulename = '_RETURN'
+      JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid WHERE v.oid = view AND d.refobjid <> view LOOP
+    -- GROUP BY a summary's primary key needs the table itself.
+    IF input.refclassid = 'pg_constraint'::regclass AND (SELECT summaryctl_private.recorded_summary(conrelid) FROM pg_constraint WHERE oid = input.id) IS NOT NULL THEN
+      RETURN NULL;
+    END IF;
+    CONTINUE WHEN input.refclassid <> 'pg_class'::regclass;
+    -- A view reads as its owner, and its text would be read as us.
+    IF input.relowner <> (SELECT oid FROM pg_roles WHERE rolname = current_user) AND (SELECT relrowsecurity FROM pg_class WHERE oid = input.id)
+        AND (summaryctl_private.row_security_applies(input.id, input.relowner) OR row_security_active(input.id)) THEN
+      RETURN NULL;
+    END IF;
+    CONTINUE WHEN NOT EXISTS (SELECT FROM summaryctl_private.summaries_under(input.id)) OR (SELECT relkind FROM pg_class WHERE oid = input.id) = 'm';
+    item := COALESCE('summaryctl_summary_' || summaryctl_private.recorded_summary(input.id), '(' || summaryctl_private.view_over_fresh_rows(input.id, schemas) || ' OFFSET 0)');
+    IF item IS NULL THEN
+      RETURN NULL;
+    END IF;
+    -- A whole row has to keep the relation's type.
+    replacements := replacements || jsonb_build_object(input.id::regclass::text,
+      CASE WHEN tree ~ ':varattno 0 ' THEN format('unnest(ARRAY(SELECT ROW(r.*)::%s FROM %s r))', input.id::regclass, item) ELSE item END);
+  END LOOP;
+  RETURN (SELECT format('SELECT * FROM (%s) query', string_agg(CASE
+    WHEN NOT replacements ? word OR use IN ('call', 'type') THEN word
+    WHEN use = 'aliased' THEN replacements ->> word
+    ELSE format('%s %I', replacements ->> word, (parse_ident(word))[2])
+  END, '' ORDER BY place)) FROM summaryctl_private.view_words(query));
+END $$;
+
+-- Returns a query for the fresh rows of a summary that another reads.
+CREATE OR REPLACE FUNCTION summaryctl_private.input_rows_sql(summary integer, relation regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN QUERY SELECT input::regclass, summaryctl_private.recorded_summary(input)
-  FROM (SELECT DISTINCT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
-    WHERE r.ev_class = view AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> view) inputs(input)
-  WHERE EXISTS (SELECT FROM summaryctl_private.relations_under(input) under WHERE summaryctl_private.recorded_summary(under) IS NOT NULL);
-END $$;
-
--- Returns a view's query with each summary under it hidden by a WITH item of its name, which runs that summary's query.
--- It puts their schemas on the search path where a name would otherwise be printed in full.
-CREATE OR REPLACE FUNCTION summaryctl_private.query_over_sources(view regclass) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  input record;
-  items text[];
-BEGIN
-  FOR input IN SELECT i.*, c.relname, c.relnamespace::pg_catalog.regnamespace AS schema
-      FROM summaryctl_private.stale_inputs(view) i JOIN pg_catalog.pg_class c ON c.oid = i.relation LOOP
-    IF NOT pg_catalog.pg_table_is_visible(input.relation) THEN
-      PERFORM pg_catalog.set_config('search_path', pg_catalog.format('pg_catalog, %s, %s', input.schema, pg_catalog.current_setting('search_path')), true);
-    END IF;
-    items := items || pg_catalog.format('%I AS (%s)', input.relname, CASE
-      WHEN input.summary IS NULL THEN summaryctl_private.query_over_sources(input.relation)
-      ELSE pg_catalog.format('SELECT * FROM summaryctl_private.query_rows(%s, NULL::%s.%I)', input.summary, input.schema, input.relname) END);
-  END LOOP;
-  IF items IS NULL THEN
-    RETURN pg_catalog.format('TABLE %s', (pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, view, 0)).identity);
-  ELSIF EXISTS (SELECT FROM summaryctl_private.stale_inputs(view) i WHERE NOT pg_catalog.pg_table_is_visible(i.relation)) THEN
-    RAISE EXCEPTION 'a fresh view cannot run a query over summaries whose names hide each other'
-      USING ERRCODE = 'feature_not_supported', HINT = 'Give them names that differ in more than their schema.';
+  IF summaryctl_private.changes_function(summary) IS NOT NULL THEN
+    RETURN summaryctl_private.fresh_rows_sql(summary, relation, 'false', ' WHERE');
   END IF;
-  RETURN pg_catalog.format('WITH %s SELECT * FROM (%s) query', pg_catalog.array_to_string(items, ', '), pg_catalog.rtrim(pg_catalog.pg_get_viewdef(view), ';'));
+  RETURN (SELECT format('SELECT * FROM summaryctl_private.query_rows(%s, %L, NULL, NULL) query(%s)', summary, array_agg(base),
+    string_agg(format('%s %s%s', name, base, collate_clause), ', ')) FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.rows_in_new_snapshot(query text, table_row anyelement) RETURNS SETOF anyelement
+CREATE OR REPLACE FUNCTION summaryctl_private.require_current(summary integer, relation regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+  behind boolean;
+BEGIN
+  EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT ROW(f.*)::text, 1 FROM (%s) f UNION ALL SELECT ROW(%s)::text, -1 FROM ONLY %s) rows(image, w)
+    GROUP BY image COLLATE "C" HAVING sum(w) <> 0)', summaryctl_private.input_rows_sql(summary, relation),
+    (SELECT string_agg(name, ', ') FROM summaryctl_private.own_columns(summary, relation)), relation) INTO behind;
+  IF behind THEN
+    RAISE EXCEPTION 'a fresh view has to read the table of the summary %, which is behind', relation USING ERRCODE = 'SCT02',
+      HINT = 'Let summaryctl run build the summary that reads it, or call summaryctl.refresh() first.';
+  END IF;
+END $$;
+
+-- Returns a definition's query over the fresh rows of the summaries under it.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_query_sql(summary_id integer, definition jsonb, compiled jsonb) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  view regclass := to_regclass(definition ->> 'view_name');
+  as_written text := COALESCE('TABLE ' || view::text, definition ->> 'renamed', definition ->> 'query');
+  under record;
+  query text;
+BEGIN
+  SELECT array_agg(u.summary) AS summaries, array_agg(u.relation) AS relations, bool_or(u.in_function) AS in_function
+  INTO under FROM summaryctl_private.summaries_under(view, as_written) u WHERE u.summary <> summary_id;
+  IF under.summaries IS NULL THEN
+    RETURN as_written;
+  ELSIF compiled ->> 'basis' = summaryctl_private.query_basis(view) THEN
+    query := COALESCE(compiled ->> 'sql', as_written);
+  ELSIF NOT under.in_function THEN
+    query := summaryctl_private.view_over_fresh_rows(view, string_to_array(definition #>> '{settings,search_path}', ', '));
+  END IF;
+  IF query IS NULL THEN
+    -- A function may merely have a word that is the name of a summary above this one.
+    PERFORM summaryctl_private.require_current(id, relation) FROM unnest(under.summaries, under.relations) u(id, relation)
+    WHERE NOT EXISTS (SELECT FROM summaryctl_private.summaries_under(to_regclass(summaryctl_private.record_of(id) #>> '{definitions,0,view_name}')) above
+      WHERE above.summary = summary_id AND NOT above.in_function);
+    RETURN as_written;
+  END IF;
+  RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation)), ', '),
+    ' SELECT * FROM (', query, ') query') FROM unnest(under.summaries, under.relations) u(id, relation) WHERE query ~ format('summaryctl_summary_%s\M', id));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.rows_in_new_snapshot(query text) RETURNS SETOF record
 LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
 
--- Returns what a summary's table should hold at the caller's snapshot: its frozen rows, and the rest from its query.
-CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, table_row anyelement) RETURNS SETOF anyelement
-LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+-- Returns what a summary's table should hold at the caller's snapshot, in the given types: its frozen rows, and the rest
+-- from its query. Columns describes the table as it is now, which a snapshot from before a replace cannot see.
+CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb) RETURNS SETOF record
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  recorded record;
+  earlier jsonb := summaryctl_private.record_of(summary_id) #> '{definitions,0}';
+  recorded jsonb;
+  definition jsonb;
+  relation regclass;
   frozen record;
   query text;
-  relation text := pg_typeof(table_row);
+  list record;
+  tables oid[];
   previous jsonb;
 BEGIN
-  SELECT to_regclass(view_name) AS view, settings INTO recorded FROM summaryctl_private.recorded_definition(summary_id);
-  SELECT (summaryctl_private.frozen_bound(uid)).*, summaryctl_private.query_of(definition) AS query INTO frozen
-  FROM summaryctl_private.summaries WHERE id = summary_id;
-  RAISE DEBUG 'the fresh view of % runs its query', relation;
-  previous := (SELECT jsonb_object_agg(key, current_setting(key, true)) FROM jsonb_object_keys(recorded.settings) key);
-  PERFORM set_config(key, CASE key WHEN 'search_path' THEN concat_ws(', ', NULLIF(value, ''), 'pg_temp') ELSE value END, true)
-  FROM jsonb_each_text(recorded.settings);
-  query := CASE WHEN recorded.view IS NULL THEN frozen.query ELSE summaryctl_private.query_over_sources(recorded.view) END;
-  IF frozen.column_name IS NOT NULL THEN
-    -- The union gives the table's columns the query's names.
-    query := pg_catalog.format(E'SELECT * FROM (%1$s\n) query WHERE (%2$I < %3$s) IS NOT TRUE UNION ALL '
-      'SELECT * FROM (SELECT * FROM (%1$s\n) query WHERE false UNION ALL TABLE ONLY %4$s) kept WHERE %2$I < %3$s',
-      query, frozen.column_name, frozen.bound, relation);
+  EXECUTE format('SELECT summaryctl_private.summary_%s()', summary_id) INTO recorded;
+  definition := recorded #> '{definitions,0}';
+  relation := summaryctl_private.claimed_table((recorded ->> 'uid')::uuid, recorded ->> 'schema_name', recorded ->> 'table_name');
+  -- A reader from before a replace keeps the query that it began with, if that still fits the view and reads no summary.
+  IF earlier -> 'id' <> definition -> 'id' THEN
+    IF columns = (SELECT (c.names[:cardinality(query_rows.types)], c.types[:cardinality(query_rows.types)])::text FROM summaryctl_private.columns_of(relation) c)
+        AND NOT EXISTS (SELECT FROM summaryctl_private.summaries_under(NULL, COALESCE(earlier ->> 'renamed', earlier ->> 'query')) u WHERE u.summary <> summary_id) THEN
+      definition := earlier;
+    END IF;
   END IF;
+  query := summaryctl_private.fresh_query_sql(summary_id, definition, compiled);
+  tables := ARRAY(SELECT id FROM summaryctl_private.objects_under(to_regclass(definition ->> 'view_name')) WHERE class = 'pg_class'::regclass);
+
+  SELECT string_agg('c' || place, ', ') AS names, string_agg(format('c%s::%s', place, type), ', ') AS casts, string_agg(format('c%s %s', place, type), ', ') AS definitions
+  INTO list FROM unnest(types) WITH ORDINALITY t(type, place);
+  query := format(E'SELECT %s FROM (%s\n) query(%s)', list.casts, query, list.names);
+  SELECT f.place, b.bound INTO frozen FROM summaryctl_private.frozen f, summaryctl_private.frozen_bound(f.uid) b WHERE f.uid = (recorded ->> 'uid')::uuid;
+  IF frozen.bound IS NOT NULL THEN
+    query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
+      query, frozen.place, frozen.bound, list.casts, relation, list.names);
+  END IF;
+
+  -- With row_security off, a policy that would hide rows from us raises an error.
+  previous := summaryctl_private.swap_settings(summaryctl_private.temp_last(definition -> 'settings')
+    || jsonb_build_object('standard_conforming_strings', 'on', 'row_security', definition ->> 'strategy' = 'recompute'));
   -- The reader took its snapshot before these locks. A query that names its tables takes it after, and so does this one if it matters.
-  EXECUTE pg_catalog.format(E'SELECT FROM (%s\n) query LIMIT 0', query);
-  IF summaryctl_private.was_rewritten(ARRAY(SELECT summaryctl_private.relations_under(recorded.view))) THEN
-    RETURN QUERY SELECT * FROM summaryctl_private.rows_in_new_snapshot(query, table_row);
-  ELSE
-    RETURN QUERY EXECUTE query;
+  EXECUTE pg_catalog.format('SELECT FROM (%s) query LIMIT 0', query);
+  IF summaryctl_private.was_rewritten(tables) THEN
+    query := pg_catalog.format('SELECT * FROM summaryctl_private.rows_in_new_snapshot(%L) query(%s)', query, list.definitions);
   END IF;
-  PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(previous);
+  RETURN QUERY EXECUTE query;
+  PERFORM summaryctl_private.swap_settings(previous);
 END $$;
 $file$;
 
@@ -2695,13 +3361,76 @@ CREATE OR REPLACE TRIGGER guard_bounds BEFORE TRUNCATE ON summaryctl_private.fro
 FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard_bounds();
 $file$;
 
+-- functions/49_adoption.sql
+EXECUTE $file$
+-- Says why a view's rows depend on who reads or owns it, or returns NULL. A summary has the same rows for everybody.
+CREATE OR REPLACE FUNCTION summaryctl_private.depends_on_role(view regclass, strategy text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  -- A function runs as the reader of a view, and as the owner of a materialized view.
+  caller oid := (SELECT relowner FROM pg_class WHERE oid = view AND relkind = 'm');
+BEGIN
+  RETURN (WITH under AS MATERIALIZED (
+    SELECT o.class, o.id, CASE
+        WHEN v.oid IS NOT NULL AND NOT summaryctl_private.is_security_invoker(v.oid) THEN v.relowner
+        WHEN f.prosecdef THEN f.proowner
+        WHEN NOT o.in_function OR NOT EXISTS (SELECT FROM summaryctl_private.objects_under(view) d JOIN pg_proc p ON p.oid = d.id
+          WHERE d.class = 'pg_proc'::regclass AND p.prosecdef) THEN caller
+      END AS role -- that reads the object; NULL if it varies
+    FROM summaryctl_private.objects_under(view) o LEFT JOIN pg_class v ON v.oid = o.via LEFT JOIN pg_proc f ON f.oid = o.via AND v.oid IS NULL
+  )
+  SELECT reason FROM (
+    SELECT 1, format('the table %s has row security, so its rows depend on who reads or owns the view', t.oid::regclass)
+    FROM under JOIN pg_class t ON class = 'pg_class'::regclass AND t.oid = id AND t.relrowsecurity
+    WHERE role IS NULL OR summaryctl_private.hides_rows(t.oid, role) OR summaryctl_private.hides_rows(t.oid, quote_ident(current_user)::regrole)
+    UNION ALL
+    SELECT 2, format('%s checks the privileges of each reader (security_invoker)', id::regclass)
+    FROM under WHERE class = 'pg_class'::regclass AND caller IS NULL AND summaryctl_private.is_security_invoker(id)
+    UNION ALL
+    -- For the other strategies the compiler refuses these, and knows a call from a mere word.
+    SELECT 3, format('%s uses %s, which differs between readers', (pg_identify_object(class, id, 0)).identity, lower(word[1]))
+    FROM under, regexp_match(CASE class
+        WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(id)
+        WHEN 'pg_proc'::regclass THEN (SELECT COALESCE(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc WHERE oid = id)
+      END, '\m(current_user|current_role|session_user|system_user|(?<![."])user(?![."])|current_setting|pg_has_role|has_\w+_privilege|row_security_active)\M', 'i') word
+    WHERE strategy = 'recompute' AND word IS NOT NULL
+  ) reasons(rank, reason) ORDER BY rank, reason LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.is_security_invoker(view oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT EXISTS (SELECT FROM pg_class c, pg_options_to_table(c.reloptions) WHERE c.oid = view AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+$$;
+
+-- Says why a view cannot become the summary that a definition describes, or returns NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.adoption_obstacle(view regclass, definition bigint) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  d summaryctl_private.definitions;
+  schemas text[] := summaryctl_private.operator_schemas(summaryctl_private.view_tree(view));
+BEGIN
+  SELECT * INTO STRICT d FROM summaryctl_private.definitions WHERE id = definition;
+  RETURN COALESCE(
+    summaryctl_private.depends_on_role(view, d.strategy) || ', and a summary would show everybody the same rows; '
+      'make a summary of all rows under another name, and give it a policy',
+    CASE WHEN schemas <> summaryctl_private.operator_schemas(summaryctl_private.view_tree(d.view_name::regclass)) THEN
+      format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', array_to_string(schemas, ', ')) END,
+    (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
+      FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
+    (SELECT format('%s depends on it, and cannot be made again for the table; drop that first', pg_describe_object(class, id, 0))
+      FROM summaryctl_private.dependents(view, NULL, NULL) WHERE NOT remakable ORDER BY depth, id LIMIT 1));
+END $$;
+$file$;
+
 -- functions/49_attachments.sql
 EXECUTE $file$
 -- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
 -- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
+-- The tree is what a statement was printed from.
 CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
-RETURNS TABLE (category text, what text, statement text, removal text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+RETURNS TABLE (category text, what text, statement text, removal text, tree text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
+SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WITH col AS (
     SELECT attnum, attname, attacl, attname <> ALL (staying) AS lost FROM pg_attribute
     WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND (going IS NULL OR attname = ANY (going))
@@ -2709,98 +3438,160 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT classid, objid, COALESCE(bool_or(col.lost), false) AS lost FROM pg_depend LEFT JOIN col ON col.attnum = refobjsubid
     WHERE refclassid = 'pg_class'::regclass AND refobjid = relation GROUP BY 1, 2 HAVING bool_or(going IS NULL OR col.attnum IS NOT NULL)
   ), own_index AS (
-    SELECT c.oid FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-    WHERE c.relkind = 'i' AND c.relname !~ '^summaryctl_[0-9a-f]{32}$' AND NOT lost
+    SELECT c.oid, concat(i.indexprs, i.indpred) AS tree FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_[0-9a-f]{32}$' AND NOT lost
   ), privilege AS (
     SELECT '' AS columns, a.* FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) a WHERE oid = relation AND going IS NULL
     UNION ALL
     SELECT format(' (%I)', attname), a.* FROM col, aclexplode(attacl) a WHERE NOT lost
   )
-  SELECT 'index', 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL FROM own_index
+  SELECT 'index', 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL, tree FROM own_index
   UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
+  SELECT 'comment', 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL, NULL
+  FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
   UNION ALL
-  SELECT 'constraint', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL
+  SELECT 'constraint', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL, conbin::text
   FROM hanging JOIN pg_constraint ON classid = 'pg_constraint'::regclass AND oid = objid WHERE conrelid = relation AND NOT lost
   UNION ALL
-  SELECT 'trigger', 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation)
+  SELECT 'trigger', 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation), tgqual::text
   FROM hanging JOIN pg_trigger ON classid = 'pg_trigger'::regclass AND oid = objid WHERE tgrelid = relation AND NOT tgisinternal
   UNION ALL
   SELECT 'policy', 'the policy ' || polname, concat(format('CREATE POLICY %I ON %s', polname, polrelid::regclass), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
       ' FOR ' || CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' END,
       ' TO ' || (SELECT string_agg(r::regrole::text, ', ') FROM unnest(polroles) r WHERE r <> 0),
       ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'),
-    format('DROP POLICY %I ON %s', polname, polrelid::regclass)
+    format('DROP POLICY IF EXISTS %I ON %s', polname, polrelid::regclass), concat(polqual, polwithcheck)
   FROM hanging JOIN pg_policy ON classid = 'pg_policy'::regclass AND oid = objid
   UNION ALL
   SELECT CASE grantee WHEN (SELECT relowner FROM pg_class WHERE oid = relation) THEN 'ownership' ELSE 'grant' END, 'a grant',
     format('GRANT %s%s ON %s TO %s%s', privilege_type, columns, relation, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-    CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL FROM privilege
+    CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL, NULL FROM privilege
   UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL FROM col, col_description(relation, attnum) note
+  SELECT 'comment', 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL, NULL FROM col, col_description(relation, attnum) note
   WHERE note IS NOT NULL AND NOT lost
   UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL FROM obj_description(relation, 'pg_class') note
+  SELECT 'comment', 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL, NULL FROM obj_description(relation, 'pg_class') note
   WHERE note IS NOT NULL AND going IS NULL
 $$;
 
--- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views
--- that read them, and the fresh view of a summary, if one is given. Returns the steps that put everything back once
--- a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+-- Lists what depends on the going columns of a relation, or on all of it and its row type if those are NULL; on a
+-- fresh view; and on any of these in turn. Each is deeper than what it depends on. Views and functions can be made again.
+CREATE OR REPLACE FUNCTION summaryctl_private.dependents(relation regclass, going name[], fresh regclass)
+RETURNS TABLE (class regclass, id oid, depth integer, remakable boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH RECURSIVE found(class, id, depth) AS (
+    SELECT 'pg_class'::regclass, seed::oid, 0 FROM unnest(ARRAY[relation, fresh]) seed WHERE seed IS NOT NULL
+    UNION
+    SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass END::regclass, COALESCE(r.ev_class, d.objid), f.depth + 1
+    FROM found f, LATERAL (SELECT f.class = 'pg_class'::regclass AND f.id = relation AND going IS NOT NULL) p(partly), LATERAL (
+      SELECT f.class, f.id
+      UNION ALL
+      SELECT 'pg_type'::regclass, unnest(ARRAY[t.oid, t.typarray]) FROM pg_type t JOIN pg_class c ON c.reltype = t.oid
+      WHERE f.class = 'pg_class'::regclass AND c.oid = f.id AND NOT partly) used(class, id)
+    JOIN pg_depend d ON d.refclassid = used.class AND d.refobjid = used.id AND d.deptype = 'n'
+    LEFT JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
+    WHERE f.depth < 100 AND COALESCE(r.ev_class, d.objid) <> f.id
+      AND (f.class = 'pg_proc'::regclass OR f.class = 'pg_class'::regclass AND (f.depth = 0 OR (SELECT relkind FROM pg_class WHERE oid = f.id) IN ('v', 'm')))
+      AND (NOT partly OR d.refobjsubid IN (SELECT attnum FROM pg_attribute WHERE attrelid = relation AND attname = ANY (going)))
+      -- A policy or a trigger that names a relation is among its attachments.
+      AND NOT (d.classid IN ('pg_policy'::regclass, 'pg_trigger'::regclass, 'pg_constraint'::regclass) AND d.refclassid = 'pg_class'::regclass)
+  )
+  SELECT class, id, max(depth), CASE class
+    WHEN 'pg_class'::regclass THEN (SELECT relkind IN ('v', 'm') AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = id)
+    WHEN 'pg_proc'::regclass THEN (SELECT prokind <> 'a' AND pg_has_role(proowner, 'USAGE') FROM pg_proc WHERE oid = id)
+    ELSE false END AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND deptype = 'e')
+  FROM found WHERE (class, id) <> ('pg_class'::regclass, relation::oid) GROUP BY 1, 2
+$$;
+
+-- Returns the steps that make a function again, with its owner, privileges and comment.
+CREATE OR REPLACE FUNCTION summaryctl_private.function_steps(function regprocedure) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
+SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
+  SELECT jsonb_agg(jsonb_build_object('what', 'the function ' || function, 'sql', sql,
+    'schemas', summaryctl_private.operator_schemas(concat(p.prosqlbody, p.proargdefaults))) ORDER BY place)
+  FROM pg_proc p, unnest(ARRAY[
+      pg_get_functiondef(function),
+      format('SELECT summaryctl_private.make_private(''ROUTINE'', %L, COALESCE(proacl, acldefault(''f'', proowner))) FROM pg_proc WHERE oid = %1$L::regprocedure', function),
+      format('ALTER ROUTINE %s OWNER TO %s', function, p.proowner::regrole),
+      format('COMMENT ON ROUTINE %s IS %L', function, obj_description(function, 'pg_proc'))]
+    || ARRAY(SELECT format('GRANT EXECUTE ON ROUTINE %s TO %s%s', function, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) FROM aclexplode(COALESCE(p.proacl, acldefault('f', p.proowner))))) WITH ORDINALITY s(sql, place)
+  WHERE p.oid = function
+$$;
+
+-- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views and
+-- functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything
+-- back once a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE
   fresh regclass := summaryctl_private.fresh_view_name(summary_id);
   steps jsonb := '[]';
+  policies jsonb := '[]'; -- they may name any of the views and functions, so they come last
   removals text[] := '{}';
-  removal text;
+  first_removals text[] := '{}';
   v record;
   own record;
 BEGIN
+  IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
+    removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
+    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %s::oid)', summary_id, relation::oid)));
+  END IF;
   FOR v IN
-    WITH RECURSIVE reader(id, depth) AS (
-      SELECT r.ev_class, 1 FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-      LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = d.refobjsubid
-      WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = relation AND r.ev_class <> relation AND (going IS NULL OR a.attname = ANY (going))
-      UNION
-      SELECT fresh, 0 WHERE fresh IS NOT NULL
-      UNION
-      SELECT r.ev_class, depth + 1 FROM reader JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = reader.id
-      JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.ev_class <> reader.id WHERE depth < 100
-    )
-    SELECT c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,
+    SELECT d.class, d.id, c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,
       CASE c.relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END AS kind,
       (SELECT 'WITH (' || string_agg(o, ', ') || ')' FROM unnest(c.reloptions) o) AS options,
       COALESCE('the summary ' || n.name, 'the view ' || c.oid::regclass) AS what,
       ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid) AS columns
-    FROM (SELECT id, max(depth) AS depth FROM reader GROUP BY id) r JOIN pg_class c ON c.oid = r.id JOIN pg_namespace s ON s.oid = c.relnamespace
+    FROM summaryctl_private.dependents(relation, going, fresh) d
+    LEFT JOIN pg_class c ON d.class = 'pg_class'::regclass AND c.oid = d.id AND c.relkind IN ('v', 'm') LEFT JOIN pg_namespace s ON s.oid = c.relnamespace
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
-    WHERE s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
-    ORDER BY r.depth, c.oid
+    WHERE d.class = 'pg_proc'::regclass OR s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
+    ORDER BY d.depth, d.id
   LOOP
-    IF v.name = fresh THEN
+    IF v.class = 'pg_proc'::regclass THEN
+      removals := format('DROP ROUTINE IF EXISTS %s', v.id::regprocedure) || removals;
+      IF v.id::regprocedure::text !~ '^summaryctl\.policies_\d' THEN
+        steps := steps || summaryctl_private.function_steps(v.id);
+      END IF;
+      CONTINUE;
+    ELSIF v.name = fresh THEN
       removals := format('SELECT summaryctl_private.set_fresh_view(%s, NULL, NULL)', summary_id) || removals;
       steps := steps || jsonb_build_object('what', v.what, 'sql', format('SELECT summaryctl_private.set_fresh_view(%s, %L, %L)', summary_id, v.nspname, v.relname));
       v.columns := staying;
     ELSE
       removals := format('DROP %s %s', v.kind, v.name) || removals;
-      steps := steps || (SELECT jsonb_agg(jsonb_build_object('what', v.what, 'sql', sql, 'summary', v.summary)) FROM unnest(ARRAY[
-        format('CREATE %s %s %s AS %s %s', v.kind, v.name, v.options, rtrim(summaryctl_private.view_text(v.name), ';'), CASE WHEN NOT v.relispopulated THEN 'WITH NO DATA' END),
+      steps := steps || (SELECT jsonb_agg(jsonb_build_object('what', v.what, 'sql', sql, 'summary', v.summary,
+          'schemas', summaryctl_private.operator_schemas(summaryctl_private.view_tree(v.name)))) FROM unnest(ARRAY[
+        format('CREATE %s %s %s AS %s %s', v.kind, v.name, v.options, rtrim(summaryctl_private.view_text(v.name), ';'), CASE v.kind WHEN 'VIEW' THEN '' ELSE 'WITH NO DATA' END),
         format('SELECT summaryctl_private.make_private(%L::regclass)', v.name),
         format('ALTER %s %s OWNER TO %s', v.kind, v.name, v.owner)]) sql);
+      IF v.kind <> 'VIEW' AND v.relispopulated THEN
+        -- It is filled as its owner, from whom policies may hide rows.
+        steps := steps || jsonb_build_object('what', v.what, 'sql', format('REFRESH MATERIALIZED VIEW %s', v.name), 'runs_functions', true);
+      END IF;
     END IF;
     FOR own IN SELECT * FROM summaryctl_private.attachments(v.name, v.kind, NULL, v.columns) LOOP
-      steps := steps || jsonb_build_object('what', own.what, 'sql', own.statement);
-      removals := own.removal || removals;
+      IF own.category = 'policy' THEN
+        policies := policies || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
+      ELSE
+        steps := steps || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
+      END IF;
+      first_removals := first_removals || own.removal;
     END LOOP;
   END LOOP;
-  SELECT COALESCE(jsonb_agg(jsonb_build_object('what', a.what, 'sql', a.statement)), '[]') || steps, array_agg(a.removal) || removals INTO steps, removals
-  FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a;
-  FOREACH removal IN ARRAY array_remove(removals, NULL) LOOP
-    EXECUTE removal;
-  END LOOP;
-  RETURN steps;
+  SELECT COALESCE(jsonb_agg(step) FILTER (WHERE a.category <> 'policy'), '[]') || steps, policies || COALESCE(jsonb_agg(step) FILTER (WHERE a.category = 'policy'), '[]'),
+    array_agg(a.removal) || first_removals
+  INTO steps, policies, first_removals
+  FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a, summaryctl_private.attachment_step(a.what, a.statement, a.tree) step;
+  PERFORM summaryctl_private.run(array_remove(first_removals || removals, NULL));
+  RETURN steps || (SELECT COALESCE(jsonb_agg(DISTINCT step), '[]') FROM jsonb_array_elements(policies) step)
+    || jsonb_build_object('sql', 'SELECT summaryctl_private.sync_policies(id) FROM summaryctl_private.summaries');
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.attachment_step(what text, statement text, tree text) RETURNS jsonb
+LANGUAGE sql STABLE RETURN pg_catalog.jsonb_build_object('what', what, 'sql', statement, 'schemas', summaryctl_private.operator_schemas(tree),
+  'runs_functions', statement OPERATOR(pg_catalog.~) '^(CREATE (UNIQUE )?INDEX|ALTER TABLE)');
 
 -- Runs the steps that detach returned. The error for another summary's query has that summary's id as its column.
 CREATE OR REPLACE FUNCTION summaryctl_private.reattach(steps jsonb) RETURNS void
@@ -2808,8 +3599,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
   step record;
 BEGIN
-  FOR step IN SELECT * FROM pg_catalog.jsonb_to_recordset(steps) s(what text, sql text, summary text) LOOP
-    EXECUTE step.sql;
+  FOR step IN SELECT * FROM pg_catalog.jsonb_to_recordset(steps) s(what text, sql text, summary text, schemas text[], runs_functions boolean) LOOP
+    -- Building an index or filling a materialized view runs the user's functions, which may need the caller's search path.
+    PERFORM summaryctl_private.execute_printed(step.sql, step.schemas
+      || ARRAY(SELECT pg_catalog.quote_ident(s) FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE step.runs_functions));
   END LOOP;
 EXCEPTION WHEN syntax_error_or_access_rule_violation OR integrity_constraint_violation OR data_exception OR feature_not_supported OR program_limit_exceeded THEN
   RAISE EXCEPTION '% does not fit the new query, so change or drop it first: %', step.what, SQLERRM
@@ -3091,6 +3884,8 @@ BEGIN
     reason := 'changes are pending';
   ELSIF s.fingerprint IS DISTINCT FROM summaryctl_private.fingerprint(s.definition) THEN
     reason := 'its tables, functions or capture changed, and it has yet to follow';
+  ELSIF summaryctl_private.policies_differ(summary_id) THEN
+    reason := 'its row security changed, and its fresh view has yet to follow';
   ELSE
     RETURN NULL;
   END IF;
@@ -3180,7 +3975,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
   progress jsonb;
@@ -3202,17 +3997,17 @@ BEGIN
     SELECT w.holdups INTO holdups FROM summaryctl_private.continue_wait(progress, deadline - clock_timestamp()) w;
   END IF;
   IF holdups IS NOT NULL THEN
-    RAISE EXCEPTION 'timed out waiting for %', holdups USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
+    RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
+      USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
   END IF;
 END $$;
 
 -- Returns once a summary, or every one, reflects all that was committed before the call; on a standby, all that
--- was replayed. It runs as the caller, to learn the caller's search path. Its body is bound when it is made, so the
--- caller needs no right to the private schema.
+-- was replayed. It has no search path of its own because the name is looked up along the caller's.
 CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
-LANGUAGE sql
+LANGUAGE sql SECURITY DEFINER
 BEGIN ATOMIC
-  SELECT summaryctl_private.wait(name, pg_catalog.current_schemas(false)::text[], timeout);
+  SELECT summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout);
 END;
 $file$;
 
@@ -3324,13 +4119,18 @@ BEGIN
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
     PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
   END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
 -- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
 -- summaryctl run then resolves their queries again and rebuilds them.
 CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = source AND pg_has_role(summaryctl_private.session_role(), relowner, 'USAGE'))
+      AND NOT pg_has_role(summaryctl_private.session_role(), current_user, 'USAGE') THEN
+    RAISE EXCEPTION 'must be owner of table % to release it', source USING ERRCODE = 'insufficient_privilege';
+  END IF;
   PERFORM summaryctl_private.recover();
   PERFORM summaryctl_private.release_view(id) FROM unnest(ARRAY(SELECT d.id FROM summaryctl_private.definitions d
     WHERE source::oid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(d.id))))) id;
@@ -3361,7 +4161,7 @@ BEGIN
     RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
       USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
   END IF;
-  PERFORM summaryctl_private.name_fresh_view(summary_id, '');
+  PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
   PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
   PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
   DELETE FROM summaryctl_private.summaries WHERE id = summary_id;
@@ -3390,18 +4190,18 @@ BEGIN
   PERFORM pg_catalog.set_config('lock_timeout', patience, true);
 END $$;
 
--- Makes each fresh view that another view reads a plain view of its table, so that an uninstall drops nothing of the
+-- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
 -- user's. Where the table has row security, the view then checks each reader's own privileges.
 CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
 BEGIN
-  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT * FROM %s summary(%s)', fresh, c.relrowsecurity::text, n.name,
-      (SELECT string_agg(quote_ident(word), ', ') FROM unnest((summaryctl_private.columns_of(fresh)).names) word))
+  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
+      (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
     FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
-    WHERE EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = fresh AND deptype = 'n'
-      AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
+    WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) IN (('pg_class'::regclass, fresh), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = fresh)))
+      AND deptype = 'n' AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
   LOOP
     EXECUTE statement;
   END LOOP;
@@ -3481,8 +4281,9 @@ BEGIN
     UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
     DELETE FROM summaryctl_private.exceptions WHERE summary = summary_id;
     PERFORM summaryctl_private.remove_definition(s.definition);
-    PERFORM summaryctl_private.name_fresh_view(summary_id, summaryctl_private.fresh_view_name(summary_id));
+    PERFORM summaryctl_private.update_fresh_functions(summary_id);
   END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
 -- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
@@ -3490,28 +4291,51 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-  PERFORM summaryctl_private.refresh_named(name, pg_catalog.current_schemas(false));
+  PERFORM summaryctl_private.refresh_named(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path'))::pg_catalog.name[]);
+END $$;
+
+-- Orders summaries so that each comes after those that it reads. What a function reads is known for sure only once a
+-- summary is built; until then, a summary that the function's body names comes first where it can.
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh_order(ids integer[]) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  edges jsonb := (SELECT jsonb_agg(e) FROM (
+    SELECT summary, upstream, true AS sure FROM summaryctl_private.dependencies
+    UNION ALL
+    SELECT d.summary, u.summary, NOT u.in_function FROM summaryctl_private.definitions d, summaryctl_private.summaries_under(to_regclass(d.view_name)) u
+    WHERE u.summary <> d.summary) e);
+  ordered integer[] := '{}';
+BEGIN
+  FOR turn IN 1..cardinality(ids) LOOP
+    ordered := ordered || (SELECT id FROM unnest(ids) id
+      LEFT JOIN jsonb_to_recordset(edges) e(summary integer, upstream integer, sure boolean) ON e.summary = id AND e.upstream = ANY (ids) AND e.upstream <> ALL (ordered)
+      WHERE id <> ALL (ordered) GROUP BY id ORDER BY bool_or(sure) NULLS FIRST, id LIMIT 1);
+  END LOOP;
+  RETURN ordered;
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.refresh_named(sql_name text, path name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   ids integer[];
-  summary_id integer;
 BEGIN
   IF sql_name IS NOT NULL THEN
-    PERFORM summaryctl_private.refresh(id) FROM summaryctl_private.find_here(sql_name, path);
-    RETURN;
+    ids := ARRAY(SELECT id FROM summaryctl_private.find_here(sql_name, path));
+  ELSE
+    PERFORM summaryctl_private.recover();
+    ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
+    PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
+    -- The order comes from the views.
+    PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    WHERE s.id = ANY (ids) AND c.wanted IS NULL;
+    ids := summaryctl_private.refresh_order(ids);
   END IF;
-  PERFORM summaryctl_private.recover();
-  ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
-  PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
-  -- The order comes from the views.
-  PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
-  WHERE s.id = ANY (ids) AND c.wanted IS NULL;
-  FOR summary_id IN SELECT summary FROM summaryctl_private.with_upstream(ids) LOOP
-    PERFORM summaryctl_private.refresh(summary_id);
-  END LOOP;
+  PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+EXCEPTION WHEN OTHERS THEN
+  IF summaryctl_private.may_see_errors() THEN
+    RAISE;
+  END IF;
+  PERFORM summaryctl_private.raise_without_text(SQLSTATE);
 END $$;
 $file$;
 
@@ -3687,7 +4511,7 @@ $file$;
 
 -- functions/90_privileges.sql
 EXECUTE $file$
--- Lists the functions, tables, views and sequences of the two schemas.
+-- Lists the two schemas and their functions, tables, views and sequences.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_objects() RETURNS TABLE (id oid, kind text, object text, name text, acl aclitem[])
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT oid, 'ROUTINE', oid::regprocedure::text, format('%s.%I', pronamespace::regnamespace, proname), COALESCE(proacl, acldefault('f', proowner))
@@ -3695,6 +4519,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   UNION ALL
   SELECT oid, CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, oid::regclass::text, oid::regclass::text, relacl
   FROM pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace) AND relkind IN ('r', 'v', 'S')
+  UNION ALL
+  SELECT oid, 'SCHEMA', nspname, nspname, nspacl FROM pg_namespace WHERE nspname IN ('summaryctl', 'summaryctl_private')
+$$;
+
+-- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
+-- view, a summary's index or a fresh view.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT name ~ ('^summaryctl(_private)?\.(status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+    || 'check_policies|check_unrestricted|(changes|query|visible|policies)_\d+)$')
 $$;
 
 -- Takes back what default privileges gave on all that the script has made. Earlier lists the objects from before
@@ -3704,24 +4538,65 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   added record;
 BEGIN
-  IF earlier IS NULL THEN
-    PERFORM summaryctl_private.make_private('SCHEMA', nspname, nspacl) FROM pg_namespace WHERE nspname IN ('summaryctl', 'summaryctl_private');
-    GRANT USAGE ON SCHEMA summaryctl TO PUBLIC;
-  END IF;
   FOR added IN SELECT * FROM summaryctl_private.own_objects() o
-      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' LOOP
+      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' AND (o.kind <> 'SCHEMA' OR earlier IS NULL) LOOP
     PERFORM summaryctl_private.make_private(added.kind, added.object, added.acl);
     PERFORM summaryctl_private.run(ARRAY(
       SELECT format('GRANT %s ON %s %s TO %s%s', g.privilege_type, added.kind, added.object,
         CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END, CASE WHEN g.is_grantable THEN ' WITH GRANT OPTION' END)
       FROM jsonb_to_recordset(earlier) e(routine boolean, name text, acl aclitem[]), aclexplode(e.acl) g
       WHERE e.name = added.name AND e.routine = (added.kind = 'ROUTINE')));
-    -- These are reached through the status view, summaryctl.wait, fresh views and a summary's index, not by name.
-    IF added.kind = 'ROUTINE' AND added.name IN ('summaryctl_private.status', 'summaryctl_private.wait', 'summaryctl_private.spelling_hash',
-        'summaryctl_private.query_rows', 'summaryctl_private.rows_past_policies') THEN
-      EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', added.object);
-    END IF;
   END LOOP;
+  IF earlier IS NULL THEN
+    GRANT USAGE ON SCHEMA summaryctl TO PUBLIC;
+  END IF;
+  PERFORM summaryctl_private.close_objects(false);
+END $$;
+
+-- Takes back what a restore gave: the new database's default privileges, or with --no-privileges PostgreSQL's own. Those
+-- reach all objects of a kind, so a role that has one on a private object of that kind loses it on all. Unless
+-- the database is known to be restored, that is only a role that default privileges name.
+CREATE OR REPLACE FUNCTION summaryctl_private.close_objects(restored boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  owner oid := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
+BEGIN
+  PERFORM summaryctl_private.run(ARRAY(
+    WITH granted AS MATERIALIZED (
+      SELECT DISTINCT o.id, o.kind, o.object, o.name, g.grantee FROM summaryctl_private.own_objects() o, aclexplode(o.acl) g
+      WHERE g.grantee <> g.grantor AND g.grantee <> owner
+    ), opened AS (
+      SELECT kind, grantee FROM granted
+      WHERE name IN ('summaryctl_private', 'summaryctl_private.meta', 'summaryctl_private.identity', 'summaryctl_private.sources_id_seq')
+        AND (restored OR grantee = 0 OR grantee IN (SELECT g.grantee FROM pg_default_acl, aclexplode(defaclacl) g WHERE defaclnamespace = 0))
+    )
+    SELECT format('REVOKE %s ON %s %s FROM %s CASCADE', CASE WHEN name = 'summaryctl' AND grantee = 0 THEN 'CREATE' ELSE 'ALL' END, kind, object,
+      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM granted g WHERE ((kind, grantee) IN (TABLE opened) OR grantee = 0 AND kind = 'ROUTINE' AND name ^@ 'summaryctl_private.')
+      AND NOT (grantee = 0 AND kind = 'ROUTINE' AND summaryctl_private.is_public_routine(name))));
+  PERFORM summaryctl_private.run(ARRAY(
+    SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', object) FROM summaryctl_private.own_objects()
+    WHERE kind = 'ROUTINE' AND summaryctl_private.is_public_routine(name) AND NOT has_function_privilege('public', id, 'EXECUTE')
+    UNION ALL
+    SELECT 'GRANT USAGE ON SCHEMA summaryctl TO PUBLIC' FROM pg_namespace WHERE nspname = 'summaryctl' AND restored AND NOT has_schema_privilege('public', oid, 'USAGE')
+    UNION ALL
+    -- Creating a partition clones the row trigger, for which the table's owner has to be allowed to run it.
+    SELECT DISTINCT format('GRANT EXECUTE ON FUNCTION %s TO %s', p.oid::regprocedure, c.relowner::regrole)
+    FROM pg_proc p JOIN pg_trigger t ON t.tgfoid = p.oid JOIN pg_class c ON c.oid = t.tgrelid AND c.relkind = 'p'
+    WHERE p.pronamespace = 'summaryctl_private'::regnamespace AND NOT has_function_privilege(c.relowner, p.oid, 'EXECUTE')));
+END $$;
+
+-- Lets the owners of the tables under a definition make the calls that their migrations need.
+CREATE OR REPLACE FUNCTION summaryctl_private.grant_to_owners(definition bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.run(ARRAY(
+    SELECT DISTINCT format('GRANT EXECUTE ON ROUTINE %s TO %s', routine, c.relowner::regrole)
+    FROM summaryctl_private.inputs_of(definition) input, pg_class c,
+      unnest('{summaryctl.release, summaryctl.wait, summaryctl.running, summaryctl.sync_policies}'::regproc[]) routine
+    WHERE c.oid = input AND c.relkind IN ('r', 'p') AND NOT has_function_privilege(c.relowner, routine, 'EXECUTE')));
+EXCEPTION WHEN internal_error THEN
+  RETURN; -- another session has just changed the same privileges, and the next call looks again
 END $$;
 
 -- Digests the script's functions as they are now. Those that are made for a source or a summary have a number.
@@ -3732,12 +4607,59 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
+-- functions/91_upgrade.sql
+EXECUTE $file$
+-- The part of migration 6 that needs today's functions: it closes what catalog version 5 left open.
+DO $$
+DECLARE
+  old record;
+  exposed record;
+BEGIN
+  IF pg_catalog.to_regproc('summaryctl_private.query_rows_5') IS NULL THEN
+    RETURN;
+  END IF;
+  PERFORM summaryctl_private.recover();
+
+  FOR old IN SELECT n.id, n.relid, p.oid::regprocedure AS function, (SELECT min(pg_catalog.format('%s.%I', v.relnamespace::regnamespace, v.relname))
+        FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND r.oid = d.objid
+        JOIN pg_catalog.pg_class v ON v.oid = r.ev_class WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = p.oid) AS view
+      FROM pg_catalog.pg_proc p LEFT JOIN summaryctl_private.named n ON p.proname = 'changes_' || n.id
+      WHERE p.pronamespace = 'summaryctl_private'::regnamespace AND p.proname ~ '^changes_\d+$' AND p.pronargs = 0 LOOP
+    IF old.view IS NOT NULL THEN
+      PERFORM summaryctl_private.create_fresh_functions(old.id, old.relid);
+      PERFORM summaryctl_private.write_fresh_view(old.id, old.relid, old.view, true);
+    END IF;
+    EXECUTE pg_catalog.format('DROP FUNCTION %s', old.function);
+  END LOOP;
+  DROP FUNCTION summaryctl_private.query_rows_5, summaryctl_private.rows_past_policies_5;
+
+  PERFORM summaryctl_private.make_private(oid) FROM pg_catalog.pg_class
+  WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind = 'v' AND relname ~ '^(summary|definition|output)_';
+  PERFORM summaryctl_private.try_to_hide(t) FROM summaryctl_private.tables_to_hide() t;
+  PERFORM summaryctl_private.grant_to_owners(id) FROM summaryctl_private.definitions;
+
+  -- An adopted view has its query as PostgreSQL prints it, and its former owner has every privilege on the table. If a
+  -- policy hid rows from that owner, the view showed each reader only some of them.
+  FOR exposed IN SELECT DISTINCT e.relation, e.source, g.grantee
+      FROM summaryctl_private.exposed_summaries() e JOIN summaryctl_private.summaries s ON s.id = e.summary
+      JOIN summaryctl_private.definitions d ON d.id = s.definition JOIN summaryctl_private.named n ON n.id = s.id
+      JOIN pg_catalog.pg_class c ON c.oid = e.relation, pg_catalog.aclexplode(c.relacl) g
+      WHERE d.query ~ '^(SELECT|WITH) .*\n +FROM ' AND g.grantee <> c.relowner AND (g.grantee = 0 OR pg_catalog.pg_has_role(e.reader, g.grantee, 'USAGE'))
+        AND EXISTS (SELECT FROM pg_catalog.pg_class t, pg_catalog.aclexplode(t.relacl) former WHERE t.oid = n.relid AND former.privilege_type = 'TRIGGER'
+          AND former.grantee <> t.relowner AND summaryctl_private.hides_rows(e.source, former.grantee)) LOOP
+    EXECUTE pg_catalog.format('REVOKE SELECT ON %s FROM %s CASCADE', exposed.relation, CASE exposed.grantee WHEN 0 THEN 'PUBLIC' ELSE exposed.grantee::regrole::text END);
+    RAISE WARNING 'the adopted view % showed all rows of %, so SELECT on it was revoked from %', exposed.relation, exposed.source,
+      CASE exposed.grantee WHEN 0 THEN 'PUBLIC' ELSE exposed.grantee::regrole::text END USING HINT = 'Give it a policy, and then grant it again.';
+  END LOOP;
+END $$;
+$file$;
+
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '879bb1e06fe546b6548a65b8602acd50' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'a8d764bf1466bf7b4c08af0dac6dd5f8' END; END $$
 $file$, summaryctl_private.functions_digest());
 
-UPDATE summaryctl_private.meta SET version = 5, identity = COALESCE(identity, summaryctl_private.identity());
+UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
 PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true);
 END $summaryctl$;

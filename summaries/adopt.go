@@ -61,7 +61,8 @@ func judge(view store.View, routines []store.Routine) adoption {
 
 // Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
 // comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval
-// and the fresh view. It refuses a view that a trigger refreshes, and notes other functions that do.
+// and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
+// It notes other functions that refresh it.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 	if d.Name == "" {
 		return nil, errors.New("name the view to adopt")
@@ -155,7 +156,7 @@ func (c *Client) rehearseAdoption(ctx context.Context, view adoption, d Definiti
 			if err != nil {
 				return err
 			}
-			compiled, err := define(ctx, conn, id, d)
+			compiled, err := defineFor(ctx, conn, id, d, view.OID)
 			if err == nil {
 				plan = describePlan(view.Name, compiled.Plan, compiled.Tick)
 				plan.Notes = append(plan.Notes, view.notes...)

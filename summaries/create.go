@@ -163,7 +163,7 @@ func (c *Client) createNew(ctx context.Context, s store.Sessions, name tableName
 		if summary.ID, installed, err = register(ctx, s.Source, name, cr.Target); err != nil {
 			return err
 		}
-		if compiled, err = define(ctx, s.Source, summary.ID, cr.Definition); err != nil {
+		if compiled, err = defineFor(ctx, s.Source, summary.ID, cr.Definition, cr.replaces); err != nil {
 			return err
 		}
 		if table != "" {

@@ -97,6 +97,11 @@ func register(ctx context.Context, conn *database.Conn, name tableName, target s
 
 // define adds a definition to a summary and compiles it, inside the caller's transaction.
 func define(ctx context.Context, conn *database.Conn, summary int32, d Definition) (*inspect.Compiled, error) {
+	return defineFor(ctx, conn, summary, d, 0)
+}
+
+// defineFor is define for a summary that is to take the place of a view, if that is not zero.
+func defineFor(ctx context.Context, conn *database.Conn, summary int32, d Definition, view uint32) (*inspect.Compiled, error) {
 	settings, err := store.UserSettings(ctx, conn)
 	if err == nil {
 		_, err = store.CheckFreshView(ctx, conn, summary, d.freshView())
@@ -117,6 +122,13 @@ func define(ctx context.Context, conn *database.Conn, summary int32, d Definitio
 	stored, err := store.AddDefinition(ctx, conn, summary, store.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every})
 	if err != nil {
 		return nil, err
+	}
+	if view != 0 {
+		if obstacle, err := store.AdoptionObstacle(ctx, conn, view, stored.ID); err != nil {
+			return nil, err
+		} else if obstacle != "" {
+			return nil, errorf(ErrRefused, "%s cannot be adopted: %s", d.Name, obstacle)
+		}
 	}
 	return inspect.Compile(ctx, conn, stored, 0)
 }

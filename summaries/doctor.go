@@ -31,15 +31,17 @@ const versionProblems = `
 
 // databaseChecks each return one sentence for each problem.
 var databaseChecks = []struct {
-	check, fine  string
+	check, level string
+	fine         string
 	needsCatalog bool
 	problems     func(context.Context, *database.Conn) ([]string, error)
 }{
-	{"version", "PostgreSQL is 15 or later, and a primary", false, func(ctx context.Context, conn *database.Conn) ([]string, error) {
+	{"version", "error", "PostgreSQL is 15 or later, and a primary", false, func(ctx context.Context, conn *database.Conn) ([]string, error) {
 		return database.Values[string](ctx, conn, versionProblems)
 	}},
-	{"privileges", "the role has what it needs", false, store.PrivilegeProblems},
-	{"capture", "every source has its triggers", true, store.CaptureProblems},
+	{"privileges", "error", "the role has what it needs", false, store.PrivilegeProblems},
+	{"capture", "error", "every source has its triggers", true, store.CaptureProblems},
+	{"row security", "warning", "no summary shows a role what a policy hides from it", true, store.RowSecurityProblems},
 }
 
 // longTransactions returns a row for each transaction that is older than $1, and one for those whose age is hidden.
@@ -113,7 +115,7 @@ func (c *Client) Doctor(ctx context.Context, nats NATSOptions, longTransaction t
 					return err
 				}
 			}
-			found.add(check.check, "error", check.fine, problems...)
+			found.add(check.check, check.level, check.fine, problems...)
 		}
 		long, err := findLongTransactions(ctx, conn, longTransaction)
 		if err != nil {

@@ -54,6 +54,9 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 			return nil, fmt.Errorf("%s: %w", extra.SQL, err)
 		}
 	}
+	if err := store.SyncPolicies(ctx, conn, file.name.String()); err != nil {
+		return nil, err
+	}
 	return applied, refuseHiddenRows(ctx, conn, file.action.Name)
 }
 

@@ -271,6 +271,12 @@ func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
 		if err := c.Wait(working, names...); err != nil {
 			return err
 		}
+		err := c.session(working, func(conn *database.Conn) error {
+			return database.RetryLockConflicts(working, nil, func(time.Duration) error { return produce.FollowRowSecurity(working, conn) })
+		})
+		if err != nil {
+			return err
+		}
 		// With no run up in between, this is the only chance to empty the outbox.
 		return c.Trim(working, o.OutboxMaxBytes)
 	})

@@ -41,6 +41,9 @@ func loadBuild(ctx context.Context, conn *database.Conn, position store.Position
 	return build, nil
 }
 
+// Recompile has the next batch compile the plan again.
+func (a *Applier) Recompile() { a.program = nil }
+
 // load reads the position, and compiles its plan in a transaction of its own.
 func (a *Applier) load(ctx context.Context, s store.Sessions) (err error) {
 	a.program = nil
@@ -55,11 +58,7 @@ func (a *Applier) load(ctx context.Context, s store.Sessions) (err error) {
 		if loaded, err = newProgram(ctx, s, a.position); err != nil || s.Remote() {
 			return err
 		}
-		body, err := loaded.compiled.FreshBody(ctx, s.Source, loaded.readers)
-		if err != nil {
-			return err
-		}
-		return store.StoreFreshBody(ctx, s.Source, a.Summary.ID, a.position.Build, body)
+		return loaded.compiled.StoreFresh(ctx, s.Source, a.Summary.ID, loaded.readers)
 	})
 	if err == nil {
 		a.program = loaded

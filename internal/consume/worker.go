@@ -120,7 +120,7 @@ func (w *worker) noteFailure(cause error) {
 
 // turn does what the summary's entry calls for, until that entry changes or something goes wrong.
 func (w *worker) turn(ctx context.Context) error {
-	if err := w.withSource(ctx, bookkeeping, w.reload); err != nil {
+	if err := w.withSource(ctx, bookkeeping, w.review); err != nil {
 		return err
 	}
 	s := w.summary
@@ -148,6 +148,19 @@ func (w *worker) turn(ctx context.Context) error {
 		return w.repair(ctx, apply.ErrGap)
 	}
 	return w.follow(ctx)
+}
+
+// review reloads the summary's entry, and has the plan compiled again if a fresh view needs that.
+func (w *worker) review(ctx context.Context, source *database.Conn) error {
+	if err := w.reload(ctx, source); err != nil {
+		return err
+	}
+	outdated, err := store.FreshIsOutdated(ctx, source, w.summary.ID)
+	if outdated {
+		w.applier.Recompile()
+		w.behind = true
+	}
+	return err
 }
 
 func (w *worker) reload(ctx context.Context, source *database.Conn) error {

@@ -49,7 +49,7 @@ func tidy(ctx context.Context, env service.Env) error {
 		now, err := store.CurrentSnapshot(ctx, conn)
 		if err == nil && !trimmed.Covers(now) {
 			if err = j.recover(ctx); err == nil {
-				err = j.trim(ctx)
+				err = doAll([]func() error{func() error { return FollowRowSecurity(ctx, conn) }, func() error { return j.trim(ctx) }})
 			}
 			if err == nil {
 				trimmed = now
@@ -80,6 +80,15 @@ func (j *janitor) recover(ctx context.Context) error {
 		j.Log.Warn("the database was restored, upgraded or emptied, so every summary will be rebuilt")
 	}
 	return store.SetOutboxLimit(ctx, j.conn, j.OutboxMaxBytes)
+}
+
+// FollowRowSecurity brings fresh views and our own tables into line with the row security of the user's.
+func FollowRowSecurity(ctx context.Context, conn *database.Conn) error {
+	chores, err := store.RowSecurityChores(ctx, conn)
+	if err != nil {
+		return err
+	}
+	return doAll(chores)
 }
 
 // overtaken reports whether a chore met a lock, or a table that was dropped under it. The next round does it again.

@@ -264,7 +264,7 @@ func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, po
 		return err
 	}
 	if !j.Remote() {
-		if err := j.storeFreshBody(ctx, c, b); err != nil {
+		if err := j.storeFresh(ctx, c, b); err != nil {
 			return err
 		}
 	}
@@ -282,17 +282,15 @@ func (j Job) commitTarget(ctx context.Context, position store.Position) error {
 	return store.Mirror(ctx, j.Source, j.Summary.UID, position)
 }
 
-func (j Job) storeFreshBody(ctx context.Context, c *inspect.Compiled, b *store.Build) error {
-	if b.RunsQuery {
-		return nil // the function of an earlier build finds that it is no longer the position's
+func (j Job) storeFresh(ctx context.Context, c *inspect.Compiled, b *store.Build) (err error) {
+	if c.Strategy == store.Recompute {
+		return store.UpdateFreshFunctions(ctx, j.Source, j.Summary.ID)
 	}
-	readers, err := store.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources)
-	if err != nil {
-		return err
+	var readers []store.Reader
+	if !b.RunsQuery {
+		if readers, err = store.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources); err != nil {
+			return err
+		}
 	}
-	body, err := c.FreshBody(ctx, j.Source, readers)
-	if err != nil {
-		return err
-	}
-	return store.StoreFreshBody(ctx, j.Source, j.Summary.ID, c.Plan.Build, body)
+	return c.StoreFresh(ctx, j.Source, j.Summary.ID, readers)
 }

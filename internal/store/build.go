@@ -84,7 +84,7 @@ func StoreBuild(ctx context.Context, conn *database.Conn, uid string, b *Build) 
 	err := conn.Do(ctx, `INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)
 		ON CONFLICT (id) DO UPDATE SET content = $3`, b.Plan.Build, uid, b)
 	if err == nil {
-		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1) WHERE cardinality(relacl) > 1", b.Plan.Build)
+		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1)", b.Plan.Build)
 	}
 	if err != nil {
 		return 0, err

@@ -19,8 +19,19 @@ var freshTemplate = template.Must(template.New("fresh").Parse(freshText))
 // freshSince is the variable of fresh.sql that holds the position's snapshot.
 const freshSince = "summaryctl_since"
 
-// FreshBody returns the PL/pgSQL from which a fresh view reads a plan's pending changes, in the given types.
-func FreshBody(ctx context.Context, conn *database.Conn, definition int64, p *plan.Plan, readers []Reader, types []string) (string, error) {
+// Fresh is what a fresh view needs of a plan.
+type Fresh struct {
+	// Changes is a PL/pgSQL block that gives the pending changes. It is empty if running the query is as quick.
+	Changes string
+	// Query is the query over the fresh rows of the summaries that it reads. It is empty if it reads none.
+	Query string
+}
+
+// FreshRows names the relation from which Fresh.Query reads a summary's fresh rows.
+func FreshRows(summary int32) string { return fmt.Sprintf("summaryctl_summary_%d", summary) }
+
+// FreshChanges returns Fresh.Changes for a plan, in the given types.
+func FreshChanges(definition int64, p *plan.Plan, readers []Reader, types []string) (string, error) {
 	values := struct {
 		Definition, Build   int64
 		Read                []Reader
@@ -33,11 +44,7 @@ func FreshBody(ctx context.Context, conn *database.Conn, definition int64, p *pl
 	for _, r := range readers {
 		changes := r.Pending(freshSince, "true")
 		if r.Table.Summary != 0 {
-			upstream, err := r.upstreamChanges(ctx, conn)
-			if err != nil {
-				return "", err
-			}
-			changes, values.ChangesWithNoWrites = changes+" UNION ALL "+upstream, true
+			changes, values.ChangesWithNoWrites = changes+" UNION ALL "+r.upstreamChanges(), true
 		}
 		bindings.Changes, bindings.Sources = append(bindings.Changes, changes), append(bindings.Sources, r.Rows())
 		values.Surveys = append(values.Surveys, r.Survey(freshSince, "summaryctl_most"))
@@ -53,21 +60,34 @@ func FreshBody(ctx context.Context, conn *database.Conn, definition int64, p *pl
 }
 
 // upstreamChanges is a query for what a source that is a summary has yet to apply. It fails if that one cannot say.
-func (r Reader) upstreamChanges(ctx context.Context, conn *database.Conn) (string, error) {
-	changes, err := database.Value[string](ctx, conn, "SELECT summaryctl_private.fresh_changes_sql($1, $2::oid)", r.Table.Summary, r.Table.OID)
+func (r Reader) upstreamChanges() string {
 	var columns []string
 	for _, number := range r.Numbers {
 		columns = append(columns, plan.Column(number))
 	}
-	return fmt.Sprintf(`(WITH upstream AS MATERIALIZED (%s) %s
-		WHERE w <> 0 AND (SELECT summaryctl_private.require(EXISTS (TABLE upstream), 'a summary that it reads has to run its query')))`,
-		changes, selectFrom(append([]string{"w"}, r.Select(columns)...), "upstream")), err
+	return fmt.Sprintf(`(WITH upstream AS MATERIALIZED (TABLE summaryctl_private.pending_%d) %s
+		WHERE w <> 0 AND (SELECT summaryctl_private.require(bool_or(w = 0), 'a summary that it reads has to run its query') FROM upstream))`,
+		r.Table.Summary, selectFrom(append([]string{"w"}, r.Select(columns)...), "upstream"))
 }
 
-// StoreFreshBody gives a summary's build another body, if that differs, and puts it in force. It may be empty.
-func StoreFreshBody(ctx context.Context, conn *database.Conn, summary int32, build int64, body string) error {
+// StoreFresh stores it with a summary's build, if it differs, and puts it in force. Where the query may seem to read a
+// summary, it is stored with a digest of what it was made from.
+func StoreFresh(ctx context.Context, conn *database.Conn, summary int32, definition, build int64, f Fresh) error {
 	return conn.Do(ctx, `WITH changed AS (
-			UPDATE summaryctl_private.builds SET fresh_body = NULLIF($3, '') WHERE id = $2 AND fresh_body IS DISTINCT FROM NULLIF($3, '') RETURNING 1)
-		SELECT summaryctl_private.create_changes_functions($1) FROM (SELECT count(*) FROM changed) c
-		WHERE count > 0 AND summaryctl_private.changes_function($1) IS NOT NULL`, summary, build, body)
+			UPDATE summaryctl_private.builds SET fresh = wanted FROM summaryctl_private.view_of($2) view, jsonb_strip_nulls(jsonb_build_object(
+				'changes', NULLIF($4, ''), 'query', (SELECT jsonb_build_object('sql', NULLIF($5, ''), 'basis', summaryctl_private.query_basis(view))
+					FROM summaryctl_private.summaries_under(view) LIMIT 1))) wanted
+			WHERE id = $3 AND fresh IS DISTINCT FROM wanted RETURNING 1)
+		SELECT summaryctl_private.update_fresh_functions($1) FROM (SELECT count(*) FROM changed) c WHERE count > 0`,
+		summary, definition, build, f.Changes, f.Query)
+}
+
+// UpdateFreshFunctions puts in force what is stored with a summary's build.
+func UpdateFreshFunctions(ctx context.Context, conn *database.Conn, summary int32) error {
+	return conn.Do(ctx, "SELECT summaryctl_private.update_fresh_functions($1)", summary)
+}
+
+// FreshIsOutdated reports whether a summary's plan has to be compiled again for the sake of a fresh view.
+func FreshIsOutdated(ctx context.Context, conn *database.Conn, summary int32) (bool, error) {
+	return database.Value[bool](ctx, conn, "SELECT summaryctl_private.fresh_is_outdated($1)", summary)
 }

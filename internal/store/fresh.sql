@@ -1,4 +1,4 @@
-#variable_conflict use_column
+{{/* A block of the function changes_<summary>. It leaves the block summaryctl_answer if the query has to be run instead. */ -}}
 DECLARE
   summaryctl_since pg_snapshot;
   summaryctl_clock_before timestamptz;
@@ -11,31 +11,20 @@ BEGIN
   WHERE p.build = {{.Build}} AND p.relation IS NOT NULL AND p.definition = {{.Definition}}
     AND CASE WHEN p.build = {{.Build}} THEN p.fingerprint = summaryctl_private.fingerprint({{.Definition}})
       AND summaryctl_private.outbox_reaches({{.Definition}}, p.snapshot) END;
-  IF summaryctl_since IS NULL THEN
-    RETURN;
-  END IF;
+  EXIT summaryctl_answer WHEN summaryctl_since IS NULL OR summaryctl_private.outbox_may_lag({{.Definition}});
 {{- range .Surveys}}
   summaryctl_pending := summaryctl_pending + (SELECT changes FROM ({{.}}) o WHERE stale IS NULL);
 {{- end}}
-  IF (summaryctl_pending < summaryctl_most) IS NOT TRUE THEN
-    RETURN;
-{{- if not .ChangesWithNoWrites}}
-  ELSIF summaryctl_pending = 0 THEN
-    RETURN QUERY SELECT 0::bigint, NULL::tid{{range .Types}}, NULL::{{.}}{{end}};
-    RETURN;
-{{- end}}
-  END IF;
+  EXIT summaryctl_answer WHEN (summaryctl_pending < summaryctl_most) IS NOT TRUE;
+  IF {{if .ChangesWithNoWrites}}true{{else}}summaryctl_pending > 0{{end}} THEN
 {{- if .Read}}
-  -- These are locked only now, after the snapshot.
+    -- These are locked only now, after the snapshot.
   {{- range .Read}}
-  PERFORM FROM {{.Lockable}} LIMIT 0;
+    PERFORM FROM {{.Lockable}} LIMIT 0;
   {{- end}}
-  IF {{range .Read}}NOT {{.Unrenamed}} OR {{end}}summaryctl_private.was_rewritten(ARRAY[{{range .Read}}{{.Table.OID}}, {{end}}0]::oid[]) THEN
-    RETURN;
-  END IF;
+    EXIT summaryctl_answer WHEN {{range .Read}}NOT {{.Unrenamed}} OR {{end}}summaryctl_private.was_rewritten(ARRAY[{{range .Read}}{{.Table.OID}}, {{end}}0]::oid[]);
 {{- end}}
-  RETURN QUERY SELECT w, tid{{range $i, $type := .Types}}, v{{$i}}::{{$type}}{{end}} FROM (
+    RETURN QUERY SELECT w, tid{{range $i, $type := .Types}}, v{{$i}}::{{$type}}{{end}} FROM (
 {{.Pending}}) pending(w, tid{{range $i, $type := .Types}}, v{{$i}}{{end}});
-EXCEPTION WHEN OTHERS THEN
-  RAISE DEBUG 'pending changes cannot answer: SQLSTATE %', SQLSTATE;
+  END IF;
 END

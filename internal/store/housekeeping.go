@@ -62,6 +62,8 @@ var chores = []string{
 	`DELETE FROM summaryctl_private.batches b WHERE cut_at < now() - interval '1 minute'
 		AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE batch = b.id)`,
 	`DELETE FROM summaryctl_private.stalls t WHERE summary <> 0 AND NOT EXISTS (SELECT FROM summaryctl_private.summaries WHERE id = t.summary)`,
+	// This wakes the consumer, which compiles the plan again.
+	`UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summaryctl_private.fresh_is_outdated(summary)`,
 }
 
 // leftovers drop what a command left behind when it was killed, or while a dump was running.

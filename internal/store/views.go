@@ -29,8 +29,6 @@ const selectViews = `WITH RECURSIVE chosen AS (
   WHERE d.refobjid <> relid AND depth < 100
 )
 SELECT c.oid, pg_catalog.format('%I.%I', n.nspname, c.relname), c.relname::text, pg_catalog.pg_get_viewdef(c.oid), CASE
-  WHEN EXISTS (SELECT FROM pg_catalog.pg_options_to_table(c.reloptions) WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
-    THEN 'it checks the privileges of each reader (security_invoker), and a summary would show them all its rows'
   WHEN EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid) OR EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN')
     THEN 'it takes writes through a trigger or a rule, and a summary takes none'
   ELSE '' END
@@ -48,6 +46,11 @@ func Views(ctx context.Context, conn *database.Conn, name string) (views []View,
 		return err
 	})
 	return views, err
+}
+
+// AdoptionObstacle says why a view cannot become the summary that a definition describes. It is empty if it can.
+func AdoptionObstacle(ctx context.Context, conn *database.Conn, view uint32, definition int64) (string, error) {
+	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.adoption_obstacle($1::oid, $2), '')", view, definition)
 }
 
 // AssumeAdopted has the compiler take some materialized views for tables until the end of the transaction.

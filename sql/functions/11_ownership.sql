@@ -16,14 +16,28 @@ BEGIN
   END LOOP;
 END $$;
 
+-- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
+-- own privileges, and a table of ours gets row security where the user's tables have it.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.make_private(CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, relacl)
-  FROM pg_class WHERE oid = relation
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+BEGIN
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'v' AND (c.reloptions @> '{security_invoker=true}') IS NOT TRUE THEN
+    EXECUTE format('ALTER VIEW %s SET (security_invoker = true)', relation);
+  END IF;
+  IF c.relacl IS NOT NULL OR c.relowner <> (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private') THEN
+    PERFORM summaryctl_private.make_private(CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, c.relacl);
+  END IF;
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'r' AND summaryctl_private.uses_row_security() THEN
+    PERFORM summaryctl_private.try_to_hide(relation);
+  END IF;
+END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.row_security_applies(relation oid, reader oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT c.relrowsecurity AND NOT r.rolsuper AND NOT r.rolbypassrls AND (c.relforcerowsecurity OR NOT pg_has_role(r.oid, c.relowner, 'USAGE'))
-  FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = reader
-$$;
+-- Gives the catalog's owner a function that a fresh view calls, and lets the view's readers execute it.
+CREATE OR REPLACE FUNCTION summaryctl_private.open_to_readers(function regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.make_private('FUNCTION', function::text, proacl) FROM pg_proc WHERE oid = function;
+  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', function);
+END $$;

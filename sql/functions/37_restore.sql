@@ -19,6 +19,8 @@ BEGIN
   INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
   ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
   IF FOUND THEN
+    PERFORM summaryctl_private.close_objects(true);
+    INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
     DELETE FROM summaryctl_private.sources;
     DELETE FROM summaryctl_private.batches;
     UPDATE summaryctl_private.definitions SET watch = '[]';

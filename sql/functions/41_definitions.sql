@@ -61,17 +61,12 @@ END $$;
 -- Gives the relations in a view's text their present names. A relation in FROM keeps its old name as an alias.
 CREATE OR REPLACE FUNCTION summaryctl_private.follow_renames(view_text text, relations regclass[], names text[]) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  WITH token AS (
-    SELECT m[1] AS word, place, lag(m[1]) OVER whole AS before, lead(m[1]) OVER whole || lead(m[1], 2) OVER whole AS after
-    FROM regexp_matches(view_text, $re$(?:'[^']*')+|(?:(?:"[^"]*")+|[\w.$])+|.$re$, 'g') WITH ORDINALITY t(m, place)
-    WINDOW whole AS (ORDER BY place)
-  )
   SELECT string_agg(CASE
-    WHEN c.oid IS NULL OR c.oid::regclass::text = word OR after ^@ '(' THEN word
-    WHEN before = ':' OR after ~ '^ [a-z_"]' THEN c.oid::regclass::text
-    ELSE format('%s %I', c.oid::regclass, (parse_ident(word))[2])
+    WHEN c.oid IS NULL OR c.oid::regclass::text = word OR use = 'call' THEN word
+    WHEN use = 'bare' THEN format('%s %I', c.oid::regclass, (parse_ident(word))[2])
+    ELSE c.oid::regclass::text
   END, '' ORDER BY place)
-  FROM token LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
+  FROM summaryctl_private.view_words(view_text) LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
 $$;
 
 -- Remembers how a definition's view reads now, so that one that gets dropped is made again over the same tables
@@ -91,7 +86,7 @@ BEGIN
     AND (present IS DISTINCT FROM COALESCE(d.renamed, d.resolved) OR NOT (d.relations @> read.relations));
 END $$;
 
--- Follows renames of what a definition reads, and of its summary.
+-- Follows renames and new owners of what a definition reads, and renames of its summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_renames(definition bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -99,6 +94,7 @@ DECLARE
   patience jsonb;
 BEGIN
   PERFORM summaryctl_private.note_view(definition);
+  PERFORM summaryctl_private.grant_to_owners(definition);
   SELECT s.uid, d.view_name, wanted INTO stale
   FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary JOIN summaryctl_private.named n ON n.id = s.id,
     summaryctl_private.view_name_for(d.id, n.table_name) wanted
@@ -144,6 +140,7 @@ BEGIN
   END IF;
   PERFORM summaryctl_private.make_private(summaryctl_private.view_of(d.id));
   PERFORM summaryctl_private.note_view(d.id);
+  PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
 -- Adds a definition to a summary, as its present one if it has none.

@@ -7,6 +7,13 @@ LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
 LEFT JOIN pg_catalog.pg_class c ON c.oid = p.relation AND c.relkind = 'r'
 LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace;
 
+-- Lists the schemas of a search path. Inside a SECURITY DEFINER function, "$user" still has to mean the caller.
+CREATE OR REPLACE FUNCTION summaryctl_private.callers_path(search_path text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(SELECT CASE schema WHEN '$user' THEN summaryctl_private.session_role()::text ELSE schema END
+    FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
+$$;
+
 -- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

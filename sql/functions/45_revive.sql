@@ -16,15 +16,6 @@ BEGIN
     WHERE proname = ('summary_' || summary)::name AND pronamespace = 'summaryctl_private'::regnamespace);
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.recorded_definition(summary integer, OUT view_name text, OUT settings jsonb)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  definition jsonb := summaryctl_private.record_of(summary) #> '{definitions,0}';
-BEGIN
-  view_name := definition ->> 'view_name';
-  settings := definition -> 'settings';
-END $$;
-
 -- Returns the summary whose table this is, or NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

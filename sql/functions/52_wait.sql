@@ -22,6 +22,8 @@ BEGIN
     reason := 'changes are pending';
   ELSIF s.fingerprint IS DISTINCT FROM summaryctl_private.fingerprint(s.definition) THEN
     reason := 'its tables, functions or capture changed, and it has yet to follow';
+  ELSIF summaryctl_private.policies_differ(summary_id) THEN
+    reason := 'its row security changed, and its fresh view has yet to follow';
   ELSE
     RETURN NULL;
   END IF;
@@ -111,7 +113,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
   progress jsonb;
@@ -133,15 +135,15 @@ BEGIN
     SELECT w.holdups INTO holdups FROM summaryctl_private.continue_wait(progress, deadline - clock_timestamp()) w;
   END IF;
   IF holdups IS NOT NULL THEN
-    RAISE EXCEPTION 'timed out waiting for %', holdups USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
+    RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
+      USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
   END IF;
 END $$;
 
 -- Returns once a summary, or every one, reflects all that was committed before the call; on a standby, all that
--- was replayed. It runs as the caller, to learn the caller's search path. Its body is bound when it is made, so the
--- caller needs no right to the private schema.
+-- was replayed. It has no search path of its own because the name is looked up along the caller's.
 CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
-LANGUAGE sql
+LANGUAGE sql SECURITY DEFINER
 BEGIN ATOMIC
-  SELECT summaryctl_private.wait(name, pg_catalog.current_schemas(false)::text[], timeout);
+  SELECT summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout);
 END;

@@ -95,13 +95,18 @@ BEGIN
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
     PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
   END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
 -- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
 -- summaryctl run then resolves their queries again and rebuilds them.
 CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = source AND pg_has_role(summaryctl_private.session_role(), relowner, 'USAGE'))
+      AND NOT pg_has_role(summaryctl_private.session_role(), current_user, 'USAGE') THEN
+    RAISE EXCEPTION 'must be owner of table % to release it', source USING ERRCODE = 'insufficient_privilege';
+  END IF;
   PERFORM summaryctl_private.recover();
   PERFORM summaryctl_private.release_view(id) FROM unnest(ARRAY(SELECT d.id FROM summaryctl_private.definitions d
     WHERE source::oid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(d.id))))) id;

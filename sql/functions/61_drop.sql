@@ -20,7 +20,7 @@ BEGIN
     RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
       USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
   END IF;
-  PERFORM summaryctl_private.name_fresh_view(summary_id, '');
+  PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
   PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
   PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
   DELETE FROM summaryctl_private.summaries WHERE id = summary_id;
@@ -49,18 +49,18 @@ BEGIN
   PERFORM pg_catalog.set_config('lock_timeout', patience, true);
 END $$;
 
--- Makes each fresh view that another view reads a plain view of its table, so that an uninstall drops nothing of the
+-- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
 -- user's. Where the table has row security, the view then checks each reader's own privileges.
 CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
 BEGIN
-  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT * FROM %s summary(%s)', fresh, c.relrowsecurity::text, n.name,
-      (SELECT string_agg(quote_ident(word), ', ') FROM unnest((summaryctl_private.columns_of(fresh)).names) word))
+  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
+      (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
     FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
-    WHERE EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = fresh AND deptype = 'n'
-      AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
+    WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) IN (('pg_class'::regclass, fresh), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = fresh)))
+      AND deptype = 'n' AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
   LOOP
     EXECUTE statement;
   END LOOP;

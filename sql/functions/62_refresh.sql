@@ -69,8 +69,9 @@ BEGIN
     UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
     DELETE FROM summaryctl_private.exceptions WHERE summary = summary_id;
     PERFORM summaryctl_private.remove_definition(s.definition);
-    PERFORM summaryctl_private.name_fresh_view(summary_id, summaryctl_private.fresh_view_name(summary_id));
+    PERFORM summaryctl_private.update_fresh_functions(summary_id);
   END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
 -- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
@@ -78,26 +79,49 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-  PERFORM summaryctl_private.refresh_named(name, pg_catalog.current_schemas(false));
+  PERFORM summaryctl_private.refresh_named(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path'))::pg_catalog.name[]);
+END $$;
+
+-- Orders summaries so that each comes after those that it reads. What a function reads is known for sure only once a
+-- summary is built; until then, a summary that the function's body names comes first where it can.
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh_order(ids integer[]) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  edges jsonb := (SELECT jsonb_agg(e) FROM (
+    SELECT summary, upstream, true AS sure FROM summaryctl_private.dependencies
+    UNION ALL
+    SELECT d.summary, u.summary, NOT u.in_function FROM summaryctl_private.definitions d, summaryctl_private.summaries_under(to_regclass(d.view_name)) u
+    WHERE u.summary <> d.summary) e);
+  ordered integer[] := '{}';
+BEGIN
+  FOR turn IN 1..cardinality(ids) LOOP
+    ordered := ordered || (SELECT id FROM unnest(ids) id
+      LEFT JOIN jsonb_to_recordset(edges) e(summary integer, upstream integer, sure boolean) ON e.summary = id AND e.upstream = ANY (ids) AND e.upstream <> ALL (ordered)
+      WHERE id <> ALL (ordered) GROUP BY id ORDER BY bool_or(sure) NULLS FIRST, id LIMIT 1);
+  END LOOP;
+  RETURN ordered;
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.refresh_named(sql_name text, path name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   ids integer[];
-  summary_id integer;
 BEGIN
   IF sql_name IS NOT NULL THEN
-    PERFORM summaryctl_private.refresh(id) FROM summaryctl_private.find_here(sql_name, path);
-    RETURN;
+    ids := ARRAY(SELECT id FROM summaryctl_private.find_here(sql_name, path));
+  ELSE
+    PERFORM summaryctl_private.recover();
+    ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
+    PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
+    -- The order comes from the views.
+    PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    WHERE s.id = ANY (ids) AND c.wanted IS NULL;
+    ids := summaryctl_private.refresh_order(ids);
   END IF;
-  PERFORM summaryctl_private.recover();
-  ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
-  PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
-  -- The order comes from the views.
-  PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
-  WHERE s.id = ANY (ids) AND c.wanted IS NULL;
-  FOR summary_id IN SELECT summary FROM summaryctl_private.with_upstream(ids) LOOP
-    PERFORM summaryctl_private.refresh(summary_id);
-  END LOOP;
+  PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+EXCEPTION WHEN OTHERS THEN
+  IF summaryctl_private.may_see_errors() THEN
+    RAISE;
+  END IF;
+  PERFORM summaryctl_private.raise_without_text(SQLSTATE);
 END $$;

@@ -32,6 +32,9 @@ type Compiled struct {
 	Statistics store.Statistics
 	Frozen     store.Frozen
 
+	// overFreshRows is the query with each summary replaced by its fresh rows, or empty if it reads none.
+	overFreshRows string
+
 	types []store.ColumnType
 	root  algebra.Node
 	out   algebra.Cols
@@ -160,16 +163,19 @@ func (c *Compiled) RunQuery(build int64, how string) error {
 // RunsQuery reports whether the plan is that of RunQuery.
 func (c *Compiled) RunsQuery() bool { return c.out[0] == c.view.Out[0] }
 
-// FreshBody returns the function from which a fresh view reads pending changes. It is empty if running the query is as quick.
-func (c *Compiled) FreshBody(ctx context.Context, conn *database.Conn, readers []store.Reader) (string, error) {
-	if c.Plan.Maintenance == plan.Full {
-		return "", nil
+// StoreFresh stores what a fresh view needs of the plan.
+func (c *Compiled) StoreFresh(ctx context.Context, conn *database.Conn, summary int32, readers []store.Reader) (err error) {
+	fresh := store.Fresh{Query: c.overFreshRows}
+	if c.Plan.Maintenance != plan.Full {
+		var types []string
+		for _, column := range c.types {
+			types = append(types, column.Base)
+		}
+		if fresh.Changes, err = store.FreshChanges(c.ID, c.Plan, readers, types); err != nil {
+			return err
+		}
 	}
-	var types []string
-	for _, column := range c.types {
-		types = append(types, column.Base)
-	}
-	return store.FreshBody(ctx, conn, c.ID, c.Plan, readers, types)
+	return store.StoreFresh(ctx, conn, summary, c.ID, c.Plan.Build, fresh)
 }
 
 func (in *inspector) incremental(c *Compiled, build int64) error {
@@ -182,7 +188,10 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 			return err
 		}
 		c.Plan.Ambiguities = bound.Ambiguities
-		return nil
+		if slices.ContainsFunc(c.Plan.Inputs, func(in plan.Input) bool { return in.Table.Summary != 0 }) {
+			c.overFreshRows, err = bound.OverSummaries(store.FreshRows)
+		}
+		return err
 	})
 	if tooWide, ok := errors.AsType[*plan.TooWide](err); ok {
 		return &query.Unsupported{Reason: tooWide.Error()}

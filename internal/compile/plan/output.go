@@ -113,7 +113,6 @@ func (o Output) changeFields(items []string, changes string) fields {
 	return fields{
 		"Items": withItems(items), "Changes": changes, "View": o.View, "Cols": cols, "Hash": o.IndexKey(o.Columns),
 		"Stored": newestFirst(o.IndexKey(of("s", cols)), "d.h", identical("s", "d", cols)),
-		"Nulls":  nulls(cols),
 	}
 }
 

@@ -27,12 +27,12 @@ inserted AS (
 TABLE missing
 {{end}}
 
-{{/* The test reads all changes, so nothing can fail once the first row is out. */}}
+{{/* A fresh view holds the changes in one array, which has room for 1 GB. */}}
 {{define "pendingChanges"}}
 {{template "findLeavingRows" .}}
 SELECT * FROM (
-  SELECT 0::bigint AS w, NULL::tid AS tid, {{list .Nulls}}
-  UNION ALL SELECT -1, tid, {{list (typed .Cols)}} FROM leaving
+  SELECT -1::bigint AS w, tid, {{list (typed .Cols)}} FROM leaving
   UNION ALL SELECT 1, NULL, {{list (typed .Cols)}} FROM (SELECT *, generate_series(1, w) FROM changes WHERE w > 0) i) i
 WHERE (SELECT summaryctl_private.require(rows = 0, 'the summary table lacks rows that it should have') FROM missing)
+  AND (SELECT summaryctl_private.require(COALESCE(sum(abs(w) * (pg_column_size(ROW(d.*)) + 40)), 0) < 200 << 20, 'the changes are too large') FROM changes d)
 {{end}}

@@ -132,7 +132,7 @@ func (p *Plan) Batch(b Bindings, deleteFirst bool) Statement {
 }
 
 // Pending returns a query that writes nothing, and gives what Batch would do to the summary: w, tid and Columns.
-// A row to remove has w = -1 and its tid. One row has w = 0, and it comes only after all else is computed.
+// A row to remove has w = -1 and its tid.
 func (p *Plan) Pending(b Bindings) Statement {
 	s, changes := p.deltas(b)
 	if changes == "" {

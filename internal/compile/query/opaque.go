@@ -66,6 +66,7 @@ func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectS
 		b.groupByDependents(st, inner, mentioned)
 		limited = limited || inner.LimitCount != nil && len(inner.SortClause) == 0
 	}
+	b.typeWholeRows(st, query)
 	b.cutOuterNames(st, query, s)
 	for _, n := range slices.Collect(tables(query)) {
 		name := n.GetRangeVar()

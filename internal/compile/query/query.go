@@ -82,6 +82,8 @@ type Query struct {
 	RowTypes []uint32
 	// Ambiguities has a sentence for each place where the query may have more than one valid answer.
 	Ambiguities []string
+
+	binder *binder
 }
 
 // Unsupported is a query that triggers cannot follow.
@@ -154,7 +156,7 @@ func Bind(definition Definition, catalog Catalog) (*Query, error) {
 		return nil, err
 	}
 	out := result.cols()
-	return &Query{Root: algebra.Keep(result.node, out), Out: out, Builder: b.Builder, RowTypes: b.rowTypes, Ambiguities: b.ambiguities}, nil
+	return &Query{Root: algebra.Keep(result.node, out), Out: out, Builder: b.Builder, RowTypes: b.rowTypes, Ambiguities: b.ambiguities, binder: b}, nil
 }
 
 func unusedPrefix(prefix string, texts []string) string {
