@@ -81,9 +81,11 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {
 					t.Parallel()
 					f := newFixture(t, "")
+					readers := []string{f.Name + "_1", f.Name + "_second_2"}
+					f.AdminExec(fmt.Sprintf("CREATE ROLE %s ROLE %s; CREATE ROLE %s ROLE %[2]s", readers[0], f.Name, readers[1]))
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
-						URL: f.URL, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
+						URL: f.URL, Readers: readers, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
 						Constructs: constructs, ShrinkFor: 20 * time.Second, Progress: func(passed int) { t.Logf("%d queries passed", passed) },
 					}))
 				})

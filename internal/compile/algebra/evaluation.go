@@ -60,14 +60,23 @@ func CanReject(exprs ...*Expr) bool {
 }
 
 // SetsCollation reports whether a COLLATE in the expression may decide the collation of those around it.
-func (e *Expr) SetsCollation() bool { return e.Any(func(part *Expr) bool { return part.Collates }) }
+func (e *Expr) SetsCollation() bool {
+	return e.Collates || e.Op != OpImplicit && slices.ContainsFunc(e.Args, (*Expr).SetsCollation)
+}
+
+// Implicit returns the value of e with a collation that counts as a column's does, and not as a COLLATE.
+func Implicit(e *Expr) *Expr {
+	wrapped := StrictSQL("SELECT %s", e)
+	wrapped.Op = OpImplicit
+	return wrapped
+}
 
 // InPlaceOf returns the expression as it may stand for col. A column's collation is implicit, as a subquery's is.
 func (e *Expr) InPlaceOf(col *Col) *Expr {
 	if !col.Type.Collatable || !e.SetsCollation() {
 		return e
 	}
-	return StrictSQL("SELECT %s", e)
+	return Implicit(e)
 }
 
 // Scale is the number of digits after the point, where all values but NaN have the same and none is infinite.

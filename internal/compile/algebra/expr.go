@@ -31,6 +31,7 @@ const (
 	OpCase       = "CASE"   // Args are each test and its result, then any ELSE
 	OpSimpleCase = "CASE x" // as OpCase, after the value that is compared
 	OpCoalesce   = "COALESCE"
+	OpImplicit   = "implicit" // see Implicit
 	OpRow        = "ROW"
 	OpTrue       = "true"
 	OpRelation   = "relation" // a SELECT that stands in a FROM clause, and so is no value

@@ -41,6 +41,7 @@ type member struct {
 	Name, Type, Default string
 	ID                  uint32 // of its type
 	Kind, Category      string // its type's typtype and typcategory
+	Collation           string // empty if its type has none
 }
 
 const selectFunctions = `SELECT p.oid, n.nspname::text, p.proname::text, p.provolatile::text, p.prokind = 'a', p.proretset, p.proisstrict, l.lanname::text,
@@ -51,16 +52,18 @@ const selectFunctions = `SELECT p.oid, n.nspname::text, p.proname::text, p.provo
 	COALESCE(p.proconfig, '{}'),
 	ARRAY(SELECT refobjid FROM pg_depend WHERE p.prokind = 'a' AND classid = 'pg_proc'::regclass AND objid = p.oid AND refclassid = classid ORDER BY 1),
 	COALESCE(args.inputs, '[]'), COALESCE(args.outputs, '[]'),
-	COALESCE((SELECT jsonb_agg(jsonb_build_object('name', attname, 'type', format_type(atttypid, atttypmod), 'id', atttypid::bigint) ORDER BY attnum)
+	COALESCE((SELECT jsonb_agg(jsonb_build_object('name', attname, 'type', format_type(atttypid, atttypmod), 'id', atttypid::bigint,
+			'collation', NULLIF(attcollation, 0)::regcollation) ORDER BY attnum)
 		FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped), '[]'),
-	jsonb_build_object('type', format_type(t.oid, -1), 'id', t.oid::bigint, 'kind', t.typtype, 'category', t.typcategory)
+	jsonb_build_object('type', format_type(t.oid, -1), 'id', t.oid::bigint, 'kind', t.typtype, 'category', t.typcategory,
+		'collation', NULLIF(t.typcollation, 0)::regcollation)
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang JOIN pg_type t ON t.oid = p.prorettype,
 LATERAL (SELECT jsonb_agg(m ORDER BY place) FILTER (WHERE COALESCE(mode, 'i') IN ('i', 'b', 'v')) AS inputs,
 		jsonb_agg(m ORDER BY place) FILTER (WHERE mode IN ('o', 'b', 't')) AS outputs
 	FROM unnest(COALESCE(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames) WITH ORDINALITY a(id, mode, name, place),
 	jsonb_build_object('name', COALESCE(NULLIF(name, ''), CASE WHEN mode IN ('o', 't') THEN 'column' ELSE 'summaryctl_' END || place),
 		'type', format_type(id, -1), 'id', id::bigint, 'kind', (SELECT typtype FROM pg_type WHERE oid = id),
-		'default', pg_get_function_arg_default(p.oid, place::int)) m
+		'collation', (SELECT NULLIF(typcollation, 0)::regcollation FROM pg_type WHERE oid = id), 'default', pg_get_function_arg_default(p.oid, place::int)) m
 	WHERE p.oid >= 16384) args
 WHERE p.oid = ANY ($1)`
 
@@ -100,8 +103,8 @@ func (r *reader) called(c call) (*function, error) {
 	}
 	var types []member
 	err := r.aside(printing, func() error {
-		return r.conn.QueryRow(r.ctx, `SELECT jsonb_agg(jsonb_build_object('type', format_type(id, -1), 'id', id::bigint, 'kind', typtype, 'category', typcategory)
-			ORDER BY place) FROM unnest($1::oid[]) WITH ORDINALITY given(id, place) JOIN pg_type t ON t.oid = id`, c.Types).Scan(&types)
+		return r.conn.QueryRow(r.ctx, `SELECT jsonb_agg(jsonb_build_object('type', format_type(id, -1), 'id', id::bigint, 'kind', typtype, 'category', typcategory,
+			'collation', NULLIF(typcollation, 0)::regcollation) ORDER BY place) FROM unnest($1::oid[]) WITH ORDINALITY given(id, place) JOIN pg_type t ON t.oid = id`, c.Types).Scan(&types)
 	})
 	if err != nil {
 		return nil, err
@@ -109,7 +112,7 @@ func (r *reader) called(c call) (*function, error) {
 	instance := *f
 	instance.Params, instance.Result = slices.Clone(f.Params), types[len(c.Given)]
 	for i, place := range c.Given {
-		instance.Params[place].Type = types[i].Type
+		instance.Params[place].Type, instance.Params[place].Collation = types[i].Type, types[i].Collation
 	}
 	r.instances[key] = &instance
 	return &instance, nil
@@ -166,6 +169,13 @@ func (f *function) fields() []member {
 	return f.Attributes
 }
 
+func (f *function) paramNames() (names []string) {
+	for _, p := range f.Params {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
 func (f *function) signature() string { return parameters(f, query.Body{Single: true}) }
 
 func (f *function) described() *query.Function {
@@ -177,30 +187,10 @@ func (f *function) described() *query.Function {
 		described.Result = f.Result.Type
 	}
 	for _, p := range f.Params {
-		described.Params = append(described.Params, query.Param{Name: p.Name})
+		described.Params = append(described.Params, query.Param{Name: p.Name, Type: p.Type, Collatable: p.Collation != ""})
 	}
 	for _, field := range f.fields() {
 		described.Fields = append(described.Fields, field.Name)
 	}
 	return described
-}
-
-// shape says how columns of the given types make the function's result: whether one is all of it, and the type
-// to which each is converted. There are no conversions if they do not fit.
-func (f *function) shape(columns []uint32) (whole bool, casts []string) {
-	wanted := f.fields()
-	whole = len(columns) == 1 && f.Result.Kind != "p" && (len(wanted) != 1 || columns[0] == f.Result.ID || columns[0] == pgtype.RecordOID)
-	if whole {
-		wanted = []member{f.Result}
-	}
-	if len(wanted) != len(columns) || slices.ContainsFunc(wanted, func(m member) bool { return m.Kind == "p" }) {
-		return false, nil
-	}
-	casts = make([]string, len(columns))
-	for i, m := range wanted {
-		if m.ID != columns[i] || !whole && len(f.Attributes) > 0 {
-			casts[i] = m.Type
-		}
-	}
-	return whole, casts
 }

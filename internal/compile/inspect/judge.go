@@ -147,14 +147,22 @@ func (r *reader) readBody(f *function, b *body, caller string) error {
 	if text.Problem != "" {
 		return f.refusal(caller, text.Problem)
 	}
-	single := text.Single
+	single, conflict := text.Single, r.variableConflict
 	for _, setting := range f.Settings {
 		name, value, _ := strings.Cut(setting, "=")
 		if kept, ok := r.definition.Settings[strings.ToLower(name)]; name == "search_path" {
 			b.path = value
+		} else if name == "plpgsql.variable_conflict" {
+			conflict = strings.ToLower(value)
 		} else if ok && kept != value || name == "role" {
 			single, b.obstacle = false, "sets "+name+" for itself"
 		}
+	}
+	if conflict = cmp.Or(text.Conflict, conflict); single && f.Language == "plpgsql" {
+		if conflict == "use_column" && len(text.Aliases) > 0 {
+			single, b.obstacle = false, "has an ALIAS FOR that a column of the same name may hide (#variable_conflict use_column)"
+		}
+		text.Selects[0] = query.NumberVariables(text.Selects[0], f.paramNames(), text.Aliases, conflict == "use_variable")
 	}
 	for _, sql := range text.Selects {
 		s, v, err := r.judgeSelect(f, sql, text, b.path, caller)
@@ -167,7 +175,7 @@ func (r *reader) readBody(f *function, b *body, caller string) error {
 		}
 		if s == nil {
 			b.obstacle = "has a body that cannot be resolved apart from a call, as with a time such as 'today' with no cast"
-		} else if _, casts := f.shape(s.columnTypes()); casts == nil {
+		} else if f.shape(s).casts == nil {
 			b.obstacle = "does not declare the columns that it returns"
 		} else {
 			b.only, b.obstacle = s, ""

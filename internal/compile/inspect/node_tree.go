@@ -195,3 +195,30 @@ func groupingsIn(tree []*treeNode) []query.Grouping {
 	}
 	return groupings
 }
+
+// rowsFromIn returns, for each ROWS FROM of several functions, the number of columns that each gives.
+func rowsFromIn(tree []*treeNode) (all [][]int) {
+	for _, n := range tree {
+		var counts []int
+		for _, function := range n.nodes("functions") {
+			counts = append(counts, int(function.number("funccolcount")))
+		}
+		if len(counts) > 1 {
+			all = append(all, counts)
+		}
+	}
+	return all
+}
+
+// hasCollations reports whether some value in the tree has a collation other than the default.
+func hasCollations(tree []*treeNode) bool {
+	const defaultCollation = 100
+	for _, n := range tree {
+		for _, field := range []string{"varcollid", "collOid", "funccollid", "resultcollid", "constcollid", "paramcollid"} {
+			if id := n.number(field); id != 0 && id != defaultCollation {
+				return true
+			}
+		}
+	}
+	return false
+}

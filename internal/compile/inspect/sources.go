@@ -13,15 +13,17 @@ import (
 // reader gathers all that a definition is made of: its views, and the bodies of the functions that become part of it.
 type reader struct {
 	*inspector
-	view, path      string
-	definition      query.Definition
-	hasDomains      bool
-	functions       map[uint32]*function
-	instances       map[string]*function // of polymorphic functions
-	bodies          map[bodyKey]*body
-	defaults        map[string]*statement
-	sources         map[*body]*query.Source // nil while it is being read
-	readByFunctions []string
+	view, path string
+	definition query.Definition
+	hasDomains bool
+	// variableConflict is the database's plpgsql.variable_conflict.
+	variableConflict string
+	functions        map[uint32]*function
+	instances        map[string]*function // of polymorphic functions
+	bodies           map[bodyKey]*body
+	defaults         map[string]*statement
+	sources          map[*body]*query.Source // nil while it is being read
+	readByFunctions  []string
 }
 
 func newReader(in *inspector, d store.Definition) *reader {
@@ -44,7 +46,8 @@ func newReader(in *inspector, d store.Definition) *reader {
 func (r *reader) readDefinition() error {
 	d := &r.definition
 	err := r.conn.QueryRow(r.ctx, `SELECT pg_catalog.current_schemas(false)::text[], pg_catalog.current_setting('server_version_num')::int < 180000,
-		EXISTS (SELECT FROM pg_catalog.pg_type WHERE oid >= 16384 AND typtype = 'd')`).Scan(&d.SearchPath, &d.GroupsClock, &r.hasDomains)
+		EXISTS (SELECT FROM pg_catalog.pg_type WHERE oid >= 16384 AND typtype = 'd'),
+		COALESCE(pg_catalog.current_setting('plpgsql.variable_conflict', true), '')`).Scan(&d.SearchPath, &d.GroupsClock, &r.hasDomains, &r.variableConflict)
 	if err == nil {
 		d.Source, err = r.viewSource(r.view)
 	}
@@ -72,7 +75,8 @@ func (r *reader) viewSource(view string) (*query.Source, error) {
 
 // source prepares a judged statement for binding. In PostgreSQL, the functions that it calls run under path.
 func (r *reader) source(s *statement, path string) (*query.Source, error) {
-	source := &query.Source{SQL: s.SQL, RowNames: rowNamesIn(s.nodes), Groupings: groupingsIn(s.nodes)}
+	source := &query.Source{SQL: s.SQL, RowNames: rowNamesIn(s.nodes), Groupings: groupingsIn(s.nodes), RowsFrom: rowsFromIn(s.nodes)}
+	r.definition.Collations = r.definition.Collations || hasCollations(s.nodes)
 	source.Doubled = func(sql string) ([]uint32, error) {
 		variant, err := r.resolveAgain(s, sql)
 		if variant == nil {
@@ -167,7 +171,11 @@ func (r *reader) addCall(source *query.Source, c call, path string) error {
 		}
 	}
 	if b != nil && described.Body == nil {
-		described.Whole, described.Casts = f.shape(b.only.columnTypes())
+		shape := f.shape(b.only)
+		if err := r.convertAsPLpgSQL(f, b.only, shape); err != nil {
+			return err
+		}
+		described.Whole, described.Casts, described.Collations = shape.whole, shape.casts, shape.collations
 		described.Body, err = r.bodySource(f, b)
 	}
 	return err

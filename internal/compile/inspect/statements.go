@@ -129,11 +129,11 @@ func (r *reader) resolveAgain(s *statement, sql string) (*statement, error) {
 	return r.resolve(strings.TrimRight(sql, "; \n"), query.CallAlias, s.parameters, r.path)
 }
 
-// columnTypes returns the types of a resolved SELECT's columns.
-func (s *statement) columnTypes() []uint32 {
-	var types []uint32
+// columns returns a resolved SELECT's columns, each a VAR.
+func (s *statement) columns() []*treeNode {
+	var columns []*treeNode
 	for _, target := range s.nodes[0].nodes("targetList") {
-		types = append(types, target.fields["expr"].(*treeNode).number("vartype"))
+		columns = append(columns, target.fields["expr"].(*treeNode))
 	}
-	return types
+	return columns
 }

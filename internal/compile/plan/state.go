@@ -147,11 +147,14 @@ type rowState struct {
 // indexEntryLimit is below the 2,704 bytes that a b-tree entry may have.
 const indexEntryLimit = 2000
 
+// mostSortKeys fit beside h among an index's 32 columns. Rows that tie on those are sorted when they are read.
+const mostSortKeys = 31
+
 // keep creates state that holds the given rows, found by keys.
 func (c *compiler) keep(op *Operator, holds string, s rowState, cols, keys algebra.Cols, rows string, count float64) rowState {
 	s.table = c.newTable(op, holds, &table{cols: cols, keys: keys, rows: net(cols, rows), count: algebra.DistinctRows(cols, count)})
 	ordered := func(order []algebra.SortKey) string {
-		return "(" + list("h", each(order, func(key algebra.SortKey) string { return s.stored(key.Col) + key.Direction() })) + ")"
+		return "(" + list("h", each(order[:min(len(order), mostSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.Direction() })) + ")"
 	}
 	if s.sole {
 		s.indexes = []string{ordered(s.orders[0])}

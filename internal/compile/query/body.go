@@ -17,7 +17,9 @@ type Body struct {
 	// Single is set if the function gives the result of its only SELECT, and does nothing else.
 	Single    bool
 	Variables []Variable
-	Problem   string // what it does that no SELECT stands for
+	Aliases   map[string]string // from each name that ALIAS FOR declares to $n or another name
+	Conflict  string            // the function's #variable_conflict, if it has one
+	Problem   string            // what it does that no SELECT stands for
 }
 
 // Variable is one that a PL/pgSQL function declares.
@@ -108,9 +110,8 @@ func ReadPLpgSQL(header, source string) Body {
 			body.Variables = append(body.Variables, variableOf(fields))
 		}
 	})
-	// A name that is both a column and a parameter is an error, unless an option says which is meant.
-	body.Single = len(body.Selects) == 1 && len(kinds) == 1 && (kinds[0] == "return" || kinds[0] == "return_query") &&
-		!assigned && !strings.Contains(FoldCase(source), "use_variable")
+	body.Single = len(body.Selects) == 1 && len(kinds) == 1 && (kinds[0] == "return" || kinds[0] == "return_query") && !assigned
+	body.readDeclarations(source)
 	if body.Single && kinds[0] == "return" {
 		if statements, err := Split(body.Selects[0]); err == nil && len(statements[0].Syntax.GetSelectStmt().GetFromClause()) > 0 {
 			body.Selects[0] = "SELECT (" + body.Selects[0] + "\n)" // a second row is an error here

@@ -31,9 +31,11 @@ type Function struct {
 	// Body is `SELECT ... FROM (the function's SELECT) b`, or nil if the function stays a call.
 	Body *Source
 	// Casts has, for each column of Body, the type that it has to be converted to, if any.
-	Casts  []string
-	Result string   // the type; empty for an anonymous record
-	Fields []string // of a result that is a row
+	Casts []string
+	// Collations has, for each column of Body, the collation that the function declares for it, if it has one.
+	Collations []string
+	Result     string   // the type; empty for an anonymous record
+	Fields     []string // of a result that is a row
 	// Whole is set if Body has one column that is the result, and not one for each field.
 	Whole         bool
 	Array, Domain bool // what Result is
@@ -41,8 +43,9 @@ type Function struct {
 
 // Param is a parameter of a Function.
 type Param struct {
-	Name    string
-	Default *Source // a SELECT of the value, if some call leaves it out
+	Name, Type string
+	Collatable bool
+	Default    *Source // a SELECT of the value, if some call leaves it out
 }
 
 func (f *Function) changesCalls() bool {
@@ -115,7 +118,7 @@ func (b *binder) bodyOf(source *Source) *pg.SelectStmt {
 }
 
 // inlineCalls fills in the defaults of the chosen calls, and replaces those whose function has a body.
-func (b *binder) inlineCalls(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Function) {
+func (b *binder) inlineCalls(query *pg.SelectStmt, source *Source, chosen map[*pg.FuncCall]*Function) {
 	var step func(n *pg.Node) bool
 	prepare := func(n *pg.Node) *Function {
 		call := n.GetFuncCall()
@@ -131,11 +134,14 @@ func (b *binder) inlineCalls(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Func
 	}
 	inlines := func(n *pg.Node) bool { return chosen[n.GetFuncCall()] != nil && chosen[n.GetFuncCall()].Body != nil }
 	step = func(n *pg.Node) bool {
-		for _, item := range n.GetRangeFunction().GetFunctions() {
-			if call := item.GetList().Items[0]; inlines(call) {
-				n.Node = b.inlineFrom(prepare(call), call.GetFuncCall(), n.GetRangeFunction()).Node
-				return false
+		if item := n.GetRangeFunction(); slices.ContainsFunc(callsOf(item), inlines) {
+			if len(item.Functions) > 1 {
+				n.Node = b.joinByPlace(item, source.RowsFrom).Node
+				return true
 			}
+			call := callsOf(item)[0]
+			n.Node = b.inlineFrom(prepare(call), call.GetFuncCall(), item).Node
+			return false
 		}
 		if field := n.GetAIndirection(); inlines(field.GetArg()) && chosen[field.Arg.GetFuncCall()].Result == "" && len(field.Indirection) == 1 {
 			n.Node = b.inlineValue(prepare(field.Arg), field.Arg.GetFuncCall(), names(field.Indirection)[0]).Node
@@ -150,16 +156,17 @@ func (b *binder) inlineCalls(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Func
 		return false
 	}
 	if len(chosen) > 0 {
+		b.typeFunctionRows(query, chosen)
 		visit(query, step)
 	}
 }
 
 // columns returns the body's columns as the function gives them, and the FROM clause that has them, with the body as $1.
-func (f *Function) columns() (values []string, from string) {
+func (c inlinedCall) columns() (values []string, from string) {
 	var own []string
-	for i, cast := range f.Casts {
+	for i := range c.Casts {
 		own = append(own, "n"+strconv.Itoa(i))
-		values = append(values, "b."+own[i]+castTo(cast))
+		values = append(values, c.column(i, "b."+own[i]))
 	}
 	return values, " FROM (SELECT $1) b" + nameList(own)
 }
@@ -206,7 +213,8 @@ func (f *Function) paramRow() string {
 
 // inlineValue returns what replaces a call in an expression, or the given field of its result.
 func (b *binder) inlineValue(f *Function, call *pg.FuncCall, field string) *pg.Node {
-	values, from := f.columns()
+	c := b.inlinedCall(f, call)
+	values, from := c.columns()
 	switch {
 	case field != "" && !f.Whole:
 		values = values[slices.Index(f.Fields, field):][:1]
@@ -215,14 +223,14 @@ func (b *binder) inlineValue(f *Function, call *pg.FuncCall, field string) *pg.N
 	case !f.Whole:
 		values = []string{"ROW(" + strings.Join(values, ", ") + ")::" + f.Result}
 	}
-	body := b.bodyOf(f.Body)
+	body := c.body
 	part, value := selectNode(body), "("+f.rows(values, from)+")"
 	switch {
 	case f.Set:
 		value = "ARRAY" + value
 	case f.Domain && f.runs() != "": // CASE would lose the domain
 	case f.Whole && b.isOneValue(body):
-		part, value = body.TargetList[0].GetResTarget().Val, "$1"+castTo(f.Casts[0])
+		part, value = body.TargetList[0].GetResTarget().Val, c.column(0, "$1")
 		fallthrough
 	case f.runs() != "":
 		if part.GetSelectStmt() != nil {
@@ -235,6 +243,9 @@ func (b *binder) inlineValue(f *Function, call *pg.FuncCall, field string) *pg.N
 	value = "(SELECT " + value + " FROM " + f.paramRow() + ")"
 	if f.Set {
 		value = "unnest(" + value + ")"
+	}
+	if c.explicit != "" && c.followsArguments() {
+		value += " COLLATE " + c.explicit
 	}
 	return valueTemplate(value, part, selectNode(plainSelect(call.Args)))
 }
@@ -255,38 +266,4 @@ func (b *binder) isOneValue(query *pg.SelectStmt) bool {
 func (b *binder) makesRows(n *pg.Node) bool {
 	call := n.GetFuncCall()
 	return call.GetOver() != nil || call != nil && slices.Contains(b.definition.SetFunctions, qualified(call.Funcname))
-}
-
-// inlineFrom returns what replaces a call in FROM.
-func (b *binder) inlineFrom(f *Function, call *pg.FuncCall, item *pg.RangeFunction) *pg.Node {
-	if len(item.Functions) > 1 {
-		refuse("%s() reads tables or the clock, and cannot be followed beside another function in ROWS FROM", f.Name)
-	}
-	values, from := f.columns()
-	if row := values[0]; f.Whole && len(f.Fields) > 0 {
-		values = nil
-		for _, name := range f.Fields {
-			values = append(values, "("+row+")."+Quote(name))
-		}
-	}
-	var own, shown []string
-	show := func() {
-		own = append(own, "n"+strconv.Itoa(len(own)))
-		shown = append(shown, "r."+own[len(own)-1])
-	}
-	for range values {
-		show()
-	}
-	rows := f.rows(values, from)
-	if !f.Set {
-		rows = "SELECT " + strings.Join(shown, ", ") + " FROM (SELECT) one LEFT JOIN (" + rows + ") r" + nameList(own) + " ON true"
-	}
-	if item.Ordinality {
-		rows = "SELECT " + strings.Join(shown, ", ") + ", row_number() OVER () FROM (" + rows + ") r" + nameList(own)
-		show()
-	}
-	replacement := template("SELECT FROM LATERAL (SELECT "+strings.Join(shown, ", ")+" FROM "+f.paramRow()+", LATERAL ("+rows+") r"+nameList(own)+") x",
-		selectNode(b.bodyOf(f.Body)), selectNode(plainSelect(call.Args))).FromClause[0]
-	replacement.GetRangeSubselect().Alias = item.Alias
-	return replacement
 }

@@ -25,7 +25,7 @@ var (
 func (b *binder) consumesOrder(query *pg.SelectStmt) bool {
 	return slices.ContainsFunc(selects(query), func(q *pg.SelectStmt) bool {
 		limited := (q.LimitCount != nil || q.LimitOffset != nil) && len(q.SortClause) == 0
-		return limited || len(q.DistinctClause) > 0 && q.DistinctClause[0].Node != nil && len(q.SortClause) <= len(q.DistinctClause)
+		return limited || b.limitsSets(q) || len(q.DistinctClause) > 0 && q.DistinctClause[0].Node != nil && len(q.SortClause) <= len(q.DistinctClause)
 	}) || contains(query, func(n *pg.Node) bool {
 		call := n.GetFuncCall()
 		_, accumulates := accumulatorRules[builtin(call.GetFuncname())]

@@ -23,7 +23,7 @@ func (b *binder) parameters(call *pg.SelectStmt, s *scope) (*scope, algebra.Subs
 	}
 	for i, name := range names(call.FromClause[0].GetRangeSubselect().Alias.Colnames) {
 		col := b.NewCol(name, b.Types(b.typeOnly(values[i]))[0])
-		params.fields, arguments[col] = append(params.fields, field{name: name, col: col}), values[i]
+		params.fields, arguments[col] = append(params.fields, field{name: name, col: col}), values[i].InPlaceOf(col)
 	}
 	return &scope{from: relation{tables: []table{params}}}, arguments
 }

@@ -50,6 +50,8 @@ type Definition struct {
 	Aggregates, SetFunctions []string
 	Settings                 map[string]string // by their names in lower case
 	SearchPath               []string
+	// Collations is set if any Source has a value whose collation is not the default.
+	Collations bool
 	// GroupsClock is set before PostgreSQL 18, where a grouping key such as current_date counts as no constant.
 	GroupsClock bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
@@ -63,6 +65,7 @@ type Source struct {
 	Functions []*Function // the user's functions that it calls by name
 	RowNames  [][]string  // the field names of each whole row of a join, which is printed as a plain ROW()
 	Groupings []Grouping
+	RowsFrom  [][]int // for each ROWS FROM of several functions, the number of columns that each gives
 	// Doubled resolves a variant of SQL, and returns the functions that it calls as COALESCE(f(x), f(x)).
 	Doubled func(sql string) ([]uint32, error)
 }
@@ -171,7 +174,7 @@ func (b *binder) read(source *Source) *pg.SelectStmt {
 	query := parseSelect(source.SQL)
 	chosen := b.chooseFunctions(query, source)
 	b.restore(query, source)
-	b.inlineCalls(query, chosen)
+	b.inlineCalls(query, source, chosen)
 	b.wholeRows = b.wholeRows || contains(query, func(n *pg.Node) bool { return n.GetAStar() != nil })
 	b.needsOrder = b.needsOrder || b.consumesOrder(query)
 	b.endless = b.endless || hasEndlessRecursion(query)

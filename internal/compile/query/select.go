@@ -88,7 +88,12 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 		node, exprs = b.group(node, exprs, query, s)
 	}
 	exprs = b.windows(&node, exprs)
-	exprs, ordinal := b.expandSets(&node, b.attachAll(&node, exprs))
+	exprs = b.attachAll(&node, exprs)
+	if expandsLast(query, exprs, distinctPlaces, order) {
+		exprs, order = b.beforeSets(&node, query, exprs, distinctPlaces, order)
+		distinctPlaces = nil
+	}
+	exprs, ordinal := b.expandSets(&node, exprs)
 	if ordinal != nil && keepsOrder(query) {
 		order, exprs = append(order, placedKey{place: len(exprs)}), append(exprs, ordinal.Expr())
 	}
@@ -132,19 +137,6 @@ func targetName(target *pg.ResTarget) string {
 	return target.Name
 }
 
-// expandSets runs the set-returning functions of a select list in step, as PostgreSQL does. If order matters
-// anywhere, it also returns the column that numbers their rows.
-func (b *binder) expandSets(n *algebra.Node, exprs []*algebra.Expr) (_ []*algebra.Expr, ordinal *algebra.Col) {
-	exprs = lift(exprs, opSet, func(calls []*algebra.Expr) algebra.Cols {
-		rows := &algebra.Rows{Select: algebra.List("SELECT ", calls, ", ", ""), Out: storable(b.ColsFor(calls...))}
-		*n = &algebra.Join{L: *n, R: rows}
-		rows.Select.Risky = true
-		ordinal = b.number(&rows.Select, &rows.Out)
-		return rows.Out
-	})
-	return exprs, ordinal
-}
-
 func (b *binder) limit(r relation, query *pg.SelectStmt) relation {
 	if query.LimitCount == nil && query.LimitOffset == nil {
 		return r
@@ -162,7 +154,7 @@ func (b *binder) limit(r relation, query *pg.SelectStmt) relation {
 		giveUp(limitedRecursion)
 	case top.Ties:
 		top.Order = distinctKeys(r.order[:len(query.SortClause)], nil)
-	default:
+	case !b.limitsSets(query) || len(query.SortClause) == 0:
 		b.noteTies("LIMIT", top, r.cols())
 	}
 	r.node = top

@@ -25,6 +25,11 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 	if inlinedArguments(link.Subselect.GetSelectStmt()) != nil {
 		return b.inlinedValue(link.Subselect.GetSelectStmt(), s)
 	}
+	if query := link.Subselect.GetSelectStmt(); link.SubLinkType == pg.SubLinkType_EXPR_SUBLINK && b.isOneValue(query) {
+		if value := query.TargetList[0].GetResTarget().Val; value.GetCollateClause() != nil {
+			return algebra.Implicit(b.expr(value, s))
+		}
+	}
 	if !readsTables(link.Subselect) {
 		st := &stencil{b: b}
 		defer st.restore()

@@ -64,3 +64,18 @@ func (b *binder) typeWholeRows(st *stencil, query *pg.SelectStmt) {
 		})
 	}
 }
+
+// typeFunctionRows spells out, for good, the whole rows of the table functions that are about to be inlined.
+func (b *binder) typeFunctionRows(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Function) {
+	for _, inner := range selects(query) {
+		fromItems(inner, func(n *pg.Node) {
+			item := n.GetRangeFunction()
+			if len(item.GetFunctions()) != 1 || item.Ordinality {
+				return
+			}
+			if f := chosen[callsOf(item)[0].GetFuncCall()]; f != nil && f.Body != nil && f.Result != "" && len(f.Fields) > 0 {
+				spellWholeRows(&stencil{b: b}, inner, item.Alias.Aliasname, names(item.Alias.Colnames), f.Result)
+			}
+		})
+	}
+}

@@ -69,10 +69,12 @@ func (c *Constructs) Set(name string) error {
 
 // Options configure Run.
 type Options struct {
-	// URL is the engine's database. The run creates and drops t0 to t3, v0, v1 and s0 to s9 in it,
+	// URL is the engine's database. The run creates and drops t0 to t3, v0, v1, s0 to s9 and two schemas in it,
 	// so runs that go on at once need a database each.
 	URL    string
 	Engine Engine
+	// Readers, if set, are two roles that the URL's can become, and whose names end in 1 and 2. Summaries then get policies.
+	Readers []string
 	// Seed draws the first schema and its ten queries, Seed+1 the next, and so on.
 	Seed       uint64
 	Queries    int
@@ -105,7 +107,10 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	p := player{conn: conn, engine: options.Engine}
+	p := player{conn: conn, engine: options.Engine, readers: options.Readers}
+	if _, err := conn.Exec(ctx, "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"); err != nil {
+		return err
+	}
 
 	for seed, passed := options.Seed, 0; passed < options.Queries; seed++ {
 		s, err := p.draw(ctx, seed, options.Constructs)
@@ -139,6 +144,7 @@ func connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	// Tables that were never analysed look large, and compiling a query would take far longer than running it.
 	config.RuntimeParams["jit"] = "off"
 	config.RuntimeParams["max_parallel_workers_per_gather"] = "0"
+	config.RuntimeParams["search_path"] = oracleSchema + ", public"
 	config.RuntimeParams["statement_timeout"] = "60s"
 	config.OnNotice = func(conn *pgconn.PgConn, notice *pgconn.Notice) {
 		said, _ := conn.CustomData()[notices].(string)

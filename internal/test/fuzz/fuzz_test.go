@@ -3,6 +3,7 @@ package fuzz
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 type recomputer struct {
 	conn    *pgx.Conn
 	queries map[string]string
+	order   []string // of creation
 	defect  symptom
 	word    string
 }
@@ -29,13 +31,14 @@ func (r *recomputer) Create(ctx context.Context, name, query string) error {
 	if r.afflicts(query, refused) {
 		return errors.New("not supported")
 	}
-	r.queries[name] = query
+	r.queries[name], r.order = query, append(r.order, name)
 	_, err := r.conn.Exec(ctx, "CREATE TABLE "+name+" AS "+query)
 	return err
 }
 
 func (r *recomputer) Wait(ctx context.Context) error {
-	for name, query := range r.queries {
+	for _, name := range r.order {
+		query := r.queries[name]
 		if r.afflicts(query, stuck) {
 			return errors.New("timed out")
 		}
@@ -58,7 +61,7 @@ func (r *recomputer) Rebuilds(_ context.Context, name string) (int, error) {
 
 func (r *recomputer) Drop(ctx context.Context, names ...string) error {
 	for _, name := range names {
-		delete(r.queries, name)
+		r.order = slices.DeleteFunc(r.order, func(other string) bool { return other == name })
 	}
 	_, err := r.conn.Exec(ctx, "DROP TABLE "+strings.Join(names, ", "))
 	return err

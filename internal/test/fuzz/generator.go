@@ -70,7 +70,7 @@ func generate(seed uint64, constructs Constructs, queries int) scenario {
 	for i := range g.between(2, 4) {
 		t := g.table(fmt.Sprintf("t%d", i))
 		g.tables = append(g.tables, t)
-		s.tables = append(s.tables, definition{t.name, t.definition()})
+		s.tables = append(s.tables, definition{name: t.name, body: t.definition()})
 		s.rows = append(s.rows, g.initialRows(t)...)
 	}
 	for range transactionsPerScenario {
@@ -81,14 +81,17 @@ func generate(seed uint64, constructs Constructs, queries int) scenario {
 	}
 	for i := range g.between(0, 2) {
 		view, name := g.topLevel(1, 2), fmt.Sprintf("v%d", i)
-		s.views = append(s.views, definition{name, view.sql})
+		s.views = append(s.views, definition{name: name, body: view.sql, summarized: g.chance(50)})
 		view.sql = name
 		g.views = append(g.views, view)
+	}
+	if constructs == Any {
+		s.viewRoutines = g.defineViewRoutines()
 	}
 	for len(s.summaries) < queries {
 		query := g.topLevel(g.between(1, maxDepth), g.between(2, 7))
 		if constructs == Relational || goesBeyond(query.sql) {
-			s.summaries = append(s.summaries, definition{body: query.sql})
+			s.summaries = append(s.summaries, definition{body: query.sql, policies: g.policies(query.columns)})
 		}
 	}
 	return s

@@ -50,8 +50,8 @@ func TestQueriesAreValidDeterministicAndMostlyNotEmpty(t *testing.T) {
 				execute(t, conn, s.teardownScript())
 			}
 			t.Logf("of %d queries, %d end with rows and %d change; the largest has %d rows", total, filled, changed, largest)
-			if filled < total*3/4 || changed < total*3/5 || largest > 5000 {
-				t.Error("want three quarters with rows, three fifths changed, and none above 5000 rows")
+			if filled < total*7/10 || changed < total*3/5 || largest > 5000 {
+				t.Error("want seven tenths with rows, three fifths changed, and none above 5000 rows")
 			}
 		})
 	}

@@ -59,7 +59,9 @@ func (g *generator) typedItem() relation {
 	t, alias := pick(g, g.tables), g.alias("x")
 	g.budget--
 	sql, value := "(SELECT a, a::routines.code AS c1 FROM "+t.name+")", column{sql: "routines.weigh(" + alias + ".c1)", kind: integer}
-	switch g.IntN(3) {
+	switch g.IntN(5) {
+	case 2, 3:
+		sql, value = "(SELECT a, "+letter+" COLLATE routines.other AS c1 FROM "+t.name+")", g.collatedCall(alias)
 	case 0:
 		sql, value.sql = "routines.positive", "(6 / "+alias+".a)"
 	case 1:

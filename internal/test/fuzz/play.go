@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ const (
 	differs  symptom = "differs from its query"
 	rebuilt  symptom = "was rebuilt, which would hide a wrong delta"
 	stale    symptom = "has a fresh view that differs from its query"
+	leaks    symptom = "has a fresh view that shows a reader other rows than its policies do"
 	ranQuery symptom = "has a fresh view that ran its query with no cause"
 	broke    symptom = "could not be read or dropped"
 )
@@ -44,8 +46,9 @@ func (f *fault) Error() string {
 }
 
 type player struct {
-	conn   *pgx.Conn
-	engine Engine
+	conn    *pgx.Conn
+	engine  Engine
+	readers []string
 }
 
 // play runs a scenario and removes what it created.
@@ -53,26 +56,24 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 	if _, err := p.conn.Exec(ctx, s.setupScript()); err != nil {
 		return fmt.Errorf("set up: %w\n%s", err, s.setupScript())
 	}
-	var created []string
+	var created []definition
 	defer func() {
-		if len(created) > 0 {
-			if dropErr := p.engine.Drop(ctx, created...); dropErr != nil && err == nil {
-				err = &fault{broke, "", len(s.transactions), dropErr.Error()}
-			}
+		if dropErr := p.drop(ctx, created); dropErr != nil && err == nil {
+			err = &fault{broke, "", len(s.transactions), dropErr.Error()}
 		}
 		_, dropErr := p.conn.Exec(ctx, s.teardownScript())
 		err = errors.Join(err, dropErr)
 	}()
 
-	for _, summary := range s.summaries {
-		// PostgreSQL goes first, so that refusing an invalid query is not held against the engine.
-		if _, err := p.answer(ctx, summary); err != nil {
+	for i, d := range slices.Concat(s.views, s.summaries) {
+		d.summarized = d.summarized || i >= len(s.views)
+		if err := p.create(ctx, d); err != nil {
 			return err
 		}
-		if err := p.engine.Create(ctx, summary.name, render(summary.body)); err != nil {
-			return &fault{refused, summary.name, 0, err.Error()}
-		}
-		created = append(created, summary.name)
+		created = append(created, d)
+	}
+	if err := p.secureAll(ctx, s); err != nil {
+		return err
 	}
 	if err := p.check(ctx, s, 0); err != nil {
 		return err
@@ -90,7 +91,71 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 			return err
 		}
 	}
+	if err := p.checkAfterReload(ctx, s); err != nil {
+		return err
+	}
 	return p.checkRebuilds(ctx, s)
+}
+
+func (p player) create(ctx context.Context, d definition) error {
+	if !d.summarized {
+		_, err := p.conn.Exec(ctx, engineView(d))
+		return err
+	}
+	// PostgreSQL goes first, so that refusing an invalid query is not held against the engine.
+	if _, err := p.answer(ctx, d); err != nil {
+		return err
+	}
+	if err := p.engine.Create(ctx, d.name, render(d.body)); err != nil {
+		return &fault{refused, d.name, 0, err.Error()}
+	}
+	return nil
+}
+
+// drop removes the summaries and views, each before those that it reads.
+func (p player) drop(ctx context.Context, created []definition) error {
+	var names []string
+	for i, d := range slices.Backward(created) {
+		if d.summarized {
+			names = append(names, d.name)
+		}
+		if len(names) > 0 && (!d.summarized || i == 0) {
+			if err := p.engine.Drop(ctx, names...); err != nil {
+				return err
+			}
+			names = nil
+		}
+		if !d.summarized {
+			if _, err := p.conn.Exec(ctx, "DROP VIEW public."+d.name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkAfterReload reads the fresh views of a chain in a transaction that has truncated every table, so that each has
+// to run its query over the fresh rows of the summaries beneath.
+func (p player) checkAfterReload(ctx context.Context, s scenario) (err error) {
+	engine, ok := p.engine.(FreshEngine)
+	if !ok || !s.hasChain() {
+		return nil
+	}
+	statements := []string{"BEGIN"}
+	for _, t := range s.tables {
+		statements = append(statements, fmt.Sprintf("CREATE TEMP TABLE kept AS TABLE %s; TRUNCATE %[1]s; INSERT INTO %[1]s SELECT * FROM kept WHERE a <> 1; DROP TABLE kept", t.name))
+	}
+	defer func() {
+		_, undone := p.conn.Exec(ctx, "ROLLBACK")
+		err = errors.Join(err, undone)
+	}()
+	_, err = p.conn.Exec(ctx, script(statements))
+	for _, summary := range s.summaries {
+		if view, _ := engine.FreshView(summary.name); err == nil {
+			err = p.checkFresh(ctx, summary, view, true, len(s.transactions))
+		}
+	}
+	return err
 }
 
 func (p player) write(ctx context.Context, s scenario, statements []string, played int, readFresh bool) error {
@@ -106,8 +171,16 @@ func (p player) write(ctx context.Context, s scenario, statements []string, play
 		if _, err := p.conn.Exec(ctx, "SET LOCAL client_min_messages = debug1"); err != nil {
 			return err
 		}
+		inputRunsQuery := slices.ContainsFunc(s.views, func(v definition) bool {
+			if !v.summarized {
+				return false
+			}
+			_, runsQuery := engine.FreshView(v.name)
+			return runsQuery
+		})
 		for _, summary := range s.summaries {
-			if err := p.checkFresh(ctx, engine, summary, played+1); err != nil {
+			view, mayRunQuery := engine.FreshView(summary.name)
+			if err := p.checkFresh(ctx, summary, view, mayRunQuery || inputRunsQuery, played+1); err != nil {
 				return err
 			}
 		}
@@ -115,12 +188,11 @@ func (p player) write(ctx context.Context, s scenario, statements []string, play
 	})
 }
 
-func (p player) checkFresh(ctx context.Context, engine FreshEngine, summary definition, played int) error {
+func (p player) checkFresh(ctx context.Context, summary definition, view string, mayRunQuery bool, played int) error {
 	want, err := p.answer(ctx, summary)
 	if err != nil {
 		return err
 	}
-	view, mayRunQuery := engine.FreshView(summary.name)
 	p.conn.PgConn().CustomData()[notices] = ""
 	got, err := oracle.Read(ctx, p.conn, "TABLE "+view)
 	switch said := p.conn.PgConn().CustomData()[notices].(string); {
@@ -132,7 +204,7 @@ func (p player) checkFresh(ctx context.Context, engine FreshEngine, summary defi
 	if diff := oracle.Diff(got, want); diff != "" {
 		return &fault{stale, summary.name, played, diff}
 	}
-	return nil
+	return p.checkReaders(ctx, summary, view, played)
 }
 
 func (p player) answer(ctx context.Context, summary definition) (oracle.Result, error) {

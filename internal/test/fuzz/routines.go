@@ -20,6 +20,7 @@ func (g *generator) defineRoutines() []string {
 		fmt.Sprintf("CREATE VIEW routines.positive WITH (security_barrier) AS SELECT DISTINCT x.a FROM %s x JOIN %s y ON x.a = abs(y.a) + 1",
 			pick(g, g.tables).name, pick(g, g.tables).name),
 	}
+	statements = append(statements, g.defineCollatedRoutines()...)
 	for i := range g.between(1, 3) {
 		g.budget, g.aliases = 2, 0
 		r := routine{name: fmt.Sprintf("routines.f%d", i), result: pick(g, []kind{integer, integer, bigint, text, boolean, decimal})}
@@ -39,6 +40,51 @@ func (g *generator) defineRoutines() []string {
 		}
 		statements = append(statements, fmt.Sprintf("CREATE FUNCTION %s(wanted int) RETURNS %s %s%s",
 			r.name, returns, g.oneOf("", "STABLE ", "STRICT ", "STABLE STRICT "), body))
+		g.routines = append(g.routines, r)
+	}
+	return statements
+}
+
+// letter is a text for each value of the column a, whose order differs between the default collation and routines.other.
+const letter = "chr(90 + a * 7)"
+
+// defineCollatedRoutines makes functions whose results are right only if they have the collation of the call.
+func (g *generator) defineCollatedRoutines() []string {
+	define := func(header, value, condition string) string {
+		query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", value, pick(g, g.tables).name, condition)
+		return fmt.Sprintf("CREATE FUNCTION routines.%s %s%s", header, g.oneOf("", "STABLE STRICT "), g.language(query, "RETURN ("+query+")"))
+	}
+	return []string{
+		`DO $$ BEGIN CREATE COLLATION routines.other FROM "und-x-icu"; EXCEPTION WHEN undefined_object THEN CREATE COLLATION routines.other FROM "C"; END $$`,
+		define("last_letter(wanted int) RETURNS text", "max("+letter+" COLLATE routines.other)", "a <= wanted"),
+		define("letter_like(wanted int, model text) RETURNS text", "max("+letter+")", "a = wanted"),
+		define("letters_before(model text, bound text) RETURNS bigint", "count(*)", letter+" < bound"),
+	}
+}
+
+// collatedCall returns a value that calls one of those on a row with the columns a and c1.
+func (g *generator) collatedCall(alias string) column {
+	form := pick(g, []column{
+		{sql: "(routines.last_letter(%[1]s.a) < 'b')", kind: boolean},
+		{sql: "(routines.last_letter(%[1]s.a) < %[1]s.c1)", kind: boolean},
+		{sql: "(routines.letter_like(%[1]s.a, %[1]s.c1) < 'b')", kind: boolean},
+		{sql: "(routines.letter_like(%[1]s.a, 'x' COLLATE routines.other) < 'b')", kind: boolean},
+		{sql: "routines.letters_before(%[1]s.c1, 'b')", kind: bigint},
+		{sql: `routines.letters_before('x' COLLATE "C", %[1]s.c1)`, kind: bigint},
+	})
+	form.sql = fmt.Sprintf(form.sql, alias)
+	return form
+}
+
+// defineViewRoutines makes a function that counts rows of each view. Its body is text, so it may read a summary.
+func (g *generator) defineViewRoutines() (statements []string) {
+	for i, view := range g.views {
+		r, condition := routine{name: fmt.Sprintf("routines.g%d", i), result: bigint}, "wanted > 0"
+		if integers := ofKind(view.columns, integer); len(integers) > 0 {
+			condition = pick(g, integers).sql + " = wanted"
+		}
+		statements = append(statements, fmt.Sprintf("CREATE FUNCTION %s(wanted int) RETURNS bigint STABLE LANGUAGE sql AS $$ SELECT count(*) FROM %s WHERE %s $$",
+			r.name, view.sql, condition))
 		g.routines = append(g.routines, r)
 	}
 	return statements

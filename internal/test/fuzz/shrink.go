@@ -52,6 +52,7 @@ func (k *shrinker) draft() scenario {
 	s := k.best
 	s.tables, s.views, s.summaries = slices.Clone(s.tables), slices.Clone(s.views), slices.Clone(s.summaries)
 	s.rows, s.routines, s.transactions = slices.Clone(s.rows), slices.Clone(s.routines), slices.Clone(s.transactions)
+	s.viewRoutines = slices.Clone(s.viewRoutines)
 	for i := range s.transactions {
 		s.transactions[i] = slices.Clone(s.transactions[i])
 	}
@@ -65,6 +66,7 @@ func (k *shrinker) dropParts(ctx context.Context) {
 		dropItems(ctx, k, func(s *scenario) *[]string { return &s.transactions[i] })
 	}
 	dropItems(ctx, k, func(s *scenario) *[]string { return &s.rows })
+	dropItems(ctx, k, func(s *scenario) *[]string { return &s.viewRoutines })
 	dropItems(ctx, k, func(s *scenario) *[]definition { return &s.views })
 	dropItems(ctx, k, func(s *scenario) *[]string { return &s.routines })
 	dropItems(ctx, k, func(s *scenario) *[]definition { return &s.tables })
