@@ -34,7 +34,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'a8d764bf1466bf7b4c08af0dac6dd5f8' THEN
+    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'e5d36e6ba104e86a256e2e1733f45e4a' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -1036,7 +1036,7 @@ $$;
 
 -- Lists the user's relations and functions whose name is a word of some text, in whatever schema.
 CREATE OR REPLACE FUNCTION summaryctl_private.named_in(body text) RETURNS TABLE (class regclass, id oid)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   words name[] := ARRAY(
     SELECT lower(m[1] COLLATE "C") FROM regexp_matches(body, '(?:[\w$]|[^\x01-\x7f])+', 'g') m
@@ -1053,9 +1053,11 @@ END $$;
 -- that it lists all that the body names. Via is the view or function that refers to the object.
 CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
+  -- The planner expects very many rows, and would clear as much memory for them as it may.
   RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
     SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
     UNION ALL
@@ -2447,7 +2449,7 @@ $file$;
 EXECUTE $file$
 -- Lists the relations that a view reads, through other views.
 CREATE OR REPLACE FUNCTION summaryctl_private.relations_under(view regclass) RETURNS SETOF oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE under(relid) AS (
@@ -2462,7 +2464,7 @@ END $$;
 
 -- Lists the relations that a definition reads. pg_depend lacks those in a function's body, but they are captured.
 CREATE OR REPLACE FUNCTION summaryctl_private.inputs_of(definition bigint) RETURNS SETOF oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))
@@ -2477,7 +2479,7 @@ WHERE upstream.relid = under;
 
 -- Returns the summaries, and all that they read, each after those that it reads.
 CREATE OR REPLACE FUNCTION summaryctl_private.with_upstream(ids integer[]) RETURNS TABLE (summary integer, level integer)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE edge AS MATERIALIZED (TABLE summaryctl_private.dependencies), reached(summary, level) AS (
@@ -3143,7 +3145,7 @@ EXECUTE $file$
 -- Lists the summaries that a view, or else the text of a query, may read.
 CREATE OR REPLACE FUNCTION summaryctl_private.summaries_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (summary integer, relation regclass, in_function boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   RETURN QUERY SELECT recorded, t.id::regclass, t.in_function
   FROM (SELECT o.id, bool_or(o.in_function) AS in_function FROM summaryctl_private.objects_under(view, query) o WHERE class = 'pg_class'::regclass GROUP BY 1) t,
@@ -4330,12 +4332,15 @@ BEGIN
     WHERE s.id = ANY (ids) AND c.wanted IS NULL;
     ids := summaryctl_private.refresh_order(ids);
   END IF;
-  PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
-EXCEPTION WHEN OTHERS THEN
   IF summaryctl_private.may_see_errors() THEN
-    RAISE;
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+    RETURN;
   END IF;
-  PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  BEGIN
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+  EXCEPTION WHEN OTHERS THEN
+    PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  END;
 END $$;
 $file$;
 
@@ -4656,7 +4661,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'a8d764bf1466bf7b4c08af0dac6dd5f8' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'e5d36e6ba104e86a256e2e1733f45e4a' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());

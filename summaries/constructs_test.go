@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
 	"github.com/summaryctl/summaryctl/summaries"
 )
@@ -21,15 +22,26 @@ func testdata(t *testing.T, name string) string {
 
 func TestConstructsStayEqual(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, testdata(t, "schema.sql"))
-	f.run()
 	lines := strings.Split(strings.TrimSpace(testdata(t, "constructs.sql")), "\n")
-	if f.Value("SELECT current_setting('server_version_num')::int >= 170000") == "t" {
+	if testenv.Postgres(t).Value("SELECT current_setting('server_version_num')::int >= 170000") == "t" {
 		lines = append(lines, strings.Split(strings.TrimSpace(testdata(t, "constructs_17.sql")), "\n")[1:]...)
 	}
-	for i, line := range lines[1:] {
+	// What a summary costs a test grows with the number of others in its database.
+	const perDatabase = 20
+	for first := 1; first < len(lines); first += perDatabase {
+		t.Run(fmt.Sprint("from_line_", first+1), func(t *testing.T) {
+			t.Parallel()
+			checkConstructs(t, lines[first:min(first+perDatabase, len(lines))], first+1)
+		})
+	}
+}
+
+func checkConstructs(t *testing.T, lines []string, firstLine int) {
+	f := newFixture(t, testdata(t, "schema.sql"))
+	f.run()
+	for i, line := range lines {
 		maintenance, query, _ := strings.Cut(line, " ")
-		name := fmt.Sprintf("line_%d", i+2)
+		name := fmt.Sprintf("line_%d", firstLine+i)
 		switch plan, err := f.Create(t.Context(), summaries.Definition{Name: name, Query: query, Strategy: "incremental"}); {
 		case err != nil:
 			t.Errorf("%s: %v", name, err)

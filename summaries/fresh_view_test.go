@@ -4,11 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
+	"github.com/summaryctl/summaryctl/sql"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 
@@ -112,28 +115,6 @@ func TestAFreshViewUsesTheSummarysSettingsAndTheReadersClock(t *testing.T) {
 	reader.expect("(SELECT current_setting('TimeZone') AS zone) z", "SELECT 'Asia/Tokyo'::text AS zone", fromChanges)
 }
 
-func TestAFreshViewShowsAReaderNoMoreThanTheSummaryWould(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, empTable)
-	f.createFresh("s", deptCounts)
-	role := f.Name + "_reader"
-	f.AdminExec("CREATE ROLE " + role + "; GRANT SELECT ON s_now TO " + role)
-	f.Exec("INSERT INTO emp VALUES (2, 2, 1), (3, 3, 1)")
-	reader := f.freshReader("SET ROLE " + role)
-	reader.expect("(SELECT sum(dept) FROM s_now) s", "SELECT 6::bigint AS sum", fromChanges)
-	for _, closed := range []string{"TABLE s", "TABLE emp", "TABLE summaryctl_private.outbox_1", "SELECT summaryctl_private.changes_1()"} {
-		if _, err := reader.Exec(t.Context(), closed); err == nil || !strings.Contains(err.Error(), "permission denied") {
-			t.Errorf("%s gives %v", closed, err)
-		}
-	}
-
-	f.Exec("ALTER TABLE s ENABLE ROW LEVEL SECURITY")
-	reader.expect("(SELECT count(*) FROM s_now) s", "SELECT 0::bigint AS count", fromChanges)
-	f.Exec("CREATE POLICY later ON s TO " + role + " USING (dept > 1); CREATE POLICY fewer ON s AS RESTRICTIVE USING (s.dept < 3)")
-	// The division would fail on a row that a policy hides.
-	reader.expect("(SELECT dept FROM s_now WHERE 1 / ((dept - 1) * (dept - 3)) <> 0) s", "SELECT 2 AS dept", fromChanges)
-}
-
 func TestAFreshViewWaitsOutAReloadOfItsSource(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, shopTables)
@@ -154,4 +135,125 @@ func TestAFreshViewWaitsOutAReloadOfItsSource(t *testing.T) {
 	if n := <-rows; n != 1 {
 		t.Errorf("the view gave %d rows, want the one that was loaded", n)
 	}
+}
+
+func TestAFreshViewInsideAWritingStatementEqualsItsQuery(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, shopTables)
+	f.createFresh("s", purchases)
+	f.Exec(`CREATE VIEW wanted AS ` + purchases + `;
+		CREATE FUNCTION same() RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+			ASSERT NOT EXISTS ((TABLE s_now EXCEPT ALL TABLE wanted) UNION ALL (TABLE wanted EXCEPT ALL TABLE s_now)); RETURN 1; END $$;
+		CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM same(); RETURN NEW; END $$;
+		CREATE FUNCTION by_sql() RETURNS void LANGUAGE sql AS 'UPDATE purchase SET amount = amount + same() WHERE id < 4';
+		CREATE FUNCTION by_cursor() RETURNS void LANGUAGE plpgsql AS $$ DECLARE r record; BEGIN
+			FOR r IN UPDATE purchase SET amount = amount + same() WHERE id < 4 RETURNING id LOOP END LOOP; END $$;
+		CREATE FUNCTION in_turn() RETURNS void LANGUAGE plpgsql AS $$ BEGIN UPDATE purchase SET amount = amount + 1 WHERE id < 4; PERFORM same(); END $$`)
+	const write, trigger = "UPDATE purchase SET amount = amount + 1 WHERE id < 4", " UPDATE ON purchase FOR EACH "
+	for statements, runsQuery := range map[string]bool{
+		"CREATE TRIGGER a BEFORE" + trigger + "ROW EXECUTE FUNCTION look(); " + write:      true,
+		"CREATE TRIGGER z AFTER" + trigger + "ROW EXECUTE FUNCTION look(); " + write:       true,
+		"CREATE TRIGGER a AFTER" + trigger + "STATEMENT EXECUTE FUNCTION look(); " + write: true,
+		"UPDATE purchase SET amount = amount + same() WHERE id < 4":                        true,
+		"SELECT by_sql()":    true,
+		"SELECT by_cursor()": true,
+		// In these the outbox is whole.
+		"CREATE TRIGGER z AFTER" + trigger + "STATEMENT EXECUTE FUNCTION look(); " + write: false,
+		"SELECT in_turn()": false,
+	} {
+		reader := f.freshReader("BEGIN; UPDATE customer SET name = 'other' WHERE id = 1")
+		f.on(reader.Conn, statements)
+		if ran := strings.Contains(reader.said, "runs its query"); ran != runsQuery {
+			t.Errorf("%s: the view ran its query: %t, want %t", statements, ran, runsQuery)
+		}
+		f.on(reader.Conn, "ROLLBACK")
+	}
+}
+
+func TestAFreshViewFollowsAReplaceBeneathIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE t (k int, v int); INSERT INTO t VALUES (1, 5), (2, 6)")
+	f.create("a", "SELECT k, min(v) AS low, max(v) AS high FROM t GROUP BY 1")
+	f.createFresh("b", "SELECT sum(high) FROM a")
+	const query = "SELECT sum(high) FROM (SELECT max(v) AS high FROM t GROUP BY k) a"
+	// Only the second moves the column that b reads.
+	for _, replaced := range []string{"k, max(v) AS high, max(-v) AS other", "k, count(*) AS n, max(v) AS high"} {
+		_, err := f.Create(t.Context(), summaries.Definition{Name: "a", Query: "SELECT " + replaced + " FROM t GROUP BY k", Replace: true})
+		f.must(err)
+		reader := f.freshReader("BEGIN; INSERT INTO t VALUES (3, 100)")
+		reader.expect("b_now", query, fromQuery)
+		stop := f.run()
+		f.wait()
+		stop()
+		reader.expect("b_now", query, fromChanges)
+		f.on(reader.Conn, "ROLLBACK")
+	}
+}
+
+func TestAChainThatWasNeverBuiltIsExactOrSaysSo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE t (k int, v int); INSERT INTO t VALUES (1, 5), (2, 6)")
+	f.Exec(sql.Install)
+	f.Exec(`SELECT summaryctl.define('daily', 'SELECT k, sum(v) AS total FROM t GROUP BY 1');
+		CREATE VIEW large AS SELECT * FROM daily WHERE total > 5;
+		CREATE FUNCTION total_of(int) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT total FROM daily WHERE k = $1';
+		SELECT summaryctl.define('named', 'WITH daily AS (TABLE daily) SELECT sum(total) FROM daily JOIN large USING (k, total)', fresh_view => 'named_now');
+		SELECT summaryctl.define('whole', 'SELECT array_agg(d ORDER BY k) AS all_rows FROM daily d', 'recompute', fresh_view => 'whole_now');
+		SELECT summaryctl.define('called', 'SELECT total_of(2) AS total', fresh_view => 'called_now');
+		SELECT summaryctl.define('above', 'SELECT total + 1 AS total FROM called')`)
+	reader := f.freshReader("SELECT")
+	reader.expect("called_now", "SELECT 6::bigint AS total", fromQuery)
+	f.on(reader.Conn, "UPDATE t SET v = v + 10")
+	reader.expect("named_now", "SELECT 31::numeric AS sum", fromQuery)
+	reader.expect("whole_now", "SELECT ARRAY[(1, 15), (2, 16)]::daily[] AS all_rows", fromQuery)
+	reader.refused("TABLE called_now", "public.daily, which is behind")
+	f.on(reader.Conn, "SELECT summaryctl.refresh()")
+	f.AssertEqual("above", "SELECT 17::bigint AS total")
+
+	// Once it is compiled, it answers until what it was compiled from changes. Then run compiles it again.
+	stop := f.run()
+	f.wait()
+	stop()
+	f.on(reader.Conn, "BEGIN; TRUNCATE t; INSERT INTO t VALUES (2, 9)")
+	reader.expect("called_now", "SELECT 9::bigint AS total", fromQuery)
+	f.on(reader.Conn, "CREATE OR REPLACE FUNCTION total_of(int) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT -total FROM daily WHERE k = $1'")
+	reader.refused("TABLE called_now", "which is behind")
+}
+
+func (r *freshReader) refused(statement, mention string) string {
+	r.f.t.Helper()
+	_, err := r.Exec(r.f.t.Context(), statement)
+	if err == nil || !strings.Contains(err.Error(), mention) {
+		r.f.t.Fatalf("%s gives %v, want an error that mentions %s", statement, err, mention)
+	}
+	return err.Error()
+}
+
+func TestAFreshReaderLosesItsDeadlockWithAMigration(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, shopTables)
+	f.createFresh("s", purchases)
+	f.Exec("UPDATE purchase SET amount = 0 WHERE id = 1")
+	migration := f.freshReader("SET deadlock_timeout = '1min'; BEGIN; LOCK TABLE customer")
+	reader, failure := f.freshReader("SET deadlock_timeout = '2s'"), make(chan error, 1)
+	go func() {
+		_, err := reader.Exec(t.Context(), "TABLE s_now")
+		failure <- err
+	}()
+	testenv.Eventually(t, "the reader waits", func() bool {
+		return f.Value("SELECT count(*) FROM pg_locks WHERE relation = 'customer'::regclass AND NOT granted") != "0"
+	})
+	f.on(migration.Conn, "LOCK TABLE s; COMMIT")
+	if err := <-failure; !database.HasCode(err, pgerrcode.DeadlockDetected) {
+		t.Errorf("the reader ended with %v", err)
+	}
+}
+
+func TestAFreshViewIsMadeBesidePgTrgmAndKeepsItsSettings(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE EXTENSION pg_trgm; CREATE TABLE t (name text)")
+	f.createFresh("s", "SELECT name FROM t WHERE name % 'summary'")
+	reader := f.freshReader("SET pg_trgm.similarity_threshold = 0.99; INSERT INTO t VALUES ('summery'), ('other')")
+	reader.expect("s_now", "SELECT 'summery'::text AS name", fromChanges)
+	reader.expect("(SELECT current_setting('pg_trgm.similarity_threshold') AS s) s", "SELECT '0.99'::text AS s", fromChanges)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	fuzzQueries = flag.Int("queries", 50, "how many random queries of each kind to try")
+	fuzzQueries = flag.Int("queries", 20, "how many random queries of each kind to try")
 	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 

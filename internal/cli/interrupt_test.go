@@ -79,7 +79,7 @@ func TestAReplaceStartsAgainWhenARowChangesUnderItsSnapshot(t *testing.T) {
 	commit := u.hold("TABLE pay")
 	replace := u.start("create", "pay", "--replace", "--query", totals)
 	u.awaitOutput(replace, "waiting for the readers of")
-	u.db.Exec("UPDATE summaryctl_private.builds SET fresh_body = fresh_body") // the replace has yet to delete this row
+	u.db.Exec("UPDATE summaryctl_private.builds SET fresh = fresh") // the replace has yet to delete this row
 	commit()
 	u.awaitExit(replace, 0)
 	u.db.AssertEqual("pay", totals)

@@ -41,7 +41,12 @@ auth_type = any
 	}
 	bouncer, err := child.Start(exec.Command(program, filepath.Join(u.Dir, u.write("pgbouncer.ini", settings))), filepath.Join(u.Dir, "pgbouncer.log"), syscall.SIGKILL)
 	must(u.t, err)
-	u.t.Cleanup(bouncer.Kill)
+	u.t.Cleanup(func() {
+		if bouncer.Kill(); u.t.Failed() {
+			log, _ := os.ReadFile(filepath.Join(u.Dir, "pgbouncer.log")) // only to explain the failure
+			u.t.Logf("PgBouncer printed:\n%s", log)
+		}
+	})
 	address := fmt.Sprintf("127.0.0.1:%d", port)
 	testenv.Eventually(u.t, "PgBouncer", func() bool {
 		conn, err := net.Dial("tcp", address)

@@ -44,7 +44,7 @@ $$;
 
 -- Lists the user's relations and functions whose name is a word of some text, in whatever schema.
 CREATE OR REPLACE FUNCTION summaryctl_private.named_in(body text) RETURNS TABLE (class regclass, id oid)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   words name[] := ARRAY(
     SELECT lower(m[1] COLLATE "C") FROM regexp_matches(body, '(?:[\w$]|[^\x01-\x7f])+', 'g') m
@@ -61,9 +61,11 @@ END $$;
 -- that it lists all that the body names. Via is the view or function that refers to the object.
 CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
+  -- The planner expects very many rows, and would clear as much memory for them as it may.
   RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
     SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
     UNION ALL

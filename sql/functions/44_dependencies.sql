@@ -1,6 +1,6 @@
 -- Lists the relations that a view reads, through other views.
 CREATE OR REPLACE FUNCTION summaryctl_private.relations_under(view regclass) RETURNS SETOF oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE under(relid) AS (
@@ -15,7 +15,7 @@ END $$;
 
 -- Lists the relations that a definition reads. pg_depend lacks those in a function's body, but they are captured.
 CREATE OR REPLACE FUNCTION summaryctl_private.inputs_of(definition bigint) RETURNS SETOF oid
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY SELECT summaryctl_private.relations_under(summaryctl_private.view_of($1))
@@ -30,7 +30,7 @@ WHERE upstream.relid = under;
 
 -- Returns the summaries, and all that they read, each after those that it reads.
 CREATE OR REPLACE FUNCTION summaryctl_private.with_upstream(ids integer[]) RETURNS TABLE (summary integer, level integer)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE edge AS MATERIALIZED (TABLE summaryctl_private.dependencies), reached(summary, level) AS (

@@ -10,7 +10,7 @@
 -- Lists the summaries that a view, or else the text of a query, may read.
 CREATE OR REPLACE FUNCTION summaryctl_private.summaries_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (summary integer, relation regclass, in_function boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   RETURN QUERY SELECT recorded, t.id::regclass, t.in_function
   FROM (SELECT o.id, bool_or(o.in_function) AS in_function FROM summaryctl_private.objects_under(view, query) o WHERE class = 'pg_class'::regclass GROUP BY 1) t,

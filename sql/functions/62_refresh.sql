@@ -118,10 +118,13 @@ BEGIN
     WHERE s.id = ANY (ids) AND c.wanted IS NULL;
     ids := summaryctl_private.refresh_order(ids);
   END IF;
-  PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
-EXCEPTION WHEN OTHERS THEN
   IF summaryctl_private.may_see_errors() THEN
-    RAISE;
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+    RETURN;
   END IF;
-  PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  BEGIN
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+  EXCEPTION WHEN OTHERS THEN
+    PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  END;
 END $$;

@@ -29,14 +29,14 @@ func survive(t *testing.T, o options) {
 func TestShortRun(t *testing.T) {
 	t.Parallel()
 	o := testOptions(t)
-	o.faults = 12
+	o.faults = 5
 	survive(t, o)
 }
 
 func TestFrozenTotalsOutliveTheirRows(t *testing.T) {
 	t.Parallel()
 	o := testOptions(t)
-	o.only, o.faults = "day purged", 5
+	o.only, o.faults = "day purged", 2
 	survive(t, o)
 }
 

@@ -3,6 +3,10 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -20,6 +24,81 @@ func (l *ledger) otherRole() (string, ledgerSession) {
 	return role, ledgerSession{conn, l.t}
 }
 
+// openToAll has the only privileges on our objects that a role gets with no grant of the user's, each with its reason.
+var openToAll = map[string]string{
+	`USAGE on summaryctl`:                    "a role that is granted a routine of the interface has to be able to name it",
+	`EXECUTE on \S+\.status`:                 "the view summaryctl.status calls it; it takes no argument, and returns what that view shows",
+	`EXECUTE on \S+\.spelling_hash`:          "a summary's index calls it, as the caller",
+	`EXECUTE on \S+\.(changes|query)_\d+`:    "a fresh view calls them; they answer only to its token",
+	`EXECUTE on \S+\.(visible|policies)_\d+`: "they apply a summary's policies, as the caller",
+	`EXECUTE on \S+\.(is_restricted|has_any_role|planned_role|require_bound|policy_digest|check_policies|check_unrestricted)`: "a fresh view " +
+		"checks with them, as the caller, that its policies are the table's",
+}
+
+// openToOwners has those that the owner of a source gets.
+var openToOwners = map[string]string{
+	`EXECUTE on \S+\.capture_\d+\w*`:                              "creating a partition clones the trigger",
+	`EXECUTE on summaryctl\.(release|wait|running|sync_policies)`: "the owner's migrations call them",
+}
+
+// expectClosed walks every schema, routine, view, table and sequence of ours, and fails on a privilege that has no reason.
+func (l *ledger) expectClosed() {
+	l.t.Helper()
+	grants := l.Value(`SELECT string_agg(format('%s on %s|%s|%s', privilege_type, name, grantee::regrole, definer), E'\n') FROM (
+		SELECT pronamespace, pronamespace::regnamespace || '.' || proname, COALESCE(proacl, acldefault('f', proowner)), prosecdef AND pronargs > 0 FROM pg_proc
+		UNION ALL SELECT relnamespace, oid::regclass::text, relacl, false FROM pg_class
+		UNION ALL SELECT relnamespace, c.oid::regclass::text, attacl, false FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+		UNION ALL SELECT oid, nspname, nspacl, false FROM pg_namespace) o(schema, name, acl, definer), aclexplode(acl)
+		WHERE schema::regnamespace::text ^@ 'summaryctl' AND grantee <> grantor`)
+	for _, grant := range strings.Split(grants, "\n") {
+		fields := strings.Split(grant, "|")
+		reasons := map[string]map[string]string{"-": openToAll, l.Name: openToOwners}[fields[1]]
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(reasons)), func(pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(fields[0]) }) {
+			l.t.Errorf("%s is granted to %s for no known reason", fields[0], fields[1])
+		}
+		if fields[1] == "-" && fields[2] == "t" && !regexp.MustCompile(`\.(changes|query)_\d+$`).MatchString(fields[0]) {
+			l.t.Errorf("everybody has %s, which runs as its owner and takes arguments", fields[0])
+		}
+	}
+}
+
+func TestARestoreOpensNothingOfOurs(t *testing.T) {
+	t.Parallel()
+	old := newLedger(t)
+	old.call("create", "totals", "--fresh-view", "totals_now", "--query", "SELECT sum(total) FROM by_branch")
+	old.Exec(`ALTER TABLE accounts ENABLE ROW LEVEL SECURITY; ALTER TABLE totals ENABLE ROW LEVEL SECURITY; CREATE POLICY some_of_it ON totals USING (sum > 0);
+		SELECT summaryctl.sync_policies()`)
+	for _, privileges := range []string{"--no-owner", "--no-privileges"} {
+		l := emptyLedger(t, testenv.Postgres(t))
+		role, other := l.otherRole()
+		for _, kind := range []string{"TABLES", "SEQUENCES", "FUNCTIONS", "SCHEMAS"} {
+			l.Exec("ALTER DEFAULT PRIVILEGES GRANT ALL ON " + kind + " TO " + role)
+		}
+		l.tool(old.tool(nil, "pg_dump", "--no-owner", privileges, old.URL), "psql", "-Xq", "-v", "ON_ERROR_STOP=1", l.URL)
+		other.must(fmt.Sprintf("DO $$ BEGIN ASSERT (TABLE totals_now) = %d; END $$", ledgerTotal))
+		l.call("run", "--once", "--data-dir", t.TempDir())
+		l.expectClosed()
+		l.expectText(l.call("doctor"), "public.by_branch shows ", role, "policies of public.accounts")
+	}
+}
+
+func TestTheOwnerMigratesBesideSummaryctlsOwnRole(t *testing.T) {
+	t.Parallel()
+	l := emptyLedger(t, testenv.Postgres(t))
+	role, other := l.otherRole()
+	l.AdminExec(fmt.Sprintf("CREATE ROLE %s_own LOGIN BYPASSRLS IN ROLE %[1]s, %s", l.Name, role))
+	l.summaryctl = newSummaryctl(t, l.Cluster.URL(l.Name+"_own", l.Name))
+	l.Exec(ledgerSchema + "; ALTER TABLE accounts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+	other.must("CREATE TABLE own.notes (k int)")
+	l.summarize("by_branch", ledgerQuery)
+	l.summarize("noted", "SELECT count(*) FROM own.notes")
+	l.startRun()
+	l.Exec("SELECT summaryctl.release('accounts'); ALTER TABLE accounts ALTER balance TYPE bigint")
+	l.Exec("CALL summaryctl.wait('by_branch')")
+	l.AssertEqual("by_branch", ledgerQuery)
+	l.expectText(other.refused("42501", "SELECT summaryctl.release('accounts')"), "must be owner")
+}
+
 func TestOtherRolesGetNothingUntilGranted(t *testing.T) {
 	t.Parallel()
 	for name, generous := range map[string]bool{"plain": false, "with default privileges": true} {
@@ -34,7 +113,8 @@ func TestOtherRolesGetNothingUntilGranted(t *testing.T) {
 			}
 			l.Exec(ledgerSchema + "; GRANT ALL ON accounts TO " + role)
 			l.summarize("by_branch", ledgerQuery)
-			l.Exec("SELECT summaryctl.define('defined', 'SELECT max(note) FROM accounts')")
+			l.Exec("SELECT summaryctl.define('defined', 'SELECT max(note) FROM accounts', fresh_view => 'defined_now')")
+			l.Exec("ALTER TABLE defined ENABLE ROW LEVEL SECURITY")
 			l.call("create", "recomputed", "--strategy", "recompute", "--query", "SELECT count(*) FROM accounts")
 			l.startRun()
 			other.must("UPDATE accounts SET balance = id, note = 'x'")
@@ -42,19 +122,15 @@ func TestOtherRolesGetNothingUntilGranted(t *testing.T) {
 			l.call("rebuild", "--all")
 			l.call("create", "defined", "--replace", "--query", "SELECT min(id), max(id) FROM accounts")
 
-			l.expectValue("NULL", `SELECT string_agg(oid::regclass::text, ' ') FROM pg_class
-				WHERE (relnamespace::regnamespace::text ^@ 'summaryctl' OR relname IN ('by_branch', 'defined', 'recomputed')) AND CASE
-					WHEN relkind = 'S' THEN has_sequence_privilege($1, oid, 'USAGE, SELECT, UPDATE')
-					WHEN relkind IN ('r', 'v') THEN has_table_privilege($1, oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER') END`, role)
-			l.expectValue("query_rows rows_past_policies spelling_hash status wait", `SELECT string_agg(proname, ' ' ORDER BY proname) FROM pg_proc
-				WHERE pronamespace::regnamespace::text ^@ 'summaryctl' AND has_function_privilege($1, oid, 'EXECUTE')`, role)
+			l.expectValue("f", "SELECT bool_or(has_table_privilege($1, name, 'SELECT')) FROM unnest('{by_branch, defined, defined_now, recomputed}'::text[]) name", role)
+			l.expectClosed()
 			other.must("CREATE TABLE own.accounts (LIKE accounts)")
 			for _, statement := range []string{
 				"TABLE by_branch", "TABLE defined", "TABLE summaryctl.status", "TABLE summaryctl.exceptions", "TABLE " + ledgerOutbox,
 				"INSERT INTO " + ledgerOutbox + " (op) VALUES ('T')",
 				"CREATE TRIGGER forged AFTER INSERT ON own.accounts FOR EACH ROW EXECUTE FUNCTION summaryctl_private.capture_1()",
 				"SELECT summaryctl.define('own.mine', 'SELECT 1')", "SELECT summaryctl.drop('by_branch')", "SELECT summaryctl.suspend_capture()",
-				"SELECT summaryctl.release('accounts')", "SELECT summaryctl_private.status()",
+				"SELECT summaryctl.release('accounts')", "CALL summaryctl.wait()", "SELECT summaryctl.sync_policies()", "SELECT summaryctl_private.status()",
 				"CREATE TABLE summaryctl.planted ()", "CREATE TABLE summaryctl_private.planted ()",
 			} {
 				other.refused("42501", statement)

@@ -1,18 +1,19 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
-	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/summaryctl/summaryctl/internal/test/testenv"
-	"github.com/summaryctl/summaryctl/internal/test/testenv/cases"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 var allTargetCases = flag.Bool("all-target-cases", false, "play every case with its summaries in a second server, not only a sample")
@@ -27,6 +28,7 @@ var targetSample = []string{
 // beyondATarget has the cases that a second server cannot hold, and why.
 var beyondATarget = map[string]string{
 	"any-select/summary_of_a_summary": "a query reads only the source database, and the summaries that it names are not there",
+	"fresh":                           "a summary in a target has no fresh view",
 }
 
 // sharedDefinitions finds the statements that the owner of a target has to repeat there.
@@ -42,71 +44,41 @@ func TestCasesInATarget(t *testing.T) {
 	}
 	for _, name := range names {
 		name = strings.TrimSuffix(strings.TrimPrefix(name, "testdata/cases/"), ".sql")
-		if why := beyondATarget[name]; why != "" {
+		if why := cmp.Or(beyondATarget[name], beyondATarget[filepath.Dir(name)]); why != "" {
 			t.Logf("%s is left out: %s", name, why)
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			playInTarget(t, "testdata/cases/"+name+".sql", testenv.PostgresOn(t, source), testenv.PostgresOn(t, target))
+			playCase(t, "testdata/cases/"+name+".sql", testenv.PostgresOn(t, source), testenv.PostgresOn(t, target))
 		})
 	}
 }
 
-func playInTarget(t *testing.T, path string, source, target *testenv.DB) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
+func (p *player) repeatInTarget(script string) {
+	if repeated := sharedDefinitions.FindAllString(script, -1); repeated != nil && p.source != p.target {
+		p.target.AdminScript(strings.Join(repeated, "\n"))
 	}
-	parsed, err := cases.Parse(string(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if parsed.NeedsICU {
-		needICU(t)
-	}
-	p := &player{t: t, db: source, ctl: newSummaryctl(t, source.AdminURL), mayBeFull: map[string]bool{}}
-	p.ctl.Env = append(p.ctl.Env, "SUMMARYCTL_TARGET_URL="+target.AdminURL)
-	p.ctl.startRun()
-	for _, section := range parsed.Sections {
-		switch section.Verb {
-		case cases.Refused:
-			p.checkRefusal(section)
-		case cases.Summary:
-			source.AdminScript("CREATE SCHEMA IF NOT EXISTS acceptance_oracle; CREATE VIEW " + oracleView(len(p.summaries)) + " AS " + section.Body)
-			p.summaries, p.mayBeFull["public."+section.Name] = append(p.summaries, section.Name), section.MayBeFull
-			p.ctl.create(section.Name, section.Body)
-		default:
-			source.AdminScript(section.Body)
-			if repeated := sharedDefinitions.FindAllString(section.Body, -1); repeated != nil {
-				target.AdminScript(strings.Join(repeated, "\n"))
-			}
-		}
-		if section.Unchecked {
-			p.ctl.attempt("", "wait", "--timeout", "1s") // the consumer should meet the change, with any outcome
-			continue
-		}
-		p.ctl.wait()
-		for i, name := range p.summaries {
-			if diff := oracle.Diff(readRelation(t, target, name), readRelation(t, source, oracleView(i))); diff != "" {
-				t.Fatalf("after line %d, %s differs from its query: %s", section.Line, name, diff)
-			}
+}
+
+func (p *player) checkTarget() {
+	results, err := p.client.Verify(p.t.Context(), summaries.VerifyOptions{})
+	p.must(err)
+	for _, result := range results {
+		if !result.Equal() {
+			p.t.Errorf("verify: %+v", result)
 		}
 	}
-	p.checkStatus(parsed.AllowRebuild)
-	p.ctl.call("verify")
-	if slices.ContainsFunc(p.summaries, func(name string) bool { return source.Value("SELECT to_regclass($1)", name) != "NULL" }) {
-		t.Error("a summary has a table in the source database")
+	for _, summary := range p.created {
+		if p.source.Value("SELECT to_regclass($1)", summary.Name) != "NULL" {
+			p.t.Errorf("%s has a table in the source database", summary.Name)
+		}
 	}
 }
 
 // readRelation names each type, since the same type has different numbers in two servers.
-func readRelation(t *testing.T, db *testenv.DB, relation string) oracle.Result {
+func readRelation(t *testing.T, conn *pgx.Conn, relation string) oracle.Result {
 	t.Helper()
-	admin := *db
-	admin.URL = db.AdminURL
-	conn := admin.Connect()
-	defer conn.Close(t.Context())
 	result, err := oracle.Read(t.Context(), conn, "TABLE "+relation)
 	if err != nil {
 		t.Fatal(err)

@@ -46,7 +46,9 @@ func (s tills) assertCurrent(home *testenv.DB, name string) {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	got := readRelation(s.t, home, name)
+	admin := home.AdminConnect()
+	defer admin.Close(s.t.Context())
+	got := readRelation(s.t, admin, name)
 	got.Columns = want.Columns // the cases compare those
 	if diff := oracle.Diff(got, want); diff != "" {
 		s.t.Fatalf("%s differs from its query: %s", name, diff)

@@ -31,7 +31,7 @@ func releasedLedger(t *testing.T) *ledger {
 // catalogObjects lists what the install script makes, with who may use each.
 const catalogObjects = `SELECT string_agg(line, E'\n' ORDER BY line) FROM (
 	SELECT concat_ws(' ', oid::regprocedure, md5(prosrc), has_function_privilege('public', oid, 'EXECUTE'), proowner = current_user::regrole) FROM pg_proc
-	WHERE pronamespace::regnamespace::text ^@ 'summaryctl' AND proname !~ '^(capture|summary)_[0-9]'
+	WHERE pronamespace::regnamespace::text ^@ 'summaryctl' AND proname !~ '[0-9]'
 	UNION ALL
 	SELECT concat_ws(' ', c.oid::regclass, attname, atttypid::regtype, attnotnull, relowner = current_user::regrole) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 	WHERE relnamespace::regnamespace::text ^@ 'summaryctl' AND relname !~ '[0-9]' AND attnum > 0 AND NOT attisdropped) objects(line)`
@@ -80,6 +80,34 @@ func TestScriptUpgradesTheFirstRelease(t *testing.T) {
 	l.expectValue(rebuilds, "SELECT sum(rebuilds) FROM summaryctl.status")
 	l.call("uninstall", "--yes")
 	l.expectValue("0", "SELECT count(*) FROM pg_trigger WHERE tgname ^@ 'summaryctl'")
+}
+
+func TestTheUpgradeClosesTheLeaksOfTheSecondRelease(t *testing.T) {
+	t.Parallel()
+	l := emptyLedger(t, testenv.Postgres(t))
+	role, other := l.otherRole()
+	script, err := os.ReadFile("testdata/release/install_2.sql")
+	l.succeed(err)
+	// The grants on adopted are those that adopt leaves where the view's owner is not summaryctl's role.
+	l.AdminExec(string(script) + ";" + ledgerSchema + fmt.Sprintf(`; CREATE EXTENSION citext;
+		ALTER TABLE accounts OWNER TO %s, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		SELECT summaryctl.define('labels', $$SELECT branch, ('Label' || branch)::citext AS label FROM accounts GROUP BY 1$$, fresh_view => 'labels_now');
+		SELECT summaryctl.define('above', 'SELECT count(*) FROM labels', fresh_view => 'above_now');
+		SELECT summaryctl.define('adopted', E'SELECT count(*) AS count\n   FROM accounts');
+		ALTER TABLE labels ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON labels USING (label IS DISTINCT FROM 'label0');
+		CREATE VIEW on_top WITH (security_invoker) AS TABLE labels_now;
+		GRANT ALL ON adopted TO %[1]s; GRANT SELECT ON labels_now, on_top, above_now, adopted TO %s`, l.Name, role))
+	sees := func(rows int, from string) {
+		t.Helper()
+		other.must(fmt.Sprintf("DO $$ BEGIN ASSERT (SELECT count(*) FROM %s) = %d; END $$", from, rows))
+	}
+	sees(7, "on_top")
+	l.AdminExec(sql.Install + "; INSERT INTO accounts VALUES (0, 9, 0)")
+	sees(7, "on_top WHERE branch > 0")
+	sees(0, "on_top WHERE branch = 0")
+	sees(1, "above_now WHERE count = 8")
+	other.refused(pgerrcode.InsufficientPrivilege, "TABLE adopted")
+	l.expectClosed()
 }
 
 func TestCommandsThatStartTogetherUpgradeOnce(t *testing.T) {

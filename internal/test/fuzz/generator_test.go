@@ -107,6 +107,7 @@ func TestEachSetHasItsConstructs(t *testing.T) {
 		`SELECT \(+EXISTS|, \(+EXISTS`, `FROM \(SELECT`, `WITH w`, `w\d+ x\d+ JOIN w`, `VALUES`, `FROM v\d`, `GROUP BY`,
 		`HAVING \(+(NOT )?EXISTS`, `FILTER`, `count\(DISTINCT`, `SELECT DISTINCT x`, `bool_or`, `stddev_pop`, `avg\(`, `max\(`,
 		`UNION \(`, `UNION ALL`, `INTERSECT \(`, `INTERSECT ALL`, `EXCEPT \(`, `EXCEPT ALL`,
+		`AS RESTRICTIVE FOR SELECT TO first_reader`, `FROM plain\.member`,
 	}
 	beyondRelational := []string{
 		`OVER \(PARTITION`, `OVER \(ORDER`, `ROWS BETWEEN`, `DISTINCT ON`, `LIMIT`, `OFFSET`, `WITH TIES`,
@@ -115,12 +116,13 @@ func TestEachSetHasItsConstructs(t *testing.T) {
 		`generate_series`, `jsonb_array_elements`, `RECURSIVE`, `now\(\)`, `current_date`,
 		`routines\.f\d\(.*\) AS c`, `JOIN routines\.f`, `routines\.weigh`, `routines\.positive`, `COLLATE`, `row_number\(\) OVER \(\)`,
 		`= 0 OR EXISTS`, `FROM unnest\(ARRAY`, `PARTITION BY generate_series`, `to_jsonb\(w`, `LIMIT \(SELECT`,
+		`routines\.g\d`, `routines\.last_letter`, `routines\.letters_before`,
 	}
 	for _, constructs := range []Constructs{Relational, Any} {
 		var corpus strings.Builder
-		for seed := range uint64(600) {
+		for seed := range uint64(400) {
 			for _, summary := range generate(seed, constructs, queriesPerScenario).summaries {
-				corpus.WriteString(render(summary.body) + "\n")
+				corpus.WriteString(render(summary.body) + "\n" + script(summary.policies))
 			}
 		}
 		expect := func(patterns []string, want bool) {

@@ -110,7 +110,18 @@ func (db *DB) Value(sql string, args ...any) string {
 // Connect opens a connection as the owner, which is closed when the test ends.
 func (db *DB) Connect() *pgx.Conn {
 	db.t.Helper()
-	conn, err := pgx.Connect(context.Background(), db.URL)
+	return db.connect(db.URL)
+}
+
+// AdminConnect is Connect as a superuser.
+func (db *DB) AdminConnect() *pgx.Conn {
+	db.t.Helper()
+	return db.connect(db.AdminURL)
+}
+
+func (db *DB) connect(url string) *pgx.Conn {
+	db.t.Helper()
+	conn, err := pgx.Connect(context.Background(), url)
 	if err != nil {
 		db.t.Fatal(err)
 	}

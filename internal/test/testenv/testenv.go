@@ -23,6 +23,7 @@ var shared struct {
 var startSharedCluster = sync.OnceValue(func() (err error) {
 	shared.cluster, err = cluster.New(cluster.Settings{
 		"max_connections":           "200",
+		"jit":                       "off", // an oracle's tables were never analysed, and so look large
 		"max_prepared_transactions": "10",
 		"wal_level":                 "logical",
 	})

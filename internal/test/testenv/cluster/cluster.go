@@ -1,6 +1,7 @@
 // Package cluster runs throw-away PostgreSQL servers on loopback, for tests, fault injection and benchmarks.
 //
-// The programs come from $PG_BINDIR, or else from the installed server. Every role is trusted without a password.
+// The programs come from $PG_BINDIR, or else from the installed server. Their files go under $PG_TMPDIR, or else in
+// the temporary directory. Every role is trusted without a password.
 package cluster
 
 import (
@@ -66,7 +67,7 @@ func create(settings Settings, fill func(*Cluster) error) (_ *Cluster, err error
 	if c.account, err = serverAccount(); err != nil {
 		return nil, fmt.Errorf("find an account for the server: %w", err)
 	}
-	if c.dir, err = os.MkdirTemp("", "summaryctl-pg-"); err != nil {
+	if c.dir, err = os.MkdirTemp(os.Getenv("PG_TMPDIR"), "summaryctl-pg-"); err != nil {
 		return nil, err
 	}
 	defer func() {
