@@ -34,7 +34,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'e5d36e6ba104e86a256e2e1733f45e4a' THEN
+    IF installed_version = 6 AND summaryctl_private.script_digest(true) = '1025c1c40dd6bf645d472fa54de9f720' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -1265,7 +1265,7 @@ END $$;
 
 -- Lists the columns that some definition reads, with the type that each has now.
 CREATE OR REPLACE FUNCTION summaryctl_private.wanted_columns(s summaryctl_private.sources) RETURNS TABLE (attnum smallint, type oid)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN QUERY SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
     AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1;
@@ -1286,7 +1286,7 @@ $$;
 -- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
 -- Older outbox rows may have another column's value there, but no reader of the new one applies them.
 CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
   DELETE FROM summaryctl_private.slots
   WHERE source = s.id AND (attnum, type) NOT IN (SELECT * FROM summaryctl_private.wanted_columns(s));
 
@@ -1654,7 +1654,7 @@ $$;
 
 -- Lists the tables whose rows are a source's, parents first.
 CREATE OR REPLACE FUNCTION summaryctl_private.member_tables(s summaryctl_private.sources) RETURNS SETOF pg_catalog.pg_class
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH RECURSIVE member(id) AS (
     SELECT s.relid
     UNION
@@ -1807,7 +1807,7 @@ $$;
 
 -- Lists the sources that have an outbox or a function, whether or not the catalog knows them.
 CREATE OR REPLACE FUNCTION summaryctl_private.installed_sources() RETURNS SETOF integer
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
   SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+$' AND relnamespace = 'summaryctl_private'::regnamespace
   UNION
   SELECT substring(proname FROM '[0-9]+')::integer FROM pg_proc WHERE proname ~ '^capture_[0-9]+' AND pronamespace = 'summaryctl_private'::regnamespace
@@ -2513,7 +2513,7 @@ EXECUTE $file$
 -- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_ids() RETURNS SETOF integer
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY SELECT substr(proname, 9)::integer FROM pg_proc
   WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace;
@@ -2656,7 +2656,7 @@ EXECUTE $file$
 -- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE based(attnum, type) AS (
@@ -2673,7 +2673,7 @@ END $$;
 -- Is fresh_columns for a summary's table, without the columns that the user has added after the query's.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_columns(summary_id integer, relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   -- During a replace, the table has the columns of a definition that is not yet the present one.
   RETURN QUERY SELECT * FROM summaryctl_private.fresh_columns(relation) LIMIT (
@@ -2928,6 +2928,17 @@ RETURN summaryctl_private.require_bound(relation, summaryctl_private.planned_rol
   WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
   ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
 
+-- Where the bound policies allow a role nothing, the planner drops that test with the rest of the view. So it is also
+-- made while planning, which a change of policies repeats. It takes a new snapshot, since the planner's may be from
+-- before a wait for that change; the SET clause keeps it from being inlined into its caller's.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_now(relation regclass, bound_relation bigint, digest text, portable text, problem text)
+RETURNS boolean LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
+RETURN summaryctl_private.check_policies(relation, bound_relation, digest, portable, problem);
+
+CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_first(relation regclass, bound_relation bigint, digest text, portable text, problem text)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN summaryctl_private.check_policies_now(relation, bound_relation, digest, portable, problem);
+
 -- The test that any other read makes.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_unrestricted(relation regclass) RETURNS boolean LANGUAGE sql STABLE
 RETURN summaryctl_private.require_bound(relation, NOT summaryctl_private.is_restricted(relation), NULL)
@@ -2948,7 +2959,8 @@ DECLARE
   signature text := format('summaryctl.policies_%s(%s)', summary_id, relation);
   template CONSTANT text := $sql$CREATE OR REPLACE FUNCTION {signature} RETURNS SETOF boolean LANGUAGE sql STABLE ROWS 1 BEGIN ATOMIC
     SELECT true FROM (SELECT {columns}) {alias} WHERE CASE WHEN summaryctl_private.is_restricted({relation})
-      THEN summaryctl_private.check_policies({relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
+      THEN summaryctl_private.check_policies_first({relation}, {oid}, {digest}, {portable}, {problem})
+        AND summaryctl_private.check_policies({relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
       ELSE summaryctl_private.check_unrestricted({relation}) END; END$sql$;
   parts text[];
   policies record;
@@ -3785,7 +3797,7 @@ $$;
 -- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
 -- no process does the work. Only the first is its own; the others matter only once it is behind.
 CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
     SELECT pg_is_in_recovery() AS standby, summaryctl_private.held_locks('consumer') AS consumers, summaryctl_private.held_locks('leader') AS leaders
   )
@@ -4531,10 +4543,9 @@ $$;
 -- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
 -- view, a summary's index or a fresh view.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT name ~ ('^summaryctl(_private)?\.(status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-    || 'check_policies|check_unrestricted|(changes|query|visible|policies)_\d+)$')
-$$;
+LANGUAGE sql IMMUTABLE
+RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+  'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Takes back what default privileges gave on all that the script has made. Earlier lists the objects from before
 -- it, which keep their privileges. One that was made anew under an old name gets those that the name had.
@@ -4544,8 +4555,10 @@ DECLARE
   added record;
 BEGIN
   FOR added IN SELECT * FROM summaryctl_private.own_objects() o
-      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' AND (o.kind <> 'SCHEMA' OR earlier IS NULL) LOOP
+      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' AND (o.kind <> 'SCHEMA' OR earlier IS NULL)
+        AND (earlier IS NOT NULL OR o.kind <> 'ROUTINE' OR o.acl <> acldefault('f', quote_ident(current_user)::regrole)) LOOP
     PERFORM summaryctl_private.make_private(added.kind, added.object, added.acl);
+    CONTINUE WHEN earlier IS NULL;
     PERFORM summaryctl_private.run(ARRAY(
       SELECT format('GRANT %s ON %s %s TO %s%s', g.privilege_type, added.kind, added.object,
         CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END, CASE WHEN g.is_grantable THEN ' WITH GRANT OPTION' END)
@@ -4553,6 +4566,7 @@ BEGIN
       WHERE e.name = added.name AND e.routine = (added.kind = 'ROUTINE')));
   END LOOP;
   IF earlier IS NULL THEN
+    REVOKE ALL ON ALL ROUTINES IN SCHEMA summaryctl, summaryctl_private FROM PUBLIC;
     GRANT USAGE ON SCHEMA summaryctl TO PUBLIC;
   END IF;
   PERFORM summaryctl_private.close_objects(false);
@@ -4643,6 +4657,11 @@ BEGIN
   PERFORM summaryctl_private.try_to_hide(t) FROM summaryctl_private.tables_to_hide() t;
   PERFORM summaryctl_private.grant_to_owners(id) FROM summaryctl_private.definitions;
 
+  -- Plans with inlined functions, set functions or whole rows may have stored wrong rows.
+  PERFORM summaryctl_private.invalidate(s.uid) FROM summaryctl_private.summaries s WHERE EXISTS (
+    SELECT FROM summaryctl_private.objects_under(summaryctl_private.view_of(s.definition)) o
+    WHERE o.class = 'pg_catalog.pg_proc'::regclass OR summaryctl_private.view_tree(o.id) ~ ':hasTargetSRFs true|:varattno 0 ');
+
   -- An adopted view has its query as PostgreSQL prints it, and its former owner has every privilege on the table. If a
   -- policy hid rows from that owner, the view showed each reader only some of them.
   FOR exposed IN SELECT DISTINCT e.relation, e.source, g.grantee
@@ -4661,7 +4680,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'e5d36e6ba104e86a256e2e1733f45e4a' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '1025c1c40dd6bf645d472fa54de9f720' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());

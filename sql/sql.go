@@ -36,7 +36,7 @@ var Version = parts.Version
 var Digest = parts.Digest
 
 // Install creates the catalog and the SQL interface, or upgrades them. It is safe to run again.
-var Install string = parts.render()
+var Install string = parts.text
 
 // Uninstall removes every trigger and schema of summaryctl's and leaves the summaries as plain tables.
 //
@@ -54,6 +54,8 @@ type script struct {
 	Locks                 map[string]int
 	Version               int
 	Digest                string
+
+	text string
 }
 
 func readParts() script {
@@ -61,8 +63,12 @@ func readParts() script {
 		Migrations: read("schema/*.sql"), Functions: read("functions/*.sql"),
 		Locks: map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock},
 	}
-	s.Version = len(s.Migrations)
-	s.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(s.render())))
+	// Every process does this at its start, so the script is rendered only once.
+	const unknown = "{digest of the script}"
+	s.Version, s.Digest = len(s.Migrations), unknown
+	text := s.render()
+	s.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
+	s.text = strings.ReplaceAll(text, unknown, s.Digest)
 	return s
 }
 
@@ -77,6 +83,7 @@ func read(pattern string) (found []file) {
 
 func (s script) render() string {
 	var text strings.Builder
+	text.Grow(1 << 19)
 	if err := template.Must(template.ParseFS(files, "install.sql.tmpl")).Execute(&text, s); err != nil {
 		panic(err)
 	}

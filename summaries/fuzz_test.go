@@ -83,6 +83,7 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 					f := newFixture(t, "")
 					readers := []string{f.Name + "_1", f.Name + "_second_2"}
 					f.AdminExec(fmt.Sprintf("CREATE ROLE %s ROLE %s; CREATE ROLE %s ROLE %[2]s", readers[0], f.Name, readers[1]))
+					f.poll = 0 // so that a transaction commits while the one before is being applied
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
 						URL: f.URL, Readers: readers, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),

@@ -127,6 +127,8 @@ func TestAPlanThatFailsGivesWayToTheQuery(t *testing.T) {
 	}
 	f.expect("SELECT share FROM s", "2")
 	f.Exec("DELETE FROM t WHERE id = 3")
+	f.wait()
+	f.Exec("UPDATE t SET v = 2") // the run that took in the DELETE may have tried its plan before it
 	f.check()
 	if status := f.status("s"); status.Error != "" || status.Maintenance != "delta" {
 		t.Errorf("it has not returned to deltas: %+v", status)

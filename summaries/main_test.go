@@ -21,6 +21,7 @@ type fixture struct {
 	t       *testing.T
 	queries map[string]string
 	log     *lockedText
+	poll    time.Duration // of run
 }
 
 type lockedText struct {
@@ -42,7 +43,7 @@ func (l *lockedText) String() string {
 
 func newFixture(t *testing.T, setup string) *fixture {
 	t.Helper()
-	f := &fixture{DB: testenv.Postgres(t), t: t, queries: map[string]string{}, log: &lockedText{}}
+	f := &fixture{DB: testenv.Postgres(t), t: t, queries: map[string]string{}, log: &lockedText{}, poll: testenv.PollInterval}
 	var err error
 	if f.Client, err = summaries.Open(summaries.Config{DatabaseURL: f.URL, Log: slog.New(slog.NewTextHandler(f.log, nil))}); err != nil {
 		t.Fatal(err)
@@ -61,7 +62,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func (f *fixture) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1}
+	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1, PollInterval: f.poll}
 	go func() { done <- f.Run(ctx, options) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

@@ -1,12 +1,14 @@
 package summaries_test
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/test/testenv"
 	"github.com/summaryctl/summaryctl/summaries"
 )
 
@@ -121,6 +123,29 @@ func (f *fixture) expectFinding(mention string) {
 		return d.Check == "row security" && strings.Contains(d.Detail, mention)
 	}) {
 		f.t.Fatalf("doctor does not mention %s: %+v", mention, found)
+	}
+}
+
+func TestAPolicyThatAllowsMoreIsNotMissedInSilence(t *testing.T) {
+	t.Parallel()
+	f, ann := securedSummary(t)
+	f.Exec("DROP POLICY own ON s; SELECT summaryctl.sync_policies()")
+	ann.sees("s_now", "")
+	f.Exec("CREATE POLICY own ON s USING (k = 1)")
+	ann.refused("TABLE s_now", "has yet to follow")
+
+	// A reader that waits for a migration meets no error, if that ends with sync_policies.
+	migration, rows := f.open("ALTER POLICY own ON s USING (k = 2); SELECT summaryctl.sync_policies()"), make(chan string, 1)
+	go func() {
+		tag, err := ann.Exec(t.Context(), "SELECT FROM s_now WHERE k = 2")
+		rows <- fmt.Sprint(tag, " ", err)
+	}()
+	testenv.Eventually(t, "the reader waits", func() bool {
+		return f.Value("SELECT count(*) FROM pg_locks WHERE relation = 's'::regclass AND NOT granted") != "0"
+	})
+	f.on(migration, "COMMIT")
+	if got := <-rows; got != "SELECT 1 <nil>" {
+		t.Errorf("the reader got %s", got)
 	}
 }
 

@@ -34,7 +34,7 @@ func newUser(t *testing.T) *user { return userOf(t, testenv.Postgres(t)) }
 
 func userOf(t *testing.T, db *testenv.DB) *user {
 	db.Exec(schema)
-	return &user{product.Binary{Path: testenv.Binary(t), Dir: t.TempDir(), Env: []string{"DATABASE_URL=" + db.URL}}, db, t}
+	return &user{product.Binary{Path: testenv.Binary(t), Dir: t.TempDir(), Env: []string{"DATABASE_URL=" + db.URL, "SUMMARYCTL_POLL_INTERVAL=" + testenv.PollInterval.String()}}, db, t}
 }
 
 // exits runs a command that must end with the given code, and returns all that it printed.

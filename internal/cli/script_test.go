@@ -28,6 +28,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Files: files,
 		Setup: func(env *testscript.Env) error {
+			env.Setenv("SUMMARYCTL_POLL_INTERVAL", testenv.PollInterval.String())
 			db := testenv.Postgres(env.T().(testing.TB))
 			reader := db.Name + "_reader"
 			db.Exec(schema)

@@ -38,9 +38,9 @@ func (p *pace) afterBatch(took time.Duration) time.Duration {
 // afterNothing is short at first, since one write often follows another.
 func (p *pace) afterNothing(sinceAnyCommit time.Duration) time.Duration {
 	if sinceAnyCommit > asleepAfter {
-		return service.UntilBeat(100 * time.Millisecond)
+		return max(p.least, service.UntilBeat(100*time.Millisecond))
 	}
-	pause := min(max(p.quiet/8, 2*time.Millisecond), 20*time.Millisecond)
+	pause := max(p.least, min(max(p.quiet/8, 2*time.Millisecond), 20*time.Millisecond))
 	p.quiet += pause
 	return pause
 }

@@ -79,7 +79,7 @@ build_summaryctl() {
   if [[ -z ${SUMMARYCTL:-} ]]; then
     need_go
     say "Building summaryctl (the first build takes a few minutes)"
-    go build -o "$1/summaryctl" ./cmd/summaryctl
+    go build -ldflags=-w -o "$1/summaryctl" ./cmd/summaryctl
     SUMMARYCTL=$1/summaryctl
   fi
   export SUMMARYCTL

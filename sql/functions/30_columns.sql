@@ -40,7 +40,7 @@ END $$;
 
 -- Lists the columns that some definition reads, with the type that each has now.
 CREATE OR REPLACE FUNCTION summaryctl_private.wanted_columns(s summaryctl_private.sources) RETURNS TABLE (attnum smallint, type oid)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN QUERY SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
     AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1;
@@ -61,7 +61,7 @@ $$;
 -- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
 -- Older outbox rows may have another column's value there, but no reader of the new one applies them.
 CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
   DELETE FROM summaryctl_private.slots
   WHERE source = s.id AND (attnum, type) NOT IN (SELECT * FROM summaryctl_private.wanted_columns(s));
 

@@ -11,7 +11,7 @@ $$;
 
 -- Lists the tables whose rows are a source's, parents first.
 CREATE OR REPLACE FUNCTION summaryctl_private.member_tables(s summaryctl_private.sources) RETURNS SETOF pg_catalog.pg_class
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH RECURSIVE member(id) AS (
     SELECT s.relid
     UNION

@@ -8,7 +8,7 @@ $$;
 
 -- Lists the sources that have an outbox or a function, whether or not the catalog knows them.
 CREATE OR REPLACE FUNCTION summaryctl_private.installed_sources() RETURNS SETOF integer
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
   SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+$' AND relnamespace = 'summaryctl_private'::regnamespace
   UNION
   SELECT substring(proname FROM '[0-9]+')::integer FROM pg_proc WHERE proname ~ '^capture_[0-9]+' AND pronamespace = 'summaryctl_private'::regnamespace

@@ -2,7 +2,7 @@
 -- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.recorded_ids() RETURNS SETOF integer
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY SELECT substr(proname, 9)::integer FROM pg_proc
   WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace;

@@ -10,7 +10,7 @@
 -- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 #variable_conflict use_column
 BEGIN
   RETURN QUERY WITH RECURSIVE based(attnum, type) AS (
@@ -27,7 +27,7 @@ END $$;
 -- Is fresh_columns for a summary's table, without the columns that the user has added after the query's.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_columns(summary_id integer, relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   -- During a replace, the table has the columns of a definition that is not yet the present one.
   RETURN QUERY SELECT * FROM summaryctl_private.fresh_columns(relation) LIMIT (

@@ -39,7 +39,7 @@ $$;
 -- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
 -- no process does the work. Only the first is its own; the others matter only once it is behind.
 CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
     SELECT pg_is_in_recovery() AS standby, summaryctl_private.held_locks('consumer') AS consumers, summaryctl_private.held_locks('leader') AS leaders
   )

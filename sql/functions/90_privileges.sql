@@ -13,10 +13,9 @@ $$;
 -- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
 -- view, a summary's index or a fresh view.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT name ~ ('^summaryctl(_private)?\.(status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-    || 'check_policies|check_unrestricted|(changes|query|visible|policies)_\d+)$')
-$$;
+LANGUAGE sql IMMUTABLE
+RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+  'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Takes back what default privileges gave on all that the script has made. Earlier lists the objects from before
 -- it, which keep their privileges. One that was made anew under an old name gets those that the name had.
@@ -26,8 +25,10 @@ DECLARE
   added record;
 BEGIN
   FOR added IN SELECT * FROM summaryctl_private.own_objects() o
-      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' AND (o.kind <> 'SCHEMA' OR earlier IS NULL) LOOP
+      WHERE o.id NOT IN (SELECT e.id FROM jsonb_to_recordset(earlier) e(id oid)) AND o.name !~ '[0-9]' AND (o.kind <> 'SCHEMA' OR earlier IS NULL)
+        AND (earlier IS NOT NULL OR o.kind <> 'ROUTINE' OR o.acl <> acldefault('f', quote_ident(current_user)::regrole)) LOOP
     PERFORM summaryctl_private.make_private(added.kind, added.object, added.acl);
+    CONTINUE WHEN earlier IS NULL;
     PERFORM summaryctl_private.run(ARRAY(
       SELECT format('GRANT %s ON %s %s TO %s%s', g.privilege_type, added.kind, added.object,
         CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END, CASE WHEN g.is_grantable THEN ' WITH GRANT OPTION' END)
@@ -35,6 +36,7 @@ BEGIN
       WHERE e.name = added.name AND e.routine = (added.kind = 'ROUTINE')));
   END LOOP;
   IF earlier IS NULL THEN
+    REVOKE ALL ON ALL ROUTINES IN SCHEMA summaryctl, summaryctl_private FROM PUBLIC;
     GRANT USAGE ON SCHEMA summaryctl TO PUBLIC;
   END IF;
   PERFORM summaryctl_private.close_objects(false);

@@ -27,6 +27,11 @@ BEGIN
   PERFORM summaryctl_private.try_to_hide(t) FROM summaryctl_private.tables_to_hide() t;
   PERFORM summaryctl_private.grant_to_owners(id) FROM summaryctl_private.definitions;
 
+  -- Plans with inlined functions, set functions or whole rows may have stored wrong rows.
+  PERFORM summaryctl_private.invalidate(s.uid) FROM summaryctl_private.summaries s WHERE EXISTS (
+    SELECT FROM summaryctl_private.objects_under(summaryctl_private.view_of(s.definition)) o
+    WHERE o.class = 'pg_catalog.pg_proc'::regclass OR summaryctl_private.view_tree(o.id) ~ ':hasTargetSRFs true|:varattno 0 ');
+
   -- An adopted view has its query as PostgreSQL prints it, and its former owner has every privilege on the table. If a
   -- policy hid rows from that owner, the view showed each reader only some of them.
   FOR exposed IN SELECT DISTINCT e.relation, e.source, g.grantee

@@ -81,17 +81,21 @@ func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, bui
 		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
 	}
 	in := newInspector(ctx, conn, statistics)
-	err := in.readColumns(c)
+	// Its catalog queries take longer to plan than to run.
+	err := conn.Do(ctx, "SET LOCAL plan_cache_mode = force_generic_plan")
+	if err == nil {
+		err = in.readColumns(c)
+	}
 	if err == nil && d.Strategy == store.Recompute {
 		c.Tick = cmp.Or(c.Every, 5*time.Minute)
-		return c, c.RunQuery(build, fmt.Sprintf("Run the query every %s and write the difference", c.Tick))
+		err = c.RunQuery(build, fmt.Sprintf("Run the query every %s and write the difference", c.Tick))
 	} else if err == nil {
 		err = in.incremental(c, build)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	return c, conn.Do(ctx, "SET LOCAL plan_cache_mode TO DEFAULT")
 }
 
 // readColumns finds what the summary's table is to be, and then sets the summary's settings.

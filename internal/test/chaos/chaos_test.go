@@ -26,17 +26,11 @@ func survive(t *testing.T, o options) {
 	}
 }
 
+// One fault each of the process, the stream, the sources and frozen rows. scripts/chaos plays them all.
 func TestShortRun(t *testing.T) {
 	t.Parallel()
 	o := testOptions(t)
-	o.faults = 5
-	survive(t, o)
-}
-
-func TestFrozenTotalsOutliveTheirRows(t *testing.T) {
-	t.Parallel()
-	o := testOptions(t)
-	o.only, o.faults = "day purged", 2
+	o.only, o.faults = "^run killed$|stream deleted|ledger truncated|day purged", 4
 	survive(t, o)
 }
 

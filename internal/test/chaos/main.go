@@ -24,7 +24,7 @@ func main() {
 	flag.IntVar(&o.faults, "faults", 50, "how many faults to inject")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "decides the faults and each writer's transactions, though not their timing")
 	flag.BoolVar(&o.cluster, "cluster", false, "use three nats-server processes, two run processes and a separate target server")
-	flag.StringVar(&o.only, "only", "", "inject only the faults whose names contain this text")
+	flag.StringVar(&o.only, "only", "", "inject only the faults whose names match this regular expression")
 	flag.DurationVar(&o.patience, "patience", 90*time.Second, "how long a summary may take to catch up after a fault")
 	flag.Parse()
 	if flag.NArg() > 0 || o.faults < 1 {

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -80,7 +80,11 @@ var errFinished = errors.New("finished")
 
 // injectAll deals the faults like cards, so that each kind comes once before any comes twice.
 func (w *world) injectAll(ctx context.Context, r *report) error {
-	kinds := slices.DeleteFunc(w.repertoire(), func(f fault) bool { return !strings.Contains(f.name, w.only) })
+	only, err := regexp.Compile(w.only)
+	if err != nil {
+		return err
+	}
+	kinds := slices.DeleteFunc(w.repertoire(), func(f fault) bool { return !only.MatchString(f.name) })
 	if len(kinds) == 0 {
 		return fmt.Errorf("no fault of this mode has %q in its name", w.only)
 	}

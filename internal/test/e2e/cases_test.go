@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -28,11 +27,11 @@ func TestCases(t *testing.T) {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no cases: %v", err)
 	}
+	shared := &stages{owner: t}
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "testdata/cases/"), ".sql"), func(t *testing.T) {
 			t.Parallel()
-			db := testenv.Postgres(t)
-			playCase(t, path, db, db)
+			playCase(t, path, shared.borrow(t, path))
 		})
 	}
 }
@@ -61,24 +60,21 @@ func readCase(t *testing.T, path string) cases.Case {
 	return parsed
 }
 
-// player plays one case. It calls the Go API, whose sessions stay warm, since a command for each step would take
-// several times as long. Cases switch roles and replication modes, which takes a superuser.
+// player plays one case.
 type player struct {
-	t              *testing.T
-	source, target *testenv.DB // the same, unless the summaries live in a second server
-	client         *summaries.Client
-	conns          map[*testenv.DB]*pgx.Conn
-	created        []cases.Section
-	fresh          bool // each summary has a fresh view
+	stage
+	t       *testing.T
+	conns   map[*testenv.DB]*pgx.Conn
+	created []cases.Section
+	fresh   bool // each summary has a fresh view
 }
 
-func playCase(t *testing.T, path string, source, target *testenv.DB) {
+func playCase(t *testing.T, path string, on stage) {
 	parsed := readCase(t, path)
-	if source.Value("SELECT current_setting('server_version_num')::int < 10000 * $1::int", parsed.Needs) == "t" {
+	if on.source.Value("SELECT current_setting('server_version_num')::int < 10000 * $1::int", parsed.Needs) == "t" {
 		t.Skipf("the case needs PostgreSQL %d", parsed.Needs)
 	}
-	p := &player{t: t, source: source, target: target, conns: map[*testenv.DB]*pgx.Conn{}, fresh: filepath.Base(filepath.Dir(path)) == "fresh"}
-	p.start()
+	p := &player{stage: on, t: t, conns: map[*testenv.DB]*pgx.Conn{}, fresh: filepath.Base(filepath.Dir(path)) == "fresh"}
 	var current cases.Section
 	defer func() {
 		if t.Failed() {
@@ -89,7 +85,7 @@ func playCase(t *testing.T, path string, source, target *testenv.DB) {
 		p.play(current)
 	}
 	p.checkStatus(parsed.AllowRebuild)
-	if source != target {
+	if p.source != p.target {
 		p.checkTarget()
 	}
 }
@@ -99,25 +95,6 @@ func (p *player) must(err error) {
 	if err != nil {
 		p.t.Fatal(err)
 	}
-}
-
-// start keeps the summaries current until the test ends.
-func (p *player) start() {
-	config := summaries.Config{DatabaseURL: p.source.AdminURL, Log: slog.New(slog.NewTextHandler(p.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))}
-	if p.source != p.target {
-		config.Targets = map[string]string{"second": p.target.AdminURL}
-	}
-	var err error
-	p.client, err = summaries.Open(config)
-	p.must(err)
-	done, options := make(chan error), summaries.RunOptions{DataDir: p.t.TempDir(), Connections: 2, RetryDelay: 200 * time.Millisecond}
-	go func() { done <- p.client.Run(p.t.Context(), options) }()
-	p.t.Cleanup(func() {
-		if err := <-done; err != nil {
-			p.t.Error(err)
-		}
-		p.client.Close()
-	})
 }
 
 // oracleView names the view that holds a summary's query. Unlike the text, a view follows renames.

@@ -144,6 +144,7 @@ func runPageScript(t *testing.T, db *testenv.DB, script string) string {
 	defer cancel()
 	shell := newSummaryctl(t, "").Binary
 	shell.Env = []string{
+		"SUMMARYCTL_POLL_INTERVAL=" + testenv.PollInterval.String(),
 		"DATABASE_URL=" + db.URL, "ADMIN_URL=" + db.AdminURL, "PSQL=" + db.Cluster.Program("psql"), "BINARY=" + shell.Path, "CHECKOUT=" + checkoutPath(t, "."),
 	}
 	shell.Path = "bash"

@@ -66,7 +66,10 @@ func (l *ledger) openAccounts(count int) {
 // settle waits for the summaries, and compares each with its query.
 func (l *ledger) settle() {
 	l.t.Helper()
-	l.call("wait", "--timeout", "90s")
+	// The command costs a process and a session. Unlike the procedure, it outwaits a lost connection.
+	if l.TryCall("summaryctl.wait(NULL, '20 s')") != nil {
+		l.call("wait", "--timeout", "90s")
+	}
 	for name, query := range l.queries {
 		l.AssertEqual(name, query)
 	}
@@ -139,9 +142,6 @@ func (l *ledger) until(condition string, args ...any) {
 	testenv.Eventually(l.t, condition, func() (holds bool) {
 		if err := conn.QueryRow(l.t.Context(), "SELECT COALESCE("+condition+", false)", args...).Scan(&holds); err != nil {
 			l.t.Fatalf("%v\n%s", err, condition)
-		}
-		if !holds {
-			time.Sleep(30 * time.Millisecond)
 		}
 		return holds
 	})
@@ -219,7 +219,7 @@ func (load *transfers) repeat(ctx context.Context, work func(*pgx.Conn) error) {
 	for ctx.Err() == nil {
 		conn, err := pgx.Connect(context.Background(), load.l.URL)
 		if err == nil {
-			for err == nil && database.Sleep(ctx, 15*time.Millisecond) == nil {
+			for err == nil && database.Sleep(ctx, 40*time.Millisecond) == nil {
 				err = work(conn)
 			}
 			_ = conn.Close(context.Background())

@@ -32,7 +32,7 @@ type summaryStatus struct {
 func newSummaryctl(t *testing.T, databaseURL string) *summaryctl {
 	t.Helper()
 	return &summaryctl{t: t, Binary: product.Binary{
-		Path: testenv.Binary(t), Dir: t.TempDir(), Env: []string{"SUMMARYCTL_DATABASE_URL=" + databaseURL},
+		Path: testenv.Binary(t), Dir: t.TempDir(), Env: []string{"SUMMARYCTL_DATABASE_URL=" + databaseURL, "SUMMARYCTL_POLL_INTERVAL=" + testenv.PollInterval.String()},
 	}}
 }
 

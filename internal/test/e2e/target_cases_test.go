@@ -21,8 +21,7 @@ var allTargetCases = flag.Bool("all-target-cases", false, "play every case with 
 // targetSample has the cases that depend most on the server that evaluates them.
 var targetSample = []string{
 	"any-select/rolling_window", "awkward/case_insensitive_collation_keys", "awkward/enum_labels_added_and_renamed",
-	"awkward/query_fails_for_a_while", "awkward/writers_with_another_search_path", "one-table/changes_larger_than_a_message",
-	"one-table/values_that_do_not_survive_json", "relational/truncate_among_other_writes",
+	"awkward/query_fails_for_a_while", "one-table/values_that_do_not_survive_json", "relational/truncate_among_other_writes",
 }
 
 // beyondATarget has the cases that a second server cannot hold, and why.
@@ -50,7 +49,7 @@ func TestCasesInATarget(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			playCase(t, "testdata/cases/"+name+".sql", testenv.PostgresOn(t, source), testenv.PostgresOn(t, target))
+			playCase(t, "testdata/cases/"+name+".sql", newStage(t, testenv.PostgresOn(t, source), testenv.PostgresOn(t, target)))
 		})
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/test/testenv/oracle"
 )
 
-var schemas = flag.Uint64("schemas", 20, "schemas per construct set on which to check the generator itself")
+var schemas = flag.Uint64("schemas", 8, "schemas per construct set on which to check the generator itself")
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 

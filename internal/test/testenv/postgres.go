@@ -3,7 +3,6 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ import (
 )
 
 // DB is a database of one test. Its methods fail the test on any error.
-// Each uses a connection of its own, so they work concurrently and after a restart.
+// Each borrows or opens a connection, so they work concurrently and after a restart.
 type DB struct {
 	// Name is the name of the database and of its owner, who is not a superuser.
 	Name string
@@ -53,6 +52,13 @@ func PostgresOn(t testing.TB, server *cluster.Cluster) *DB {
 	return db
 }
 
+// For returns the same database for the use of a subtest.
+func (db *DB) For(t testing.TB) *DB {
+	lent := *db
+	lent.t = t
+	return &lent
+}
+
 func (db *DB) maintenanceURL() string { return db.Cluster.URL(cluster.Superuser, "postgres") }
 
 // Exec runs SQL as the owner. Without arguments it may be several statements, which form one transaction.
@@ -88,7 +94,7 @@ func (db *DB) AdminScript(script string) {
 func (db *DB) Value(sql string, args ...any) string {
 	db.t.Helper()
 	value := "NULL"
-	err := withConn(db.URL, func(ctx context.Context, conn *pgx.Conn) error {
+	err := withReader(db.URL, func(ctx context.Context, conn *pgx.Conn) error {
 		rows, err := conn.Query(ctx, sql, append([]any{pgx.QueryExecModeSimpleProtocol}, args...)...)
 		if err != nil {
 			return err
@@ -105,6 +111,14 @@ func (db *DB) Value(sql string, args ...any) string {
 		db.t.Fatalf("%v\n%s", err, sql)
 	}
 	return value
+}
+
+// TryCall calls a procedure that leaves its session as it was, as the owner, and returns its error.
+func (db *DB) TryCall(call string) error {
+	return withReader(db.URL, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, "CALL "+call)
+		return err
+	})
 }
 
 // Connect opens a connection as the owner, which is closed when the test ends.
@@ -133,15 +147,16 @@ func (db *DB) connect(url string) *pgx.Conn {
 // It reads as a superuser, so it does not matter who owns them.
 func (db *DB) AssertEqual(table, query string) {
 	db.t.Helper()
-	err := withConn(db.AdminURL, func(ctx context.Context, conn *pgx.Conn) error {
-		diff, err := oracle.Compare(ctx, conn, table, query)
-		if diff != "" {
-			return fmt.Errorf("%s differs from its query: %s", table, diff)
-		}
+	var diff string
+	err := withReader(db.AdminURL, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		diff, err = oracle.Compare(ctx, conn, table, query)
 		return err
 	})
 	if err != nil {
 		db.t.Fatal(err)
+	}
+	if diff != "" {
+		db.t.Fatalf("%s differs from its query: %s", table, diff)
 	}
 }
 

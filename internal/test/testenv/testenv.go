@@ -24,6 +24,8 @@ var startSharedCluster = sync.OnceValue(func() (err error) {
 	shared.cluster, err = cluster.New(cluster.Settings{
 		"max_connections":           "200",
 		"jit":                       "off", // an oracle's tables were never analysed, and so look large
+		"autovacuum":                "off", // it would analyse every catalog of every short-lived database
+		"full_page_writes":          "off",
 		"max_prepared_transactions": "10",
 		"wal_level":                 "logical",
 	})
@@ -86,12 +88,16 @@ func Cluster(t testing.TB, settings cluster.Settings) *cluster.Cluster {
 	return private
 }
 
+// PollInterval is that of run in most tests. On a shared server some transaction has always just ended, and at the
+// default interval each run would take a tenth of a core to find that it was another test's.
+const PollInterval = 30 * time.Millisecond
+
 // Eventually polls until holds returns true, and fails the test after 30 s.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	const patience = 30 * time.Second
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(start)/10, 200*time.Millisecond)) {
+		if time.Since(start) > patience {
 			t.Fatalf("waited %s for: %s", patience, what)
 		}
 	}
