@@ -10,6 +10,7 @@ DECLARE
   earlier_objects jsonb;
   callers_role text := pg_catalog.current_setting('role');
   callers_lock_timeout text := pg_catalog.current_setting('lock_timeout');
+  callers_checks text := pg_catalog.current_setting('check_function_bodies');
   callers_messages text := pg_catalog.current_setting('client_min_messages');
 BEGIN
 IF pg_catalog.current_setting('server_version_num')::integer < 150000 THEN
@@ -34,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 6 AND summaryctl_private.script_digest(true) = '1025c1c40dd6bf645d472fa54de9f720' THEN
+    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'bea11c84b06dc5756adb11167d9a31b5' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -74,6 +75,8 @@ ELSE
   END LOOP;
   PERFORM pg_catalog.set_config('lock_timeout', callers_lock_timeout, true);
 END IF;
+-- Checking the functions would be much of the script's time. A test does that.
+PERFORM pg_catalog.set_config('check_function_bodies', 'off', true);
 
 -- schema/001_catalog.sql
 IF installed_version < 1 THEN
@@ -3994,6 +3997,7 @@ DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
   progress jsonb;
   holdups text;
+  warned boolean := false;
 BEGIN
   IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
     RAISE EXCEPTION 'summaryctl.wait cannot wait for a write that is not committed'
@@ -4002,14 +4006,25 @@ BEGIN
     RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
   END IF;
-  progress := summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path);
-  SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(timeout, '200 ms')) w;
-  IF holdups IS NOT NULL AND NOT summaryctl_private.running() THEN
-    RAISE WARNING 'summaryctl run is not up, so this waits until one is started';
-  END IF;
-  IF holdups IS NOT NULL THEN
-    SELECT w.holdups INTO holdups FROM summaryctl_private.continue_wait(progress, deadline - clock_timestamp()) w;
-  END IF;
+  LOOP
+    -- The block ends in an exception, which lets go of its locks: an upgrade needs them.
+    BEGIN
+      IF progress IS NULL AND summaryctl_private.needs_recovery() THEN
+        holdups := 'summaryctl run to take up a database that was restored or emptied';
+        PERFORM pg_sleep(0.05);
+      ELSE
+        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
+        SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(deadline - clock_timestamp(), '200 ms')) w;
+      END IF;
+      RAISE SQLSTATE 'SCT01';
+    EXCEPTION WHEN SQLSTATE 'SCT01' THEN
+    END;
+    EXIT WHEN holdups IS NULL OR clock_timestamp() > deadline;
+    IF NOT warned AND NOT summaryctl_private.running() THEN
+      warned := true;
+      RAISE WARNING 'summaryctl run is not up, so this waits until one is started';
+    END IF;
+  END LOOP;
   IF holdups IS NOT NULL THEN
     RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
       USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
@@ -4680,10 +4695,11 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '1025c1c40dd6bf645d472fa54de9f720' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'bea11c84b06dc5756adb11167d9a31b5' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
-PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true);
+PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true),
+  pg_catalog.set_config('check_function_bodies', callers_checks, true);
 END $summaryctl$;

@@ -118,6 +118,7 @@ DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
   progress jsonb;
   holdups text;
+  warned boolean := false;
 BEGIN
   IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
     RAISE EXCEPTION 'summaryctl.wait cannot wait for a write that is not committed'
@@ -126,14 +127,25 @@ BEGIN
     RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
   END IF;
-  progress := summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path);
-  SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(timeout, '200 ms')) w;
-  IF holdups IS NOT NULL AND NOT summaryctl_private.running() THEN
-    RAISE WARNING 'summaryctl run is not up, so this waits until one is started';
-  END IF;
-  IF holdups IS NOT NULL THEN
-    SELECT w.holdups INTO holdups FROM summaryctl_private.continue_wait(progress, deadline - clock_timestamp()) w;
-  END IF;
+  LOOP
+    -- The block ends in an exception, which lets go of its locks: an upgrade needs them.
+    BEGIN
+      IF progress IS NULL AND summaryctl_private.needs_recovery() THEN
+        holdups := 'summaryctl run to take up a database that was restored or emptied';
+        PERFORM pg_sleep(0.05);
+      ELSE
+        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
+        SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(deadline - clock_timestamp(), '200 ms')) w;
+      END IF;
+      RAISE SQLSTATE 'SCT01';
+    EXCEPTION WHEN SQLSTATE 'SCT01' THEN
+    END;
+    EXIT WHEN holdups IS NULL OR clock_timestamp() > deadline;
+    IF NOT warned AND NOT summaryctl_private.running() THEN
+      warned := true;
+      RAISE WARNING 'summaryctl run is not up, so this waits until one is started';
+    END IF;
+  END LOOP;
   IF holdups IS NOT NULL THEN
     RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
       USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';

@@ -146,6 +146,14 @@ func TestFunctionsThatAreNotOursAreReplaced(t *testing.T) {
 	l.expectNoRebuild()
 }
 
+func TestEveryFunctionOfTheScriptIsValid(t *testing.T) {
+	t.Parallel()
+	l := emptyLedger(t, testenv.Postgres(t))
+	l.Exec(sql.Install)
+	l.expectValue("t", `SELECT count(CASE lanname WHEN 'sql' THEN fmgr_sql_validator(p.oid) ELSE plpgsql_validator(p.oid) END) > 100
+		FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE pronamespace::regnamespace::text ^@ 'summaryctl' AND prokind <> 'a'`)
+}
+
 func TestNewerCatalogIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
