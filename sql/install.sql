@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 6 AND summaryctl_private.script_digest(true) = 'bea11c84b06dc5756adb11167d9a31b5' THEN
+    IF installed_version = 6 AND summaryctl_private.script_digest(true) = '4f19c19490e61f8f587f25140e046863' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -2925,18 +2925,19 @@ BEGIN
 END $$;
 
 -- The test that a read by a restricted role makes. Bound_relation differs from relation in a restored copy.
-CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(relation regclass, bound_relation bigint, digest text, portable text, problem text)
+CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(planned_for name, relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql STABLE
-RETURN summaryctl_private.require_bound(relation, summaryctl_private.planned_role() = current_user AND CASE
+RETURN summaryctl_private.require_bound(relation, planned_for = current_user AND CASE
   WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
   ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
 
 -- Where the bound policies allow a role nothing, the planner drops that test with the rest of the view. So it is also
 -- made while planning, which a change of policies repeats. It takes a new snapshot, since the planner's may be from
--- before a wait for that change; the SET clause keeps it from being inlined into its caller's.
+-- before a wait for that change; the SET clause keeps it from being inlined into its caller's. From
+-- PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_now(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
-RETURN summaryctl_private.check_policies(relation, bound_relation, digest, portable, problem);
+RETURN summaryctl_private.check_policies(current_user, relation, bound_relation, digest, portable, problem);
 
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_first(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql IMMUTABLE
@@ -2963,7 +2964,7 @@ DECLARE
   template CONSTANT text := $sql$CREATE OR REPLACE FUNCTION {signature} RETURNS SETOF boolean LANGUAGE sql STABLE ROWS 1 BEGIN ATOMIC
     SELECT true FROM (SELECT {columns}) {alias} WHERE CASE WHEN summaryctl_private.is_restricted({relation})
       THEN summaryctl_private.check_policies_first({relation}, {oid}, {digest}, {portable}, {problem})
-        AND summaryctl_private.check_policies({relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
+        AND summaryctl_private.check_policies(summaryctl_private.planned_role(), {relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
       ELSE summaryctl_private.check_unrestricted({relation}) END; END$sql$;
   parts text[];
   policies record;
@@ -4695,7 +4696,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'bea11c84b06dc5756adb11167d9a31b5' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '4f19c19490e61f8f587f25140e046863' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());

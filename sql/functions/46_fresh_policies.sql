@@ -50,18 +50,19 @@ BEGIN
 END $$;
 
 -- The test that a read by a restricted role makes. Bound_relation differs from relation in a restored copy.
-CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(relation regclass, bound_relation bigint, digest text, portable text, problem text)
+CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(planned_for name, relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql STABLE
-RETURN summaryctl_private.require_bound(relation, summaryctl_private.planned_role() = current_user AND CASE
+RETURN summaryctl_private.require_bound(relation, planned_for = current_user AND CASE
   WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
   ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
 
 -- Where the bound policies allow a role nothing, the planner drops that test with the rest of the view. So it is also
 -- made while planning, which a change of policies repeats. It takes a new snapshot, since the planner's may be from
--- before a wait for that change; the SET clause keeps it from being inlined into its caller's.
+-- before a wait for that change; the SET clause keeps it from being inlined into its caller's. From
+-- PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_now(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
-RETURN summaryctl_private.check_policies(relation, bound_relation, digest, portable, problem);
+RETURN summaryctl_private.check_policies(current_user, relation, bound_relation, digest, portable, problem);
 
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_first(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql IMMUTABLE
@@ -88,7 +89,7 @@ DECLARE
   template CONSTANT text := $sql$CREATE OR REPLACE FUNCTION {signature} RETURNS SETOF boolean LANGUAGE sql STABLE ROWS 1 BEGIN ATOMIC
     SELECT true FROM (SELECT {columns}) {alias} WHERE CASE WHEN summaryctl_private.is_restricted({relation})
       THEN summaryctl_private.check_policies_first({relation}, {oid}, {digest}, {portable}, {problem})
-        AND summaryctl_private.check_policies({relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
+        AND summaryctl_private.check_policies(summaryctl_private.planned_role(), {relation}, {oid}, {digest}, {portable}, {problem}) AND {condition}
       ELSE summaryctl_private.check_unrestricted({relation}) END; END$sql$;
   parts text[];
   policies record;

@@ -37,7 +37,7 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 	case *pg.Node_ColumnRef:
 		e := b.resolve(node.ColumnRef, s)
 		if e == nil {
-			refuseSystemColumn(strings.Join(names(node.ColumnRef.Fields), "."))
+			refuseUnresolved(names(node.ColumnRef.Fields), s)
 		}
 		return e
 	case *pg.Node_SubLink:

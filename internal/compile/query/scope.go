@@ -141,6 +141,15 @@ func collate(e *algebra.Expr, t algebra.Type) *algebra.Expr {
 	return &algebra.Expr{Parts: []string{"", " COLLATE " + cmp.Or(t.Collation, `"default"`)}, Args: []*algebra.Expr{e}, Strict: true, Collates: true}
 }
 
+// refuseUnresolved refuses a reference that resolve did not find. PostgreSQL 18 prints a merged column of a FULL JOIN in
+// a grouped query by the tables that the join's alias hides, and no dump with that text can be restored.
+func refuseUnresolved(path []string, s *scope) {
+	if len(path) > 1 && s.table(path[len(path)-2]) == nil {
+		refuse("PostgreSQL prints the query with the name %s, which the alias of a join hides; put that join in a subquery", strings.Join(path, "."))
+	}
+	refuseSystemColumn(strings.Join(path, "."))
+}
+
 func refuseSystemColumn(name string) {
 	refuse("the system column %s changes without any write", name)
 }

@@ -121,9 +121,6 @@ func (g *generator) holisticAggregate(s scope) column {
 func (g *generator) group(b block) block {
 	input := b.scope
 	keys := sample(g, canonicalOnly(input.local), pick(g, []int{0, 1, 1, 1, 2, 2, 3}))
-	for i, key := range keys {
-		keys[i].private = key.private || key.merged
-	}
 	var extra []column
 	switch {
 	case len(keys) == 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // block is a SELECT from its FROM clause on. Its scope is what the select list can use.
@@ -141,11 +142,10 @@ func (g *generator) namedJoin() relation {
 		format = "(%s %s %s %s %s USING (" + commas(sqlOf(common)) + "))"
 	}
 	columns := slices.Concat(left.columns, where(second.columns, func(c column) bool { return !slices.Contains(common, c) }))
-	for i, c := range columns {
-		columns[i].merged = slices.Contains(common, c)
-	}
+	// PostgreSQL 18 prints a grouped query over an aliased FULL JOIN as text that it cannot read. usingChain draws FULL.
+	how := strings.Replace(g.joinType(), "FULL", "LEFT", 1)
 	return relation{
-		sql:     fmt.Sprintf(format, left.sql, g.alias("x"), orElse(g.joinType(), "JOIN"), second.name, g.alias("x")),
+		sql:     fmt.Sprintf(format, left.sql, g.alias("x"), orElse(how, "JOIN"), second.name, g.alias("x")),
 		columns: columns,
 		rows:    tableRows * 2,
 	}

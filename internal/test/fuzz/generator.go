@@ -35,8 +35,6 @@ type column struct {
 	kind kind
 	// private values mean something else, or nothing, inside a subquery: aggregates, for one.
 	private bool
-	// merged columns come from USING. PostgreSQL hides those of a FULL JOIN from subqueries once they are grouped.
-	merged bool
 }
 
 // relation is a query, a table's name or a FROM item, with its columns and an estimate of its size.
