@@ -30,12 +30,12 @@ ELSE
   IF pg_catalog.to_regprocedure('summaryctl_private.catalog_version()') IS NOT NULL THEN
     installed_version := GREATEST(installed_version, summaryctl_private.catalog_version());
   END IF;
-  IF installed_version > 6 THEN
-    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 6', installed_version
+  IF installed_version > 7 THEN
+    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 7', installed_version
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 6 AND summaryctl_private.script_digest(true) = '4f19c19490e61f8f587f25140e046863' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '8ca2a01908fa2d6f448f6241df6962a9' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -61,7 +61,7 @@ ELSE
       -- LOCK TABLE on a view would lock all that it reads.
       FOR statement IN SELECT pg_catalog.format(CASE relkind WHEN 'v' THEN 'ALTER VIEW %s RESET (check_option)' ELSE 'LOCK TABLE %s' END, oid::regclass)
           FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace)
-            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 6)
+            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 7)
           -- The fresh views of version 5 are replaced.
           OR oid IN (SELECT r.ev_class FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
             WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = pg_catalog.to_regproc('summaryctl_private.query_rows') AND installed_version = 5)
@@ -323,11 +323,28 @@ IF pg_catalog.to_regproc('summaryctl_private.query_rows') IS NOT NULL THEN
 END IF;
 END IF;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 6;
+-- schema/007_operations.sql
+IF installed_version < 7 THEN
+-- The members that lack their TRUNCATE trigger so far, and whose files the digest therefore watches.
+ALTER TABLE summaryctl_private.sources ADD unguarded oid[] NOT NULL DEFAULT '{}';
+DROP FUNCTION IF EXISTS summaryctl_private.catalog_digest, summaryctl_private.enqueue_rows_sql;
+
+ALTER TABLE summaryctl_private.positions
+  ADD fills bigint NOT NULL DEFAULT 0, -- how often its state was filled
+  ADD busy_seconds double precision NOT NULL DEFAULT 0, -- of all its batches and builds
+  ADD batch_seconds double precision NOT NULL DEFAULT 0; -- what a batch costs however small it is
+
+-- The function gains a column. Its view keeps its grants and readers, so the old one goes once the view has moved.
+IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
+  ALTER FUNCTION summaryctl_private.status() RENAME TO status_1;
+END IF;
+END IF;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 7;
 
 -- The first key of each of our advisory locks.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
-RETURN (CASE kind WHEN 'apply' THEN 1935868419 WHEN 'clock' THEN 1935868420 WHEN 'consumer' THEN 1935868418 WHEN 'install' THEN 1935868416 WHEN 'leader' THEN 1935868417 END);
+RETURN (CASE kind WHEN 'apply' THEN 1935868419 WHEN 'clock' THEN 1935868420 WHEN 'consumer' THEN 1935868418 WHEN 'install' THEN 1935868416 WHEN 'leader' THEN 1935868417 WHEN 'stall' THEN 1935868421 END);
 
 -- functions/05_advisory_locks.sql
 EXECUTE $file$
@@ -552,29 +569,72 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.invalidate(summary uuid) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   UPDATE summaryctl_private.summaries SET building = true WHERE uid = summary AND NOT building;
-  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary;
+  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
 $$;
 
+-- In the replica role it lets rows be written, as a restore of data and a subscription have to.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   summary uuid;
 BEGIN
   IF TG_OP = 'TRUNCATE' THEN
-    summary := (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID);
+    summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
     -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
     FOR try IN 1..100 LOOP
       EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
       PERFORM pg_sleep(0.005);
     END LOOP;
-    PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
-    FROM summaryctl_private.frozen WHERE relation = TG_RELID;
+    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
+    WHERE NOT summaryctl_private.is_subscription();
     PERFORM summaryctl_private.invalidate(summary);
-  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' THEN
+  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
     RAISE EXCEPTION '%.% is a summary, and only summaryctl writes to it', quote_ident(TG_TABLE_SCHEMA), quote_ident(TG_TABLE_NAME)
       USING ERRCODE = 'wrong_object_type', HINT = 'Change the tables that its query reads, or remove it with summaryctl drop.';
   END IF;
   RETURN NULL;
+END $$;
+
+-- Follows each row that is written in the replica role. A subscription may bring the table without its state.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  summary uuid := TG_ARGV[0];
+  is_frozen boolean;
+BEGIN
+  IF summaryctl_private.is_subscription() THEN
+    PERFORM summaryctl_private.invalidate(summary);
+  ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
+    EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
+    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Returns the statements that give a summary's table the triggers that it lacks, or that fire in the wrong role.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_sql(relation regclass, summary uuid) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard' AND tgenabled = 'A' AND tgnargs = 1) THEN ARRAY[
+      format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+        FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary),
+      format('ALTER TABLE %s ENABLE ALWAYS TRIGGER summaryctl_guard', relation)] END
+    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
+$$;
+
+-- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
+CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN SELECT p.relation, statements FROM summaryctl_private.positions p JOIN pg_trigger g ON g.tgrelid = p.relation AND g.tgname = 'summaryctl_guard',
+      summaryctl_private.guard_sql(p.relation, p.uid) statements WHERE g.tgenabled <> 'D' AND statements <> '{}' LOOP
+    BEGIN
+      PERFORM summaryctl_private.run(t.statements);
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+      CONTINUE;
+    END;
+  END LOOP;
 END $$;
 
 -- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
@@ -582,13 +642,12 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL, SET (fillfactor = 90)', relation);
-  EXECUTE format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
-    FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary);
+  EXECUTE format('ALTER TABLE %s SET (fillfactor = 90)', relation) || (SELECT CASE WHEN relreplident = 'i' THEN '' ELSE ', REPLICA IDENTITY FULL' END FROM pg_class WHERE oid = relation);
+  PERFORM summaryctl_private.run(summaryctl_private.guard_sql(relation, summary));
   INSERT INTO summaryctl_private.positions (uid, relation) VALUES (summary, $1) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
   IF is_new THEN
     PERFORM summaryctl_private.make_private(relation);
-    DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+    PERFORM summaryctl_private.store_bound(summary, NULL);
   END IF;
 END $$;
 
@@ -923,6 +982,7 @@ DECLARE
   statements text[] := '{}';
   lacking text[];
   needed boolean;
+  triggers text[];
 BEGIN
   -- The first release's has a column s<n> for each captured one.
   IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
@@ -947,9 +1007,15 @@ BEGIN
       PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'ACCESS EXCLUSIVE');
     END IF;
     PERFORM summaryctl_private.run(statements);
+  END IF;
+  IF present = '{}' THEN
     PERFORM summaryctl_private.make_private(outbox::regclass);
   END IF;
-  RETURN statements;
+  triggers := summaryctl_private.outbox_trigger_sql(s.id);
+  IF triggers <> '{}' THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'SHARE ROW EXCLUSIVE');
+  END IF;
+  RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
 END $$;
 
 -- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
@@ -988,6 +1054,106 @@ BEGIN
   RETURN summaryctl_private.fill($sql$SELECT xid, part, pg_catalog.unnest(CASE WHEN removed IS NULL THEN pg_catalog.array_fill(0, ARRAY[n])
       ELSE pg_catalog.array_cat(pg_catalog.array_fill(-1, ARRAY[removed]), pg_catalog.array_fill(1, ARRAY[n OPERATOR(pg_catalog.-) removed])) END) AS w{columns}
     FROM ({outbox}) outbox$sql$, 'columns', columns, 'outbox', summaryctl_private.outbox_sql(source));
+END $$;
+$file$;
+
+-- functions/18_overflow.sql
+EXECUTE $file$
+-- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows
+-- says so with an odd value. A sequence is set outside any transaction, so writers never wait for one another, and
+-- whoever sees a write that was left out also sees the value, which is part of the source's digest.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.overflow_sequence(source integer) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat(summaryctl_private.outbox(source), '_overflows');
+
+CREATE OR REPLACE FUNCTION summaryctl_private.overflows(source integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN COALESCE(pg_catalog.pg_sequence_last_value(pg_catalog.to_regclass(summaryctl_private.overflow_sequence(source))), 0);
+EXCEPTION WHEN internal_error OR undefined_table THEN
+  RETURN 0; -- it has just been dropped
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_limit() RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE((SELECT outbox_max_bytes FROM summaryctl_private.meta), 4::bigint << 30)
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.stop_enqueueing(source integer) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT setval(to_regclass(summaryctl_private.overflow_sequence(source)), summaryctl_private.overflows(source) | 1)
+$$;
+
+-- Says whether an outbox takes another change. The limit is an argument, so that a writer locks nothing of the catalog.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_has_room(source integer, most bigint) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF pg_sequence_last_value(summaryctl_private.overflow_sequence(source)::regclass) % 2 = 1 THEN
+    RETURN false;
+  ELSIF pg_total_relation_size(summaryctl_private.outbox(source)::regclass) <= most THEN
+    RETURN true;
+  ELSIF 1 = ANY (summaryctl_private.held_locks('leader')) THEN
+    RETURN true; -- the producer drops only the changes of the summaries that are behind
+  END IF;
+  PERFORM summaryctl_private.stop_enqueueing(source);
+  RETURN false;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
+LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
+
+-- Returns the test with which a trigger starts. Measuring the files costs as much as a write, so one in 31 does it,
+-- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format($sql$(pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1
+      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 31 OPERATOR(pg_catalog.=) 0)
+      AND NOT %s$sql$, summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
+$$;
+
+-- Makes a source's sequence, if it lacks it, and returns the statements. A role that may dump the outbox may dump that too.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_overflow(source integer) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  name text := summaryctl_private.overflow_sequence(source);
+  statements text[];
+BEGIN
+  IF to_regclass(name) IS NULL THEN
+    statements := summaryctl_private.run(ARRAY['CREATE SEQUENCE ' || name]);
+    PERFORM summaryctl_private.make_private('TABLE', name, relacl) FROM pg_class WHERE oid = name::regclass;
+    PERFORM summaryctl_private.run(ARRAY(SELECT format('GRANT SELECT ON %s TO %s', name, grantee::regrole) FROM pg_class, aclexplode(relacl)
+      WHERE oid = summaryctl_private.outbox(source)::regclass AND privilege_type = 'SELECT' AND grantee NOT IN (0, relowner)));
+  END IF;
+  RETURN statements;
+END $$;
+
+-- Drops a source's sequence, or leaves that to a later call. Whoever has read it keeps it locked until their transaction
+-- ends, and may be waiting for this very work.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_overflow(source integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
+BEGIN
+  EXECUTE 'DROP SEQUENCE IF EXISTS ' || summaryctl_private.overflow_sequence(source);
+EXCEPTION WHEN lock_not_available THEN
+  RETURN;
+END $$;
+
+-- Lets a full outbox take changes again, in a new epoch. The caller keeps writers out.
+CREATE OR REPLACE FUNCTION summaryctl_private.resume_enqueueing(source integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  counter regclass := summaryctl_private.overflow_sequence(source);
+  outbox regclass := summaryctl_private.outbox(source);
+BEGIN
+  IF summaryctl_private.overflows(source) % 2 = 0 THEN
+    RETURN;
+  END IF;
+  -- Whoever has locked the sequence may have read it before it was set, and would take an empty outbox at its word.
+  IF NOT EXISTS (SELECT FROM summaryctl_private.locks_in_the_way(ARRAY[counter, outbox]::oid[], 'ACCESS EXCLUSIVE')) THEN
+    EXECUTE format('TRUNCATE %s', outbox);
+  ELSIF 1 <> ALL (summaryctl_private.held_locks('leader')) THEN
+    RAISE EXCEPTION 'an open transaction holds a lock on %', outbox USING ERRCODE = 'lock_not_available';
+  END IF;
+  PERFORM setval(counter, summaryctl_private.overflows(source) + 1);
 END $$;
 $file$;
 
@@ -1101,7 +1267,8 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private
 -- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
 -- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
 -- It has no SET clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid)
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid,
+  unguarded oid[])
 RETURNS SETOF text LANGUAGE sql STABLE AS $$
   SELECT pg_catalog.bit_xor(pg_catalog.hashtextextended(version, id))::text FROM (
     SELECT pg_catalog.concat(relfilenode, relhassubclass, relrowsecurity, relforcerowsecurity, relowner), 0 FROM pg_catalog.pg_class WHERE oid = root
@@ -1117,6 +1284,10 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
       AND tgname > ('summaryctl_' || source::text || '_')::name AND tgname < ('summaryctl_' || source::text || '`')::name
     UNION ALL
     SELECT '', oid::bigint FROM pg_catalog.pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
+    UNION ALL
+    SELECT relfilenode::text, oid::bigint FROM pg_catalog.pg_class WHERE unguarded <> '{}' AND oid = ANY (unguarded)
+    UNION ALL
+    SELECT 'overflows', n FROM (SELECT summaryctl_private.overflows(source) OFFSET 0) o(n) WHERE n <> 0
   ) rows(version, id)
 $$;
 
@@ -1213,7 +1384,7 @@ BEGIN
     || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery()) AND s.digest = present)
         THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
       FROM summaryctl_private.reads r, LATERAL (SELECT * FROM summaryctl_private.sources o WHERE o.id = r.source OFFSET 0) s,
-        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member) present
+        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
       WHERE r.definition = d.id))
     FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.single AND m.identity = summaryctl_private.identity());
 END $$;
@@ -1394,19 +1565,20 @@ BEGIN
 END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
+-- The volatile condition has_room is tested for each pack.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
-  event text, part text, old text, new text) RETURNS text
+  event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT summaryctl_private.fill('INSERT INTO {outbox} (part, op, n{names})
       ' || CASE event
-      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs}$sql$
-      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs}$sql$
+      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {has_room}$sql$
+      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {has_room}$sql$
       ELSE $sql$SELECT {part}, image.* FROM {old_packs}
       FULL JOIN {new_packs} ON a.pack OPERATOR(pg_catalog.=) b.pack,
       LATERAL (VALUES ('u'::pg_catalog."char", b.n{before}), ('U', a.n{after})) image (op, n)
-      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after}))$sql$
+      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND {has_room}$sql$
     END,
-    'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns),
+    'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns), 'has_room', has_room,
     'before', summaryctl_private.array_names_sql(columns, 'b.'), 'after', summaryctl_private.array_names_sql(columns, 'a.'),
     'old_packs', CASE WHEN event <> 'INSERT' THEN summaryctl_private.packed_sql(columns, old, 'b') END,
     'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
@@ -1472,7 +1644,9 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
-  IF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
     {insert};
   ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' AND {as_known} THEN
     {update};
@@ -1485,7 +1659,7 @@ BEGIN
   END IF;
   RETURN NULL;
 END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns),
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'is_full', summaryctl_private.is_full_sql(s.id),
     'insert', summaryctl_private.unless_lost_sql(new_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'INSERT', part, 'OLD', 'NEW')),
     'delete', summaryctl_private.unless_lost_sql(old_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'DELETE', part, 'OLD', 'NEW')),
     'update', summaryctl_private.unless_lost_sql(old_too_large || ' OR ' || new_too_large, lost, format('IF %s THEN %s; END IF',
@@ -1510,30 +1684,38 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
-  IF {as_known} THEN
-    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
-    IF FOUND THEN
-      RETURN NULL;
-    ELSIF EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
-      DECLARE
-        jit pg_catalog.text := pg_catalog.current_setting('jit');
-        ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
-      BEGIN
-        {enqueue_rows};
-        ignored := pg_catalog.set_config('jit', jit, true);
-      END;
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF {as_known} THEN
+    IF {plans_well} THEN
+      {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
+      IF FOUND THEN
+        RETURN NULL;
+      ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
+        RETURN NULL;
+      END IF;
     END IF;
+    DECLARE
+      jit pg_catalog.text := pg_catalog.current_setting('jit');
+      ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
+    BEGIN
+      {enqueue_rows};
+      ignored := pg_catalog.set_config('jit', jit, true);
+    END;
   ELSE
     {after_alter};
   END IF;
   RETURN NULL;
 END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual,
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
+    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
+    'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
     'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
     'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),
-    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost, summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows')),
+    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost,
+      summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows', summaryctl_private.has_room_sql(s.id))),
     'after_alter', summaryctl_private.after_alter_sql(s, columns,
-      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows')$sql$, s.id), lost));
+      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows', %L)$sql$, s.id, summaryctl_private.has_room_sql(s.id)), lost));
 END $$;
 $file$;
 
@@ -1614,7 +1796,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.outline(s summaryctl_private.sourc
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN md5(concat_ws(' ', (SELECT relowner FROM pg_class WHERE oid = s.relid), s.by_row,
-    summaryctl_private.script_digest(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
+    summaryctl_private.script_digest(), summaryctl_private.outbox_limit(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
       FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum WHERE l.source = s.id)));
 END $$;
 
@@ -1673,6 +1855,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET 
 DECLARE
   members jsonb;
   expressions jsonb;
+  unguarded jsonb;
 BEGIN
   SELECT array_agg(c.oid), COALESCE(array_agg(c.oid) FILTER (WHERE NOT s.alone AND (c.relkind = 'p' OR NOT c.relispartition)), '{}'), min(c.oid), max(c.oid),
     jsonb_build_object('files', jsonb_agg(c.relfilenode::text) FILTER (WHERE c.relfilenode <> 0), 'unlogged', bool_or(c.relpersistence = 'u'),
@@ -1688,12 +1871,17 @@ BEGIN
   FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attgenerated <> ''
   JOIN pg_attribute root ON root.attrelid = s.relid AND root.attname = a.attname WHERE d.adrelid = ANY (s.members);
 
+  SELECT COALESCE(array_agg(c.oid), '{}'), COALESCE(jsonb_object_agg(c.oid, c.relfilenode), '{}') INTO s.unguarded, unguarded
+  FROM pg_class c WHERE c.oid = ANY (s.members) AND c.relkind = 'r'
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = format('summaryctl_%s_truncate', s.id)::name AND tgenabled = 'A');
+
   SELECT s.signature || jsonb_build_object('members', members, 'expressions', COALESCE(expressions, '[]'),
+    'unguarded', unguarded, 'overflows', summaryctl_private.overflows(s.id),
     'columns', jsonb_object_agg(attnum, xmin::text), 'grants', md5(string_agg(attacl::text, ' ' ORDER BY attnum)))
   INTO s.signature FROM pg_attribute WHERE attrelid = s.relid AND attnum > 0;
 
   s.canary := summaryctl_private.canary_token();
-  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member));
+  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded));
   RETURN s;
 END $$;
 
@@ -1708,6 +1896,7 @@ DECLARE
 BEGIN
   RETURN was IS NULL OR (
     was -> 'table' <> now -> 'table' OR was -> 'members' -> earlier.relid::text <> now -> 'members' -> earlier.relid::text
+    OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
     -- A crash empties unlogged tables.
     OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
     -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
@@ -1729,10 +1918,14 @@ $file$;
 EXECUTE $file$
 -- Members that come and go, each at the cost of its own rows and with a lock on no other.
 
--- Lists the members that are new since an earlier survey, or whose triggers or parent have been touched.
+-- Lists the members that are new since an earlier survey, whose triggers or parent have been touched, or that may have
+-- been truncated before they had the trigger for that.
 CREATE OR REPLACE FUNCTION summaryctl_private.changed_members(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS oid[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT key::oid FROM (SELECT * FROM jsonb_each(later.signature -> 'members') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'members')) m ORDER BY 1)
+  SELECT ARRAY(SELECT DISTINCT key::oid FROM (
+    (SELECT * FROM jsonb_each(later.signature -> 'members') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'members'))
+    UNION ALL
+    (SELECT * FROM jsonb_each(later.signature -> 'unguarded') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'unguarded'))) m ORDER BY 1)
 $$;
 
 -- Enqueues the rows of a new member. Those that it has had since it joined are in the outbox already, where no
@@ -1781,7 +1974,8 @@ BEGIN
   FOR member IN SELECT unnest(earlier.members) EXCEPT SELECT unnest(later.members) LOOP
     EXECUTE summaryctl_private.enqueue_reset_sql(later.id, 'T', member::text);
   END LOOP;
-  UPDATE summaryctl_private.sources SET followed = pg_current_xact_id() WHERE id = later.id AND earlier.signature -> 'members' <> later.signature -> 'members';
+  UPDATE summaryctl_private.sources SET followed = pg_current_xact_id() WHERE id = later.id
+    AND (earlier.signature -> 'members' <> later.signature -> 'members' OR summaryctl_private.changed_members(earlier, later) <> '{}');
 END $$;
 
 -- Drops the triggers of the tables that have left a source, unless those are busy; no summary waits for this.
@@ -1796,22 +1990,47 @@ BEGIN
 EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
   RETURN '{}';
 END $$;
+
+-- Gives their TRUNCATE triggers to the members that were being written when they joined; no summary waits for this.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_members(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  statements text[];
+  guarded summaryctl_private.sources;
+BEGIN
+  PERFORM summaryctl_private.lock_tables(s.unguarded, 'SHARE ROW EXCLUSIVE');
+  statements := ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, false) FROM unnest(s.unguarded) member);
+  IF (summaryctl_private.survey(s)).signature <> s.signature THEN
+    RETURN '{}';
+  END IF;
+  PERFORM summaryctl_private.run(statements);
+  guarded := summaryctl_private.survey(s);
+  -- Recording it must hide nothing but these triggers.
+  IF (guarded.signature - '{members, unguarded}'::text[], guarded.members, guarded.canary) IS DISTINCT FROM (s.signature - '{members, unguarded}'::text[], s.members, s.canary)
+      OR NOT summaryctl_private.changed_members(s, guarded) <@ s.unguarded THEN
+    RAISE lock_not_available;
+  END IF;
+  PERFORM summaryctl_private.record_survey(guarded);
+  RETURN statements;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN '{}';
+END $$;
 $file$;
 
 -- functions/36_reconcile.sql
 EXECUTE $file$
 CREATE OR REPLACE FUNCTION summaryctl_private.record_survey(s summaryctl_private.sources) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  UPDATE summaryctl_private.sources SET (epoch, by_row, signature, digest, canary, members, parents, generated, first_member, last_member) =
-    (s.epoch, s.by_row, s.signature, s.digest, s.canary, s.members, s.parents, s.generated, s.first_member, s.last_member),
+  UPDATE summaryctl_private.sources SET (epoch, by_row, signature, digest, canary, members, parents, generated, first_member, last_member, unguarded) =
+    (s.epoch, s.by_row, s.signature, s.digest, s.canary, s.members, s.parents, s.generated, s.first_member, s.last_member, s.unguarded),
     departed = ARRAY(SELECT unnest(departed || members) EXCEPT SELECT unnest(s.members))
   WHERE id = s.id
 $$;
 
--- Lists the sources that have an outbox or a function, whether or not the catalog knows them.
+-- Lists the sources that have an outbox, a sequence or a function, whether or not the catalog knows them.
 CREATE OR REPLACE FUNCTION summaryctl_private.installed_sources() RETURNS SETOF integer
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-  SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+$' AND relnamespace = 'summaryctl_private'::regnamespace
+  SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+(_overflows)?$' AND relnamespace = 'summaryctl_private'::regnamespace
   UNION
   SELECT substring(proname FROM '[0-9]+')::integer FROM pg_proc WHERE proname ~ '^capture_[0-9]+' AND pronamespace = 'summaryctl_private'::regnamespace
 $$;
@@ -1826,6 +2045,7 @@ BEGIN
     || to_regclass(summaryctl_private.outbox(source))::oid, 'ACCESS EXCLUSIVE');
   PERFORM summaryctl_private.run(ARRAY(SELECT DISTINCT format('DROP FUNCTION IF EXISTS %s CASCADE', function) FROM summaryctl_private.triggers(s)));
   EXECUTE format('DROP TABLE IF EXISTS %s CASCADE', summaryctl_private.outbox(source));
+  PERFORM summaryctl_private.remove_overflow(source);
   DELETE FROM summaryctl_private.sources WHERE id = source;
   IF summaryctl_private.dump_is_running() THEN
     RAISE EXCEPTION 'pg_dump is running, and would fail if an outbox were dropped now' USING ERRCODE = 'lock_not_available';
@@ -1842,6 +2062,7 @@ BEGIN
   s.by_row := (SELECT relkind = 'p' OR relhassubclass FROM pg_class WHERE oid = s.relid) OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = s.relid);
   PERFORM summaryctl_private.update_slots(s);
   statements := summaryctl_private.prepare_outbox(s);
+  PERFORM summaryctl_private.resume_enqueueing(s.id);
   statements := statements || summaryctl_private.write_trigger_functions(s);
   statements := statements || summaryctl_private.drop_triggers(s, s.members);
   statements := statements || summaryctl_private.run(ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, true) FROM unnest(s.members) member));
@@ -1890,6 +2111,7 @@ BEGIN
     statements := summaryctl_private.prepare_outbox(s);
   END IF;
   IF s.shape IS DISTINCT FROM summaryctl_private.outline(s) THEN
+    statements := statements || summaryctl_private.prepare_outbox(s);
     statements := statements || summaryctl_private.write_trigger_functions(s);
   END IF;
 
@@ -1897,13 +2119,23 @@ BEGIN
   SELECT array_agg(statement), array_agg(member) INTO triggers, lacking
   FROM unnest(changed) member, summaryctl_private.create_triggers_sql(s, member, false) statement;
   IF triggers IS NOT NULL THEN
-    PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
-    RETURN statements || summaryctl_private.run(triggers);
-  ELSIF locked AND changed <> '{}' THEN
+    BEGIN
+      PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
+      RETURN statements || summaryctl_private.run(triggers);
+    EXCEPTION WHEN lock_not_available THEN
+      -- A partition that is being loaded has its row trigger from its parent, and can get the other one later.
+      IF EXISTS (SELECT FROM unnest(triggers) t WHERE t !~ '^CREATE OR REPLACE TRIGGER summaryctl_\d+_truncate |^ALTER .* summaryctl_\d+_truncate$') THEN
+        RAISE;
+      END IF;
+    END;
+  END IF;
+  IF locked AND changed <> '{}' THEN
     RETURN statements;
   ELSIF (seen.digest, seen.canary, seen.signature) IS DISTINCT FROM (s.digest, s.canary, s.signature) THEN
     PERFORM summaryctl_private.record_survey(seen);
     PERFORM summaryctl_private.follow_members(s, seen);
+  ELSIF s.unguarded <> '{}' THEN
+    statements := statements || summaryctl_private.guard_members(s);
   END IF;
   RETURN statements || (SELECT summaryctl_private.release_departed(o) FROM summaryctl_private.sources o WHERE id = s.id AND departed <> '{}');
 END $$;
@@ -1915,7 +2147,7 @@ SET enable_bitmapscan = on SET jit = off AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM summaryctl_private.sources s, summaryctl_private.meta m WHERE s.id = source AND NOT m.suspended
     AND (s.canary = summaryctl_private.canary_token()
-      AND s.digest = (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member))) IS NOT TRUE);
+      AND s.digest = (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded))) IS NOT TRUE);
 END $$;
 
 -- Lists the sources whose capture is more, or less, than their readers need.
@@ -1925,7 +2157,7 @@ BEGIN
   RETURN QUERY
   SELECT s.id FROM summaryctl_private.sources s, summaryctl_private.meta m
   WHERE NOT EXISTS (SELECT FROM summaryctl_private.reads r WHERE r.source = s.id) OR summaryctl_private.is_behind(s.id)
-    OR NOT m.suspended AND (s.departed <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
+    OR NOT m.suspended AND (s.departed <> '{}' OR s.unguarded <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
   UNION ALL
   SELECT stale FROM summaryctl_private.installed_sources() stale WHERE stale NOT IN (SELECT id FROM summaryctl_private.sources)
     -- A summary that is about to be built may take it over.
@@ -1997,6 +2229,8 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR s
 -- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  is_clone boolean := EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity() || ' copied');
 BEGIN
   IF NOT summaryctl_private.needs_recovery() THEN
     RETURN false;
@@ -2004,12 +2238,13 @@ BEGIN
   INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
   ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
   IF FOUND THEN
-    PERFORM summaryctl_private.close_objects(true);
+    PERFORM summaryctl_private.close_objects(true) WHERE NOT is_clone;
     INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
     DELETE FROM summaryctl_private.sources;
     DELETE FROM summaryctl_private.batches;
     UPDATE summaryctl_private.definitions SET watch = '[]';
     UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
+    PERFORM summaryctl_private.advance_sequences();
   END IF;
   PERFORM summaryctl_private.revive();
   RETURN true;
@@ -2030,6 +2265,121 @@ END $$;
 
 CREATE OR REPLACE TRIGGER refuse_older_program BEFORE INSERT OR UPDATE OR DELETE ON summaryctl_private.summaries
 FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.refuse_older_program();
+$file$;
+
+-- functions/38_copies.sql
+EXECUTE $file$
+-- A logical copy of a clone, as in a blue/green deployment, has our oids and system identifier but its own transaction
+-- ids. So the rows that hold such ids have replica triggers, and the first to arrive marks the database as restored.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.note_copy() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  UPDATE summaryctl_private.meta SET identity = identity || ' copied' WHERE identity NOT LIKE '% copied';
+  IF FOUND THEN
+    -- Nothing here will apply changes, or trim them, before all is built again.
+    PERFORM summaryctl_private.stop_enqueueing(source) FROM summaryctl_private.installed_sources() source;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Returns the statements that give a table a row trigger for writes that somebody else makes in the replica role. The
+-- condition names that role because ENABLE TRIGGER ALL, which test fixtures run, makes it an ordinary trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.replica_trigger_sql(name text, relation regclass, events text, condition text, function text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT array_remove(ARRAY[CASE WHEN t.oid IS NULL THEN format($sql$CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (
+      pg_catalog.current_setting('session_replication_role') = 'replica' AND pg_catalog.current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND %s)
+      EXECUTE FUNCTION %s$sql$, name, events, relation, condition, function) END,
+    CASE WHEN t.tgenabled IS DISTINCT FROM 'R' THEN format('ALTER TABLE %s ENABLE REPLICA TRIGGER %I', relation, name) END], NULL)
+  FROM (SELECT) one LEFT JOIN pg_trigger t ON t.tgrelid = relation AND t.tgname = name::name
+$$;
+
+-- Our own inserts into an outbox come from a trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_trigger_sql(source integer) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.replica_trigger_sql('note_copy', to_regclass(summaryctl_private.outbox(source)), 'INSERT', 'pg_catalog.pg_trigger_depth() = 0',
+    'summaryctl_private.note_copy()')
+$$;
+
+SELECT summaryctl_private.run(
+  summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.positions', 'INSERT OR UPDATE OF snapshot',
+    'NEW.snapshot IS NOT NULL', 'summaryctl_private.note_copy()')
+  -- A row that arrives must not take the mark away.
+  || summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.meta', 'UPDATE',
+    $$OLD.identity LIKE '% copied' AND NEW.generation = OLD.generation$$, 'summaryctl_private.note_copy()'));
+
+CREATE OR REPLACE FUNCTION summaryctl_private.is_subscription() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN current_query() IS NULL AND current_setting('session_replication_role') = 'replica';
+END $$;
+$file$;
+
+-- functions/38_replica_identity.sql
+EXECUTE $file$
+-- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. One that has no equality, as json
+-- has none, stops its whole subscription, so a table with such a column needs a key instead.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.incomparable_columns(relation regclass) RETURNS SETOF name
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  a record;
+BEGIN
+  FOR a IN SELECT attname, atttypid::regtype AS type FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+      AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = atttypid AND opcdefault AND opcmethod = 403) ORDER BY attnum LOOP
+    BEGIN
+      EXECUTE format('SELECT DISTINCT NULL::%s WHERE false', a.type);
+    EXCEPTION WHEN undefined_function THEN
+      RETURN NEXT a.attname;
+    END;
+  END LOOP;
+END $$;
+
+-- Gives a new table of state a key, if it needs one.
+CREATE OR REPLACE FUNCTION summaryctl_private.identify_state(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
+    EXECUTE format('ALTER TABLE %s ADD row_id uuid PRIMARY KEY DEFAULT gen_random_uuid(), REPLICA IDENTITY DEFAULT', relation);
+  END IF;
+END $$;
+
+-- Returns the statements that give a summary's table a key, if it needs one, or that take away a key of ours which is
+-- not this one. The key's columns are unique and never NULL in the query's rows; it is NULL if there are none such.
+CREATE OR REPLACE FUNCTION summaryctl_private.key_sql(relation regclass, key name[], OUT removal text[], OUT addition text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  present record;
+  name text := 'summaryctl_key_' || relation::oid;
+BEGIN
+  SELECT i.indexrelid::regclass AS index, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum = ANY (i.indkey) ORDER BY attnum) AS columns
+  INTO present FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_key_\d+$';
+  IF key IS NOT NULL AND NOT EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
+    key := NULL;
+  END IF;
+  IF present.columns IS NOT DISTINCT FROM key THEN
+    RETURN;
+  ELSIF present.columns IS NOT NULL THEN
+    removal := ARRAY[format('ALTER TABLE %s REPLICA IDENTITY FULL', relation), 'DROP INDEX ' || present.index]
+      || ARRAY(SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', relation, attname) FROM pg_attribute WHERE attrelid = relation AND attname = ANY (present.columns)
+        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisprimary AND attnum = ANY (indkey)));
+  END IF;
+  IF key IS NOT NULL THEN
+    addition := ARRAY[format('CREATE UNIQUE INDEX %s ON %s (%s)', name, relation, (SELECT string_agg(quote_ident(c), ', ') FROM unnest(key) c)),
+      format('ALTER TABLE %s %s', relation, (SELECT string_agg(format('ALTER %I SET NOT NULL', c), ', ') FROM unnest(key) c)),
+      format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s', relation, name)];
+  END IF;
+END $$;
+
+-- Lists the published tables of ours that would stop a subscriber, each with such a column.
+CREATE OR REPLACE FUNCTION summaryctl_private.unfit_for_subscribers() RETURNS TABLE (summary uuid, relation regclass, column_name name)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  SELECT p.uid, c.oid, (SELECT min(name) FROM summaryctl_private.incomparable_columns(c.oid) name)
+  FROM summaryctl_private.positions p, LATERAL (SELECT p.relation::oid UNION ALL SELECT oid FROM summaryctl_private.relations_of(p.build)) own(id)
+  JOIN pg_class c ON c.oid = own.id JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relreplident = 'f' AND (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM pg_publication_tables)
+    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) AND EXISTS (SELECT FROM summaryctl_private.incomparable_columns(c.oid))
+$$;
 $file$;
 
 -- functions/39_suspend.sql
@@ -2257,7 +2607,7 @@ BEGIN
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
   PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep it, or give the rows up with summaryctl thaw.')
-  FROM summaryctl_private.summaries s JOIN summaryctl_private.frozen f USING (uid)
+  FROM summaryctl_private.summaries s, summaryctl_private.bound_of(s.uid) f
   WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);
   UPDATE summaryctl_private.summaries s SET definition = added WHERE s.id = summary AND s.definition IS NULL;
   RETURN added;
@@ -2339,7 +2689,7 @@ BEGIN
     EXECUTE format('DROP TABLE %s', relation);
     RETURN;
   END IF;
-  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s', relation);
+  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s; DROP TRIGGER IF EXISTS summaryctl_replica ON %1$s', relation);
   FOR own_index IN SELECT c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
       WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' LOOP
     EXECUTE format('DROP INDEX %s', own_index);
@@ -2357,11 +2707,17 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   stale regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.positions p JOIN pg_index i ON i.indrelid = p.relation
     JOIN pg_class c ON c.oid = i.indexrelid WHERE p.uid = summary AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> keep_index);
+  -- A build gets another view of the table whenever the bound of its frozen rows moves.
+  views regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.builds b, summaryctl_private.relations_of(b.id) c
+    WHERE b.id = keep AND c.relkind = 'v' AND c.oid <> to_regclass(b.content #>> '{Plan,View}'));
 BEGIN
-  IF stale = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
+  IF stale = '{}' AND views = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
     RETURN;
   END IF;
   PERFORM summaryctl_private.remove_builds(summary, keep);
+  IF views <> '{}' THEN
+    EXECUTE 'DROP VIEW ' || array_to_string(views, ', ');
+  END IF;
   IF stale <> '{}' THEN
     EXECUTE 'DROP INDEX ' || array_to_string(stale, ', ');
   END IF;
@@ -2603,6 +2959,19 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
 LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
 
+-- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
+-- number, which must be one never used.
+CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
+      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
+      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
+      ('exceptions', (SELECT max(id) FROM summaryctl_private.exceptions)),
+      ('builds', GREATEST((SELECT max(id) FROM summaryctl_private.builds), pg_current_xact_id()::text::bigint))) v(name, highest),
+    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+END $$;
+
 -- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
 CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
@@ -2629,12 +2998,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
     PERFORM summaryctl_private.invalidate(s.uid);
   END LOOP;
-  -- The sequences may have been restarted. A run that is up knows a build by its number, which must be one never used.
-  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
-      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
-      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
-      ('builds', pg_current_xact_id()::text::bigint)) v(name, highest),
-    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+  PERFORM summaryctl_private.advance_sequences();
   FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
     AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
       OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))
@@ -3310,8 +3674,11 @@ BEGIN
   SELECT string_agg('c' || place, ', ') AS names, string_agg(format('c%s::%s', place, type), ', ') AS casts, string_agg(format('c%s %s', place, type), ', ') AS definitions
   INTO list FROM unnest(types) WITH ORDINALITY t(type, place);
   query := format(E'SELECT %s FROM (%s\n) query(%s)', list.casts, query, list.names);
-  SELECT f.place, b.bound INTO frozen FROM summaryctl_private.frozen f, summaryctl_private.frozen_bound(f.uid) b WHERE f.uid = (recorded ->> 'uid')::uuid;
+  SELECT f.place, quote_literal(f.value) || '::' || f.type AS bound INTO frozen FROM summaryctl_private.bound_of((recorded ->> 'uid')::uuid) f;
   IF frozen.bound IS NOT NULL THEN
+    IF relation::text = relation::oid::text THEN
+      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- its successor, since the caller's snapshot
+    END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
   END IF;
@@ -3331,25 +3698,93 @@ $file$;
 
 -- functions/48_frozen.sql
 EXECUTE $file$
--- A row is frozen when column < bound is true. Both are NULL for a summary that has no frozen rows, or whose table
--- was dropped.
+-- Frozen rows cannot be computed again, so their bound is kept twice: as a row of the catalog, which logical replication
+-- carries, and as the function frozen_<uid>, which any dump of the schema has and which follows an enum's labels.
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_function(summary uuid) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.format('summaryctl_private.frozen_%s()', pg_catalog.replace(summary::text, '-', ''));
+
+-- Stores a summary's bound, or with NULL takes it away.
+CREATE OR REPLACE FUNCTION summaryctl_private.store_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+BEGIN
+  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+  IF bound.uid IS NULL THEN
+    EXECUTE 'DROP FUNCTION IF EXISTS ' || routine;
+    RETURN;
+  END IF;
+  INSERT INTO summaryctl_private.frozen SELECT (bound).*;
+  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS TABLE (column_name text, place integer, written text, value text, type text) LANGUAGE sql STABLE
+    BEGIN ATOMIC SELECT %L, %s, %L, summaryctl_private.portable_text(v), format_type(pg_typeof(v), -1) FROM (SELECT %4$L::%5$s) bound(v); END',
+    routine, bound.column_name, bound.place, bound.value, bound.type);
+  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner))) FROM pg_proc WHERE oid = routine::regprocedure;
+END $$;
+
+-- Returns a summary's bound, or NULLs if it has none or its table was dropped. Where the schema came without the
+-- catalog's rows, it has one if its table has rows before it: a dump of the schema alone freezes nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_of(summary uuid) RETURNS summaryctl_private.frozen
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+  bound summaryctl_private.frozen;
+  kept record;
+  has_rows boolean;
+BEGIN
+  SELECT * INTO bound FROM summaryctl_private.frozen f WHERE f.uid = summary AND (f.relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = f.relation));
+  IF NOT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
+    RETURN bound;
+  END IF;
+  EXECUTE 'SELECT * FROM ' || routine INTO kept;
+  IF bound.value = kept.written THEN
+    bound.value := kept.value;
+    bound.type := kept.type;
+    bound.place := kept.place; -- as the table is now, whatever the caller's snapshot
+  ELSIF bound.uid IS NULL AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE uid = summary AND build IS NOT NULL) THEN
+    bound := ROW(summary, summaryctl_private.claimed_table(summary, '', ''), kept.column_name, kept.place, kept.value, kept.type);
+    IF bound.relation IS NOT NULL THEN
+      EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', bound.relation, summaryctl_private.bound_condition(bound)) INTO has_rows;
+    END IF;
+    RETURN CASE WHEN has_rows THEN bound END;
+  END IF;
+  RETURN bound;
+END $$;
+
+-- Makes the row and the function agree. It comes before any write to the table, which would blur what bound_of goes by.
+CREATE OR REPLACE FUNCTION summaryctl_private.settle_bound(summary uuid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  written text;
+BEGIN
+  IF to_regprocedure(routine) IS NOT NULL THEN
+    EXECUTE 'SELECT written FROM ' || routine INTO written;
+  END IF;
+  IF bound.value IS DISTINCT FROM written OR bound.value IS DISTINCT FROM (SELECT value FROM summaryctl_private.frozen WHERE uid = summary) THEN
+    PERFORM summaryctl_private.store_bound(summary, bound);
+  END IF;
+END $$;
+
+-- A row is frozen when column < bound is true. Both are NULL for a summary that has no frozen rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.frozen_bound(uid uuid, OUT column_name text, OUT bound text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
-  SELECT f.column_name, format('%L::%s', f.value, f.type) FROM summaryctl_private.frozen f
-  WHERE f.uid = frozen_bound.uid AND (f.relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = f.relation))
+  SELECT f.column_name, format('%L::%s', f.value, f.type) FROM summaryctl_private.bound_of(frozen_bound.uid) f WHERE f.uid IS NOT NULL
   INTO column_name, bound;
 END $$;
 
 -- Returns the condition that a frozen row meets, in the names of the summary's table.
-CREATE OR REPLACE FUNCTION summaryctl_private.frozen_condition(summary uuid) RETURNS text
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_condition(bound summaryctl_private.frozen) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE((SELECT format('%I < %s', a.attname, (summaryctl_private.frozen_bound(summary)).bound)
-    FROM summaryctl_private.frozen f, LATERAL (SELECT attname, row_number() OVER (ORDER BY attnum) AS place FROM pg_attribute
-      WHERE attrelid = f.relation AND attnum > 0 AND NOT attisdropped) a
-    WHERE f.uid = summary ORDER BY a.attname = f.column_name DESC, a.place = f.place DESC LIMIT 1), 'false')
+  SELECT COALESCE((SELECT format('%I < %L::%s', a.attname, bound.value, bound.type)
+    FROM (SELECT attname, row_number() OVER (ORDER BY attnum) AS place FROM pg_attribute WHERE attrelid = bound.relation AND attnum > 0 AND NOT attisdropped) a
+    ORDER BY a.attname = bound.column_name DESC, a.place = bound.place DESC LIMIT 1), 'false')
 $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.frozen_condition(summary uuid) RETURNS text
+LANGUAGE sql STABLE RETURN summaryctl_private.bound_condition(summaryctl_private.bound_of(summary));
 
 -- Refuses something that would destroy a summary's frozen rows, if it has any.
 CREATE OR REPLACE FUNCTION summaryctl_private.protect_frozen(summary uuid, what text, advice text) RETURNS void
@@ -3357,9 +3792,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   f record;
 BEGIN
-  SELECT z.*, COALESCE(z.relation::text, n.name) AS name INTO f FROM summaryctl_private.frozen z
+  SELECT z.*, COALESCE(z.relation::text, n.name) AS name INTO f FROM summaryctl_private.bound_of(summary) z
   LEFT JOIN summaryctl_private.summaries s ON s.uid = z.uid LEFT JOIN summaryctl_private.named n ON n.id = s.id
-  WHERE z.uid = summary AND (summaryctl_private.frozen_bound(summary)).bound IS NOT NULL;
+  WHERE z.uid IS NOT NULL;
   IF FOUND THEN
     RAISE EXCEPTION '% would lose the frozen rows of % (% before %), which its sources may no longer have', what, f.name, quote_ident(f.column_name), f.value
       USING ERRCODE = 'object_not_in_prerequisite_state', SCHEMA = 'summaryctl', HINT = advice;
@@ -3457,7 +3892,7 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
     WHERE refclassid = 'pg_class'::regclass AND refobjid = relation GROUP BY 1, 2 HAVING bool_or(going IS NULL OR col.attnum IS NOT NULL)
   ), own_index AS (
     SELECT c.oid, concat(i.indexprs, i.indpred) AS tree FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_[0-9a-f]{32}$' AND NOT lost
+    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_([0-9a-f]{32}|key_\d+)$' AND NOT lost
   ), privilege AS (
     SELECT '' AS columns, a.* FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) a WHERE oid = relation AND going IS NULL
     UNION ALL
@@ -3553,7 +3988,7 @@ DECLARE
 BEGIN
   IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
     removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
-    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %s::oid)', summary_id, relation::oid)));
+    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));
   END IF;
   FOR v IN
     SELECT d.class, d.id, c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,
@@ -3688,7 +4123,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   writing jsonb := summaryctl_private.swap_settings('{"summaryctl.writing": "on"}');
   present record := summaryctl_private.columns_of(relation);
-  has_frozen boolean := (summaryctl_private.frozen_bound(summary)).bound IS NOT NULL;
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  has_frozen boolean := bound.uid IS NOT NULL;
   path jsonb := jsonb_build_object('search_path', search_path);
   next integer := 1;
   going name[] := '{}';
@@ -3707,17 +4143,121 @@ BEGIN
   -- Views are locked before the table, as their readers do.
   steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
   EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
   PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
   EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
     || ARRAY(SELECT format('ADD COLUMN %I %s', name, type) FROM unnest(names[next:], types[next:]) n(name, type)), ', '));
   IF has_frozen THEN
     PERFORM summaryctl_private.execute_with(path, format('INSERT INTO %s TABLE pg_temp.summaryctl_frozen', relation));
     DROP TABLE pg_temp.summaryctl_frozen;
-    UPDATE summaryctl_private.frozen SET place = array_position(names, column_name::name) WHERE uid = summary;
+    bound.place := array_position(names, bound.column_name::name);
+    PERFORM summaryctl_private.store_bound(summary, bound);
   END IF;
   PERFORM summaryctl_private.swap_settings(writing);
   RETURN steps;
+END $$;
+$file$;
+
+-- functions/49_successor.sql
+EXECUTE $file$
+-- A table gets other columns, or takes a view's place, with its readers held for a moment only: a successor is filled
+-- and indexed beside it under other names, and then the two are swapped. Where that cannot be, reshape does it in place.
+
+-- Says whether a successor could have all that a relation has. A subscriber would be sent its rows under the wrong
+-- name, a trigger would miss them, and a materialized view on top would be filled with everybody locked out.
+CREATE OR REPLACE FUNCTION summaryctl_private.can_be_succeeded(relation regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+BEGIN
+  IF EXISTS (SELECT FROM pg_publication WHERE puballtables) OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnnspid = c.relnamespace) THEN
+    RETURN false;
+  END IF;
+  RETURN c.relkind <> 'r' OR has_schema_privilege(c.relnamespace, 'CREATE') AND has_schema_privilege(c.relowner, c.relnamespace, 'CREATE')
+    AND c.reltablespace = 0 AND NOT c.relispartition
+    AND NOT EXISTS (SELECT FROM pg_inherits WHERE relation IN (inhrelid, inhparent))
+    AND NOT EXISTS (SELECT FROM pg_seclabel WHERE objoid = relation)
+    AND NOT EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND relation IN (conrelid, confrelid))
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal AND NOT tgname ^@ 'summaryctl_')
+    AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = relation)
+    AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND NOT attisdropped AND attnum > 0 AND (attstattarget > 0 OR attoptions IS NOT NULL))
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND classid <> ALL (
+      '{pg_class, pg_type, pg_constraint, pg_trigger, pg_policy, pg_rewrite, pg_proc}'::regclass[]))
+    AND NOT EXISTS (SELECT FROM summaryctl_private.dependents(relation, NULL, NULL) d LEFT JOIN pg_class v ON d.class = 'pg_class'::regclass AND v.oid = d.id
+      WHERE NOT d.remakable OR v.relkind = 'm' OR NOT has_schema_privilege(v.relowner, v.relnamespace, 'CREATE'))
+    AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_policy p ON d.classid = 'pg_policy'::regclass AND p.oid = d.objid JOIN pg_class t ON t.oid = p.polrelid
+      WHERE NOT pg_has_role(t.relowner, 'USAGE') AND d.refclassid = 'pg_class'::regclass
+        AND d.refobjid IN (SELECT relation::oid UNION ALL SELECT id FROM summaryctl_private.dependents(relation, NULL, NULL)));
+END $$;
+
+-- Gives a successor the relation's indexes and constraints. It returns, for the statement that would make each, the one
+-- that gives it its name instead.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_successor(relation regclass, successor regclass, search_path text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  names name[] := (summaryctl_private.columns_of(successor)).names;
+  a record;
+  interim text;
+  head text;
+  statement text;
+  steps jsonb := '[]';
+  renames jsonb := '{}';
+BEGIN
+  FOR a IN SELECT t.*, c.relname, c.relnamespace::regnamespace AS schema, k.conname, k.contype FROM summaryctl_private.attachments(relation, 'TABLE', NULL, names) t
+      LEFT JOIN pg_class c ON c.oid = CASE t.category WHEN 'index' THEN to_regclass(substr(t.what, length('the index ') + 1)) END
+      LEFT JOIN pg_constraint k ON k.conrelid = relation AND t.what = 'the constraint ' || k.conname
+      WHERE t.category IN ('index', 'constraint') LOOP
+    interim := 'summaryctl_next_' || md5(successor::text || a.what);
+    IF a.contype = 'n' THEN
+      renames := renames || jsonb_build_object(a.statement, 'SELECT');
+      CONTINUE;
+    ELSIF a.category = 'index' THEN
+      head := format('INDEX %I ON %s ', a.relname, relation);
+      statement := overlay(a.statement PLACING format('INDEX %s ON %s ', interim, successor) FROM strpos(a.statement, head) FOR length(head));
+      renames := renames || jsonb_build_object(a.statement, format('ALTER INDEX %s.%s RENAME TO %I', a.schema, interim, a.relname));
+    ELSE
+      head := format('ALTER TABLE %s ADD CONSTRAINT %I ', relation, a.conname);
+      statement := format('ALTER TABLE %s ADD CONSTRAINT %s ', successor, interim) || substr(a.statement, length(head) + 1);
+      renames := renames || jsonb_build_object(a.statement, format('ALTER TABLE %s RENAME CONSTRAINT %s TO %I', relation, interim, a.conname));
+    END IF;
+    steps := steps || summaryctl_private.attachment_step(a.what, statement, a.tree);
+  END LOOP;
+  SELECT steps || COALESCE(jsonb_agg(jsonb_build_object('what', format('NOT NULL on %I', attname), 'sql', format('ALTER TABLE %s ALTER %I SET NOT NULL', successor, attname))), '[]')
+  INTO steps FROM pg_attribute WHERE attrelid = relation AND attnotnull AND attname = ANY (names)
+    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisreplident AND attnum = ANY (indkey));
+  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', search_path), format('SELECT summaryctl_private.reattach(%L)', steps));
+  RETURN renames;
+END $$;
+
+-- Drops a relation and gives its successor its name. It returns the steps for reattach.
+CREATE OR REPLACE FUNCTION summaryctl_private.swap_in(summary uuid, relation regclass, successor regclass, renames jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  old pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+  kind text := CASE old.relkind WHEN 'r' THEN 'TABLE' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END;
+  names name[] := (summaryctl_private.columns_of(successor)).names;
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  steps jsonb;
+BEGIN
+  -- LOCK does not take a materialized view; this takes the same lock and changes nothing.
+  EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
+  steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
+  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  EXECUTE format('DROP %s %s', kind, relation);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', successor, old.relname);
+  PERFORM summaryctl_private.claim(successor, summary, kind <> 'TABLE');
+  IF kind = 'TABLE' THEN
+    EXECUTE concat_ws(', ', format('ALTER TABLE %s OWNER TO %s', successor, old.relowner::regrole), 'SET (' || array_to_string(old.reloptions, ', ') || ')',
+      CASE WHEN old.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END, CASE WHEN old.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END);
+  END IF;
+  IF bound.uid IS NOT NULL THEN
+    bound.relation := successor;
+    bound.place := array_position(names, bound.column_name::name);
+    PERFORM summaryctl_private.store_bound(summary, bound);
+  END IF;
+  -- The summaries above capture the successor anew.
+  RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
+    FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
 END $$;
 $file$;
 
@@ -3792,10 +4332,19 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN (SELECT relpages * current_setting('block_size')::bigint FROM pg_class WHERE oid = outbox);
 END $$;
 
+-- Lists the stalls that were reported. Where there was no room even for the report, its process holds a lock instead.
+CREATE OR REPLACE FUNCTION summaryctl_private.known_stalls() RETURNS SETOF summaryctl_private.stalls
+LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+  SELECT id::integer, 'resources', 'the server''s disk is full', statement_timestamp(),
+    (SELECT p.applied_at FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = l.id)
+  FROM unnest(summaryctl_private.held_locks('stall')) l(id)
+  UNION ALL TABLE summaryctl_private.stalls
+$$;
+
 -- Returns the producer's stall, if it is recent. A producer renews it every few seconds, and may be unable to stay up.
 CREATE OR REPLACE FUNCTION summaryctl_private.producer_stall() RETURNS SETOF summaryctl_private.stalls
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT * FROM summaryctl_private.stalls WHERE summary = 0 AND noted_at > statement_timestamp() - interval '10 seconds'
+  SELECT * FROM summaryctl_private.known_stalls() WHERE summary = 0 AND noted_at > statement_timestamp() - interval '10 seconds' LIMIT 1
 $$;
 
 -- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
@@ -3804,13 +4353,13 @@ CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summ
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
     SELECT pg_is_in_recovery() AS standby, summaryctl_private.held_locks('consumer') AS consumers, summaryctl_private.held_locks('leader') AS leaders
-  )
+  ), reported AS MATERIALIZED (SELECT * FROM summaryctl_private.known_stalls()), producer AS MATERIALIZED (SELECT * FROM summaryctl_private.producer_stall())
   SELECT s.id, reason.cause, reason.detail, reason.rank = 1
   FROM seen, summaryctl_private.summaries s LEFT JOIN summaryctl_private.positions p USING (uid), LATERAL (
-    SELECT 1 AS rank, t.cause, t.detail FROM summaryctl_private.stalls t
+    SELECT 1 AS rank, t.cause, t.detail FROM reported t
     WHERE t.summary = s.id AND t.applied_at IS NOT DISTINCT FROM p.applied_at AND (standby OR s.id = ANY (consumers))
     UNION ALL
-    SELECT 2, t.cause, 'the producer is stalled: ' || t.detail FROM summaryctl_private.producer_stall() t
+    SELECT 2, t.cause, 'the producer is stalled: ' || t.detail FROM producer t
     UNION ALL
     SELECT 3, 'no_consumer', 'no process consumes for it; start a run whose --only and --summary allow it' ||
       CASE WHEN s.target <> '' THEN format(', and whose settings have the target %s', s.target) ELSE '' END
@@ -3820,47 +4369,60 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
     ORDER BY 1 LIMIT 1) reason
 $$;
 
+-- A summary is no fresher than those that it reads, so their lag and their trouble are its own too.
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
-  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  SELECT n.name,
-    CASE
-      WHEN c.paused OR m.suspended THEN 'paused'
-      WHEN damage IS NOT NULL THEN 'broken'
-      WHEN s.state <> 'live' THEN s.state
-      WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- a query gets a moment for its tries
-      WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
-      ELSE 'live'
-    END,
-    d.maintenance, d.strategy, s.target,
-    CASE
-      WHEN o.lost OR p.fingerprint IS DISTINCT FROM f.fingerprint OR d.strategy = 'recompute' THEN COALESCE(extract(epoch FROM statement_timestamp() - p.applied_at), 0)
-      ELSE overdue
-    END::double precision,
-    COALESCE(o.changes, 0), COALESCE(p.changes, 0), s.rebuilds, s.errors, COALESCE(summaryctl_private.state_size(p), 0),
-    COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
-      CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
-      CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error),
-    CASE WHEN stalled THEN t.cause END, summaryctl_private.query_of(d.id), summaryctl_private.fresh_view_name(s.id), z.column_name, z.value
-  FROM summaryctl_private.meta m, summaryctl_private.summaries s
-  JOIN summaryctl_private.named n ON n.id = s.id
-  JOIN summaryctl_private.controls c ON c.summary = s.id
-  JOIN summaryctl_private.definitions d ON d.id = s.definition
-  JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
-  LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
-  LEFT JOIN summaryctl_private.frozen z ON z.uid = s.uid
-  LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
-  summaryctl_private.pending_for(d.id, p.snapshot) o,
-  LATERAL (SELECT CASE
-    WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'
-    WHEN p.relation IS NOT NULL AND n.relid IS NULL THEN 'its table was dropped; run summaryctl rebuild or summaryctl drop'
-  END) b(damage),
-  LATERAL (SELECT GREATEST(0, extract(epoch FROM statement_timestamp() - p.clock - d.tick),
-    extract(epoch FROM statement_timestamp() - CASE WHEN o.oldest IS NOT NULL THEN GREATEST(o.oldest, p.applied_at) END))) l(overdue),
-  LATERAL (SELECT s.state = 'live' AND damage IS NULL AND NOT c.paused AND NOT m.suspended AND (t.own OR NOT t.own AND overdue > 3)) x(stalled)
-  ORDER BY n.name
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '256kB' AS $$
+  WITH RECURSIVE own AS MATERIALIZED (
+    SELECT s.id, n.name,
+      CASE
+        WHEN c.paused OR m.suspended THEN 'paused'
+        WHEN damage IS NOT NULL THEN 'broken'
+        WHEN s.state <> 'live' THEN s.state
+        WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- a query gets a moment for its tries
+        WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
+        ELSE 'live'
+      END AS state,
+      d.maintenance, d.strategy, s.target,
+      CASE
+        WHEN o.lost OR p.fingerprint IS DISTINCT FROM f.fingerprint OR d.strategy = 'recompute' THEN COALESCE(extract(epoch FROM statement_timestamp() - p.applied_at), 0)
+        ELSE overdue
+      END::double precision AS lag,
+      COALESCE(o.changes, 0) AS pending, COALESCE(p.changes, 0) AS applied, s.rebuilds, s.errors, COALESCE(summaryctl_private.state_size(p), 0) AS bytes,
+      COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
+        CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
+        CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error) AS error,
+      CASE WHEN stalled THEN t.cause END AS cause, d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
+    FROM summaryctl_private.meta m, summaryctl_private.summaries s
+    JOIN summaryctl_private.named n ON n.id = s.id
+    JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.definitions d ON d.id = s.definition
+    JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
+    LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
+    LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
+    summaryctl_private.bound_of(s.uid) z, summaryctl_private.pending_for(d.id, p.snapshot) o,
+    LATERAL (SELECT CASE
+      WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'
+      WHEN p.relation IS NOT NULL AND n.relid IS NULL THEN 'its table was dropped; run summaryctl rebuild or summaryctl drop'
+    END) b(damage),
+    LATERAL (SELECT GREATEST(0, extract(epoch FROM statement_timestamp() - p.clock - d.tick),
+      extract(epoch FROM statement_timestamp() - CASE WHEN o.oldest IS NOT NULL THEN GREATEST(o.oldest, p.applied_at) END))) l(overdue),
+    LATERAL (SELECT s.state = 'live' AND damage IS NULL AND NOT c.paused AND NOT m.suspended AND (t.own OR NOT t.own AND overdue > 3)) x(stalled)
+  ), edge AS MATERIALIZED (TABLE summaryctl_private.dependencies), beneath(summary, upstream) AS (
+    TABLE edge UNION SELECT b.summary, e.upstream FROM beneath b JOIN edge e ON e.summary = b.upstream
+  ), inherited AS (
+    SELECT b.summary, max(u.lag) AS lag, bool_or(u.state = 'building') AS building,
+      min(format('it reads %s, which is %s', u.name, u.state)) FILTER (WHERE u.state NOT IN ('live', 'building')) AS trouble
+    FROM beneath b JOIN own u ON u.id = b.upstream GROUP BY 1
+  )
+  SELECT o.name, CASE WHEN held_up THEN 'stalled' WHEN o.state = 'live' AND i.building THEN 'building' ELSE o.state END,
+    o.maintenance, o.strategy, o.target, GREATEST(o.lag, i.lag), o.pending, o.applied, o.rebuilds, o.errors, o.bytes,
+    CASE WHEN held_up THEN i.trouble ELSE o.error END, CASE WHEN held_up THEN 'upstream' ELSE o.cause END,
+    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy
+  FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state = 'live' AND i.trouble IS NOT NULL) h(held_up)
+  ORDER BY o.name
 $$;
 
 CREATE OR REPLACE VIEW summaryctl.status AS SELECT * FROM summaryctl_private.status();
@@ -4177,7 +4739,7 @@ BEGIN
     PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
   END IF;
   PERFORM summaryctl_private.remove_output(summary, false);
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+  PERFORM summaryctl_private.store_bound(summary, NULL);
 END $$;
 
 -- Removes a summary from the catalog. Its capture is left for reconcile.
@@ -4278,6 +4840,7 @@ BEGIN
   PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
   SELECT m.uid, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
   JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  PERFORM summaryctl_private.settle_bound(s.uid);
   PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
   SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
   -- With row_security off, a policy that would hide rows raises an error.
@@ -4292,6 +4855,7 @@ BEGIN
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
     PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
   ELSIF present.names = needed.names AND present.types = needed.types THEN
+    PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,
       summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
   ELSE
@@ -4419,7 +4983,7 @@ BEGIN
   IF new.value IS NULL THEN
     RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
   ELSIF backwards THEN
-    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (SELECT value FROM summaryctl_private.frozen WHERE uid = summary)
+    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
       USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
   END IF;
   RETURN new;
@@ -4440,11 +5004,10 @@ BEGIN
   RETURN format('%s', value);
 END $$;
 
--- Stores a summary's bound, or with NULL takes it away. The caller holds the apply lock.
+-- Moves a summary's bound, or with NULL takes it away. The caller holds the apply lock.
 CREATE OR REPLACE FUNCTION summaryctl_private.set_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
-  INSERT INTO summaryctl_private.frozen SELECT (bound).* WHERE (bound).uid IS NOT NULL;
+  SELECT summaryctl_private.store_bound(summary, bound);
   SELECT summaryctl_private.invalidate(summary);
 $$;
 
@@ -4472,7 +5035,8 @@ BEGIN
 END $$;
 
 -- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
--- carries a condition on the column down to every scan of some table, and no tables are joined by a range.
+-- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
+-- function that the planner leaves as a call may read that table.
 CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
 DECLARE
@@ -4489,12 +5053,15 @@ BEGIN
     SELECT n ->> 'Schema' AS schema_name, n ->> 'Relation Name' AS table_name, concat(n ->> 'Filter', n ->> 'Index Cond', n ->> 'Join Filter') AS condition
     FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))', silent => true) n
   ), scanned AS (
-    SELECT bool_and(bounded) AS always, bool_or(bounded) AS sometimes
+    SELECT COALESCE(pg_partition_root(relation), relation) AS id, bool_and(bounded) AS always, bool_or(bounded) AS sometimes
     FROM node, to_regclass(quote_ident(schema_name) || '.' || quote_ident(table_name)) relation, LATERAL (SELECT condition ~ 'summaryctl\.bound') b(bounded)
-    WHERE relation IS NOT NULL GROUP BY COALESCE(pg_partition_root(relation), relation)
+    WHERE relation IS NOT NULL GROUP BY 1
   )
   SELECT bool_or(always) AND bool_and(always = sometimes) AND NOT EXISTS (
     SELECT FROM node, regexp_matches(condition, '([a-z_]\w*)\.\w+[\w:) ]* [<>]=? \(*([a-z_]\w*)\.\w', 'g') tables WHERE tables[1] <> tables[2])
+    AND NOT EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) o JOIN scanned s ON s.id = o.id AND s.always
+      WHERE o.in_function AND EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) f JOIN pg_proc p ON p.oid = f.id
+        WHERE f.class = 'pg_proc'::regclass AND strpos(plan::text, p.proname) > 0))
   INTO independent FROM scanned;
   RETURN CASE WHEN independent IS NOT TRUE THEN format('rows from the bound on may depend on source rows of the frozen period, as a running total does. '
     'They still follow the query, so they change when those source rows are deleted. To keep them, freeze a plain total by %I, and make this a summary of that one',
@@ -4515,7 +5082,7 @@ BEGIN
   END IF;
   s := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
   bound := summaryctl_private.local_bound(s.id, column_name, before);
-  IF NOT EXISTS (SELECT FROM summaryctl_private.frozen f WHERE f.uid = s.uid AND f.value = bound.value) THEN
+  IF (summaryctl_private.bound_of(s.uid)).value IS DISTINCT FROM bound.value THEN
     PERFORM summaryctl_private.catch_up_inputs(s.id);
     PERFORM summaryctl_private.refresh(s.id);
     -- The refresh may have waited for another freeze, or switched to a new query.
@@ -4535,7 +5102,7 @@ DECLARE
   s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
 BEGIN
   PERFORM summaryctl_private.lock_summary(s.uid);
-  IF EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = s.uid) THEN
+  IF (summaryctl_private.bound_of(s.uid)).uid IS NOT NULL THEN
     PERFORM summaryctl_private.set_bound(s.uid, NULL);
     PERFORM summaryctl_private.refresh(s.id);
   END IF;
@@ -4694,12 +5261,30 @@ BEGIN
 END $$;
 $file$;
 
+-- functions/92_guards.sql
+EXECUTE $file$
+-- Gives the tables and bounds that an earlier script made what this one gives to new ones.
+DO $$
+DECLARE
+  summary uuid;
+BEGIN
+  PERFORM summaryctl_private.restore_guards();
+  FOR summary IN SELECT uid FROM summaryctl_private.frozen LOOP
+    BEGIN
+      PERFORM summaryctl_private.settle_bound(summary);
+    EXCEPTION WHEN data_exception OR undefined_object THEN
+      CONTINUE; -- its label or type was renamed, which the summary's status says
+    END;
+  END LOOP;
+END $$;
+$file$;
+
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '4f19c19490e61f8f587f25140e046863' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '8ca2a01908fa2d6f448f6241df6962a9' END; END $$
 $file$, summaryctl_private.functions_digest());
 
-UPDATE summaryctl_private.meta SET version = 6, identity = COALESCE(identity, summaryctl_private.identity());
+UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
 PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true),
   pg_catalog.set_config('check_function_bodies', callers_checks, true);

@@ -22,6 +22,7 @@ const (
 	LockConsumer
 	LockApply
 	LockClock
+	LockStall
 )
 
 //go:embed install.sql.tmpl schema/*.sql functions/*.sql
@@ -61,7 +62,7 @@ type script struct {
 func readParts() script {
 	s := script{
 		Migrations: read("schema/*.sql"), Functions: read("functions/*.sql"),
-		Locks: map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock},
+		Locks: map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock, "stall": LockStall},
 	}
 	// Every process does this at its start, so the script is rendered only once.
 	const unknown = "{digest of the script}"

@@ -44,6 +44,12 @@ type Client struct {
 // clientSessions bounds the connections that a Client's calls hold at once.
 const clientSessions = 8
 
+func newPool(address database.Address) *database.Pool {
+	pool := database.NewPool(address, "client", clientSessions)
+	pool.Patient = true
+	return pool
+}
+
 // Open checks the configuration. Connections are made as they are needed.
 func Open(config Config) (*Client, error) {
 	if config.Log == nil {
@@ -59,12 +65,12 @@ func Open(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: config, source: database.NewPool(address, "client", clientSessions), targets: map[string]*database.Pool{}}
+	c := &Client{config: config, source: newPool(address), targets: map[string]*database.Pool{}}
 	for name, url := range config.Targets {
 		if address, err = database.ParseWith(url, config.BeforeConnect); err != nil {
 			return nil, fmt.Errorf("target %s: %w", name, err)
 		}
-		c.targets[name] = database.NewPool(address, "client", clientSessions)
+		c.targets[name] = newPool(address)
 	}
 	return c, nil
 }

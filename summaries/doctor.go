@@ -42,6 +42,7 @@ var databaseChecks = []struct {
 	{"privileges", "error", "the role has what it needs", false, store.PrivilegeProblems},
 	{"capture", "error", "every source has its triggers", true, store.CaptureProblems},
 	{"row security", "warning", "no summary shows a role what a policy hides from it", true, store.RowSecurityProblems},
+	{"replication", "warning", "no published table would stop a subscriber", true, store.ReplicationProblems},
 }
 
 // longTransactions returns a row for each transaction that is older than $1, and one for those whose age is hidden.

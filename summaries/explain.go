@@ -109,18 +109,17 @@ func (c *Client) rehearse(ctx context.Context, d Definition, then func(*database
 		return err
 	}
 	return c.session(ctx, func(conn *database.Conn) error {
-		if err := conn.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
-			return err
-		}
-		id, _, err := register(ctx, conn, tableName{"summaryctl", uuid.NewString()}, "")
-		if err != nil {
-			return err
-		}
-		compiled, err := define(ctx, conn, id, d)
-		if err != nil {
-			return err
-		}
-		return then(conn, compiled)
+		return begin(ctx, conn, c.waiting(cmp.Or(d.Name, "the query"), "a lock on a source"), func() error {
+			id, _, err := register(ctx, conn, tableName{"summaryctl", uuid.NewString()}, "")
+			if err != nil {
+				return err
+			}
+			compiled, err := define(ctx, conn, id, d)
+			if err != nil {
+				return err
+			}
+			return then(conn, compiled)
+		})
 	})
 }
 
@@ -136,10 +135,7 @@ func (c *Client) ExplainQuery(ctx context.Context, d Definition) (result *Plan, 
 // CaptureSQL returns the statements that Create would run to capture a definition's sources. It tries them, so
 // it holds up the sources' writers for a moment, and changes nothing.
 func (c *Client) CaptureSQL(ctx context.Context, d Definition) (statements []string, err error) {
-	err = c.rehearse(ctx, d, func(conn *database.Conn, compiled *inspect.Compiled) error {
-		if err := conn.Do(ctx, "SET LOCAL lock_timeout = '200ms'"); err != nil {
-			return err
-		}
+	err = c.rehearse(ctx, d, func(conn *database.Conn, compiled *inspect.Compiled) (err error) {
 		statements, err = rebuild.Capture(ctx, conn, compiled, nil)
 		return err
 	})

@@ -23,6 +23,7 @@ type Frozen struct {
 func (c *Client) Freeze(ctx context.Context, name, column, before string) (result Frozen, err error) {
 	err = c.each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
 		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
+			job.KeepTables = true
 			bound, err := store.NewBound(ctx, job.Sessions, job.Summary, column, before)
 			if err != nil {
 				return err

@@ -22,6 +22,7 @@ type fixture struct {
 	queries map[string]string
 	log     *lockedText
 	poll    time.Duration // of run
+	budget  float64
 }
 
 type lockedText struct {
@@ -62,7 +63,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func (f *fixture) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1, PollInterval: f.poll}
+	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1, PollInterval: f.poll, Budget: f.budget}
 	go func() { done <- f.Run(ctx, options) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

@@ -36,6 +36,8 @@ type RunOptions struct {
 	Summaries []string
 	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
+	// Budget is the cores of the database server that small batches may take while nobody waits. Zero selects 0.25.
+	Budget float64
 	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
 	OutboxMaxBytes int64
 	// Connections bounds the consumers' connections to the source database. Zero selects 8.
@@ -154,7 +156,7 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions, streamF
 		Database: c.source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.config.Log, Summaries: o.Summaries,
 		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
 		PollInterval: cmp.Or(o.PollInterval, 2*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
-		Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
+		Budget: cmp.Or(o.Budget, 0.25), Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
 	}
 	for name, pool := range c.targets {
 		env.Targets[name] = pool.Address
@@ -240,68 +242,4 @@ func awaitCatalog(ctx context.Context, env service.Env) error {
 			return err
 		}
 	}
-}
-
-// RunOnce works until the summaries reflect all that was committed before the call, and returns. It leaves
-// paused ones alone, and fails if one is failing or broken.
-func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
-	if err := c.session(ctx, func(conn *database.Conn) error { return store.Upgrade(ctx, conn) }); err != nil && !errors.Is(err, store.ErrNotInstalled) {
-		return err
-	}
-	before, err := c.Status(ctx)
-	if err != nil {
-		return err
-	}
-	names := o.Summaries
-	for _, s := range before.Summaries {
-		if len(o.Summaries) == 0 && s.State != "paused" {
-			names = append(names, s.Name)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	working, stop := context.WithCancel(ctx)
-	defer stop()
-	group, working := errgroup.WithContext(working)
-	group.Go(func() error { return c.Run(working, o) })
-	group.Go(func() error { return c.awaitFailure(working, cmp.Or(o.RetryDelay, time.Second)) })
-	group.Go(func() error {
-		defer stop()
-		if err := c.Wait(working, names...); err != nil {
-			return err
-		}
-		err := c.session(working, func(conn *database.Conn) error {
-			return database.RetryLockConflicts(working, nil, func(time.Duration) error { return produce.FollowRowSecurity(working, conn) })
-		})
-		if err != nil {
-			return err
-		}
-		// With no run up in between, this is the only chance to empty the outbox.
-		return c.Trim(working, o.OutboxMaxBytes)
-	})
-	return group.Wait()
-}
-
-// Trim deletes, once, the changes that every summary has applied, and cuts short an outbox that is larger than
-// outboxMaxBytes; zero selects 4 GiB. Run does so every second.
-func (c *Client) Trim(ctx context.Context, outboxMaxBytes int64) error {
-	return c.ifInstalled(ctx, func(conn *database.Conn) error {
-		return produce.Trim(ctx, conn, service.Env{Log: c.config.Log, OutboxMaxBytes: cmp.Or(outboxMaxBytes, defaultOutboxBytes)})
-	})
-}
-
-// awaitFailure returns the error of a summary that stays failing or broken although it had time for a new try.
-func (c *Client) awaitFailure(ctx context.Context, retryDelay time.Duration) error {
-	for database.Sleep(ctx, 2*retryDelay) == nil {
-		var stuck []string
-		_ = c.session(ctx, func(conn *database.Conn) (err error) { // Wait reports a database that is away
-			stuck, err = store.Failures(ctx, conn)
-			return err
-		})
-		if len(stuck) > 0 {
-			return errors.New(stuck[0])
-		}
-	}
-	return nil
 }

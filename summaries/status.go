@@ -48,7 +48,7 @@ type SummaryStatus struct {
 	// Sources names the captured tables that it reads, which may be summaries.
 	Sources []string `json:"sources"`
 	// StallCause is a word for what keeps a stalled summary from advancing: "lock", "connections", "slow", "resources",
-	// "query", "database", "target", "nats", "no_consumer" or "no_producer". Error says more.
+	// "query", "database", "target", "nats", "no_consumer", "no_producer" or "upstream". Error says more.
 	StallCause string `json:"stall_cause"`
 	Query      string `json:"query"`
 	// FreshView is the quoted name of its fresh view, or empty.
@@ -56,6 +56,8 @@ type SummaryStatus struct {
 	// The rows whose FrozenColumn is less than FrozenBefore are frozen. Both are empty if none is.
 	FrozenColumn string `json:"frozen_column"`
 	FrozenBefore string `json:"frozen_before"`
+	// BusySeconds is the time that the database has spent on all its batches and builds.
+	BusySeconds float64 `json:"busy_seconds"`
 }
 
 // SourceStatus is the state of one captured table.

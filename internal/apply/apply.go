@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -139,6 +140,10 @@ func (a *Applier) attempt(ctx context.Context, s store.Sessions, batches []Batch
 	if r.changes >= measurable {
 		rate := time.Since(started).Seconds() / float64(r.changes)
 		moved.SecondsPerChange = (rate + cmp.Or(moved.SecondsPerChange, rate)) / 2
+	}
+	took := time.Since(started).Seconds()
+	if moved.BusySeconds += took; a.program.used {
+		moved.BatchSeconds = budget.FixedCost(moved.BatchSeconds, took, r.changes)
 	}
 	moved.Holder, moved.StateBytes = a.Holder, cmp.Or(a.stateBytes, moved.StateBytes)
 	if err := store.CommitBatch(ctx, s, a.Summary, moved, a.Heal); err != nil {

@@ -16,6 +16,7 @@ type program struct {
 	*store.Build
 	compiled    *inspect.Compiled
 	fingerprint string
+	fills       int64
 	readers     []store.Reader
 	// statements are those made so far, by which inputs changed and how their changes arrive.
 	statements map[string]plan.Statement
@@ -27,7 +28,7 @@ type program struct {
 const indexesEvery = time.Second
 
 func (p *program) serves(position store.Position) bool {
-	return p.Plan.Build == position.Build && p.fingerprint == position.Fingerprint
+	return p.Plan.Build == position.Build && p.fills == position.Fills && p.fingerprint == position.Fingerprint
 }
 
 func loadBuild(ctx context.Context, conn *database.Conn, position store.Position) (*store.Build, error) {
@@ -86,13 +87,14 @@ func newProgram(ctx context.Context, s store.Sessions, position store.Position) 
 	if err := s.Source.Do(ctx, "LOCK TABLE "+definition.View()+" IN ACCESS SHARE MODE NOWAIT"); err != nil {
 		return nil, err
 	}
-	p := &program{Build: build, fingerprint: position.Fingerprint, statements: map[string]plan.Statement{}, indexesAt: time.Now()}
+	p := &program{Build: build, fingerprint: position.Fingerprint, fills: position.Fills, statements: map[string]plan.Statement{}, indexesAt: time.Now()}
 	if p.compiled, err = inspect.Recompile(ctx, s.Source, definition, position.Build, build.Statistics); err != nil {
 		return nil, err
 	}
 	if p.compiled.Plan.Layout != build.Plan.Layout || p.compiled.Frozen != build.Frozen {
 		return nil, &NeedsRebuild{"its plan needs other state, as when an index that a join used was dropped"}
 	}
+	p.compiled.Plan.View = build.Plan.View
 	p.Plan = p.compiled.Plan
 	if p.readers, err = store.Readers(ctx, s.Source, p.Plan.Inputs, build.Sources); err != nil {
 		return nil, err
@@ -123,3 +125,6 @@ func checkDigest(ctx context.Context, conn *database.Conn, build *store.Build) e
 	}
 	return err
 }
+
+// IsCompiled reports whether the next batch is expected to find its plan ready.
+func (a *Applier) IsCompiled() bool { return a.program != nil }

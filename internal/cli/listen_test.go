@@ -145,7 +145,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	defer proxy.Close()
 
 	dom, console := browse(t, proxy.URL)
-	mentions(t, dom, "1 live", "1 paused", "1 failing", "invalid_text_representation", "Group by emp.deptno", `<h2>public."&lt;b&gt;staff&lt;/b&gt;"</h2>`, `role="alert" hidden`)
+	mentions(t, dom, "1 stalled", "1 paused", "1 failing", "invalid_text_representation", "Group by emp.deptno", `<h2>public."&lt;b&gt;staff&lt;/b&gt;"</h2>`, `role="alert" hidden`)
 	omits(t, dom, rowData, "http:", "https:")
 	for part, want := range map[string]int{`class="node `: 4, `class="edge"`: 3, "<polyline": 3, `class="plan"`: 3} {
 		if got := strings.Count(dom, part); got != want {

@@ -55,11 +55,13 @@ func (a *app) showStatus(ctx context.Context, names []string) error {
 		a.say("there are no summaries; make one with summaryctl create")
 		return nil
 	}
-	rows := [][]string{{"NAME", "STATE", "MAINTENANCE", "LAG", "PENDING", "REBUILDS", "STATE SIZE", "ERROR"}}
+	rows := [][]string{{"NAME", "STATE", "MAINTENANCE", "LAG", "PENDING", "REBUILDS", "STATE SIZE", "BUSY", "ERROR"}}
 	for _, s := range status.Summaries {
 		lag := time.Duration(s.LagSeconds * float64(time.Second)).Round(time.Millisecond)
+		busy := time.Duration(s.BusySeconds * float64(time.Second)).Round(time.Millisecond)
 		rows = append(rows, []string{
-			s.Name, s.State, s.Maintenance, lag.String(), humanize.Comma(s.PendingChanges), fmt.Sprint(s.Rebuilds), humanize.IBytes(uint64(s.StateBytes)), s.Error,
+			s.Name, s.State, s.Maintenance, lag.String(), humanize.Comma(s.PendingChanges), fmt.Sprint(s.Rebuilds), humanize.IBytes(uint64(s.StateBytes)),
+			busy.String(), s.Error,
 		})
 	}
 	addColumn(rows, "FRESH VIEW", status, func(s summaries.SummaryStatus) string { return s.FreshView })

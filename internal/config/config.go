@@ -28,7 +28,7 @@ const DefaultTarget = "default"
 
 // Keys lists every setting. Its flag, if it has one, has dashes for the dots and underscores.
 var Keys = []string{
-	"database_url", "target_url", "targets", "data_dir", "listen", "only", "summary", "poll_interval", "connections", "log.format", "log.level",
+	"database_url", "target_url", "targets", "data_dir", "listen", "only", "summary", "poll_interval", "budget", "connections", "log.format", "log.level",
 	"outbox.max_bytes", "exceptions.tries", "exceptions.delay", "nats.url", "nats.stream", "nats.credentials", "nats.token",
 	"nats.ca_file", "nats.cert_file", "nats.key_file", "nats.replicas", "nats.max_bytes",
 }
@@ -71,7 +71,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 		Run: summaries.RunOptions{
 			DataDir: r.GetString("data_dir"), Only: r.oneOf("only", "producer", "consumer"), Summaries: r.GetStringSlice("summary"),
 			PollInterval: r.duration("poll_interval"), OutboxMaxBytes: r.bytes("outbox.max_bytes"), Connections: r.count("connections"),
-			Tries: r.count("exceptions.tries"), RetryDelay: r.duration("exceptions.delay"),
+			Budget: r.cores("budget"), Tries: r.count("exceptions.tries"), RetryDelay: r.duration("exceptions.delay"),
 			NATS: summaries.NATSOptions{
 				URL: r.GetString("nats.url"), Stream: r.GetString("nats.stream"), Credentials: r.GetString("nats.credentials"), Token: r.GetString("nats.token"),
 				CAFile: r.GetString("nats.ca_file"), CertFile: r.GetString("nats.cert_file"), KeyFile: r.GetString("nats.key_file"),
@@ -159,12 +159,12 @@ func (r *reader) oneOf(key string, allowed ...string) string {
 	return value
 }
 
-func positive[T int | int64 | time.Duration](r *reader, key, want string, parse func(string) (T, error)) T {
+func positive[T int | int64 | float64 | time.Duration](r *reader, key, want string, parse func(string) (T, error)) T {
 	if r.GetString(key) == "" {
 		return 0
 	}
 	value, err := parse(r.GetString(key))
-	if err != nil || value <= 0 {
+	if valid := err == nil && value > 0; !valid {
 		r.bad(key, want)
 	}
 	return value
@@ -172,6 +172,10 @@ func positive[T int | int64 | time.Duration](r *reader, key, want string, parse 
 
 func (r *reader) count(key string) int {
 	return positive(r, key, "a whole number above zero", strconv.Atoi)
+}
+
+func (r *reader) cores(key string) float64 {
+	return positive(r, key, "a number of cores above zero, such as 0.5", func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
 }
 
 func (r *reader) duration(key string) time.Duration {

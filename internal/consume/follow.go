@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -20,6 +21,9 @@ const (
 	mergedBatches = 500
 	mergeWait     = 10 * time.Millisecond
 )
+
+// earlyWait is how often a summary that has used up its share of the budget looks for somebody who waits.
+const earlyWait = 25 * time.Millisecond
 
 // targetCheckEvery is how often an idle summary's remote target is asked whether it still has its position.
 const targetCheckEvery = 2 * time.Second
@@ -89,16 +93,34 @@ func (w *worker) follow(ctx context.Context) error {
 			continue
 		case message := <-in.Messages:
 			in.add(message)
-			if !in.waiting() || message.More && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
+			if !in.waiting() || !in.full() && (message.More || w.isEarly()) {
 				continue
 			}
 		case <-merging:
+			if w.isEarly() && !w.isAwaited(ctx) {
+				merging = time.After(earlyWait)
+				continue
+			}
 		}
 		merging = nil
 		if err := w.applyReady(ctx); err != nil {
 			return ignore(err, errRepaired)
 		}
 	}
+}
+
+// isEarly reports whether another batch would take more than the summary's share of the budget.
+func (w *worker) isEarly() bool {
+	return time.Since(w.appliedAt) < budget.Interval(w.batchSeconds, w.inbox.share)
+}
+
+// isAwaited also answers yes if it cannot tell, so that the batch finds what is wrong.
+func (w *worker) isAwaited(ctx context.Context) (awaited bool) {
+	err := w.Lease.Use(ctx, func(ctx context.Context, conn *database.Conn) (err error) {
+		awaited, err = store.IsAwaited(ctx, conn, []int32{w.summary.ID})
+		return err
+	})
+	return awaited || err != nil
 }
 
 // errRepaired ends follow after a repair, which may have changed the summary's entry.
@@ -119,11 +141,12 @@ func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 			return err
 		}
 	}
+	w.appliedAt = time.Now()
 	position, err := w.applier.Apply(ctx, s, in.ready)
 	if err != nil {
 		return err
 	}
-	w.reached = position.Snapshot
+	w.reached, w.batchSeconds = position.Snapshot, position.BatchSeconds
 	switch mark := in.reminder; {
 	case mark == nil:
 	case !position.Snapshot.Covers(mark.To) || mark.Fingerprint != position.Fingerprint || mark.Tick && mark.Clock.After(position.Clock):
@@ -139,7 +162,7 @@ func (w *worker) applyReady(ctx context.Context) (err error) {
 	if !in.addsNothingTo(w.reached) {
 		err = w.with(ctx, applying, w.applyBatches)
 	}
-	if errors.Is(err, store.ErrBusy) && in.bytes < mergedBytes && len(in.ready) < mergedBatches {
+	if errors.Is(err, store.ErrBusy) && !in.full() {
 		return err
 	}
 	in.dropReady()

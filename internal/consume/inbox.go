@@ -23,6 +23,7 @@ type inbox struct {
 	// reminder is the latest mark that says how far the summary should be, and brings no changes.
 	reminder *stream.Mark
 	ack      func() error
+	share    float64 // of the budget, by the latest mark
 }
 
 type partial struct {
@@ -33,7 +34,7 @@ type partial struct {
 
 func (in *inbox) add(message stream.Message) {
 	if message.Mark != nil {
-		in.ack = message.Ack
+		in.ack, in.share = message.Ack, message.Mark.Share
 		in.end(message.Mark)
 		return
 	}
@@ -89,6 +90,9 @@ func (in *inbox) remind(mark *stream.Mark) {
 	}
 	in.reminder = mark
 }
+
+// full reports whether it has as much as is applied at once.
+func (in *inbox) full() bool { return in.bytes >= mergedBytes || len(in.ready) >= mergedBatches }
 
 func (in *inbox) waiting() bool { return len(in.ready) > 0 || in.reminder != nil }
 

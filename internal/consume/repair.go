@@ -121,7 +121,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) error {
 		job.Routine = errors.Is(cause, errDue)
 		if !job.Routine && !w.trouble.logged {
 			w.trouble.logged = true
-			w.log.Info("rebuilding", "reason", forLog(cause))
+			w.log.Info("rebuilding", "reason", withoutValues(cause))
 		}
 		started := time.Now()
 		_, err := job.Run(ctx)

@@ -48,13 +48,24 @@ func (w *worker) recovered() {
 func cannotRun(err error) bool {
 	var unsupported *query.Unsupported
 	var forbidden *store.Forbidden
+	if _, ofRows := errors.AsType[*rebuild.RowsFailed](err); ofRows {
+		return false
+	}
 	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation,
 		pgerrcode.IsFeatureNotSupported, pgerrcode.IsInvalidSchemaName, pgerrcode.IsDependentPrivilegeDescriptorsStillExist)
 }
 
-// forLog describes an error without any row's value, which belongs in the database and not in a log.
+// forLog describes a rebuild's error without any row's value, which belongs in the database and not in a log.
 func forLog(err error) string {
-	if code := database.Code(err); code != "" && !cannotRun(err) {
+	if cannotRun(err) {
+		return database.Explain(err)
+	}
+	return withoutValues(err)
+}
+
+// withoutValues describes an error that any row may have raised, whatever its SQLSTATE.
+func withoutValues(err error) string {
+	if code := database.Code(err); code != "" {
 		return "SQLSTATE " + code
 	}
 	return database.Explain(err)
@@ -85,7 +96,7 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 		}
 		if state == store.Broken && w.summary.State != store.Broken {
 			if err := (rebuild.Job{Sessions: s, Summary: w.summary}).Orphaned(ctx); err != nil {
-				w.log.Warn("could not empty the summary of a dropped source's rows", "error", forLog(err))
+				w.log.Warn("could not empty the summary of a dropped source's rows", "error", withoutValues(err))
 			}
 		}
 		err := store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)

@@ -40,9 +40,7 @@ type loan struct {
 }
 
 func newSessions(address database.Address, holder string, size int) *sessions {
-	pool := database.NewPool(address, "consumer "+holder, size)
-	pool.Settings = database.BackgroundLockTimeout
-	return &sessions{Pool: pool, size: size}
+	return &sessions{Pool: database.NewPool(address, "consumer "+holder, size), size: size}
 }
 
 var errEvicted = errors.New("quicker work needs the session")

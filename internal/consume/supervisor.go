@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgerrcode"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -26,9 +27,10 @@ const watchEvery = 200 * time.Millisecond
 
 type supervisor struct {
 	service.Env
-	pools   map[string]*sessions // by target; the source database has the empty name
-	workers map[int32]*worker
-	running sync.WaitGroup
+	pools    map[string]*sessions // by target; the source database has the empty name
+	workers  map[int32]*worker
+	running  sync.WaitGroup
+	lockRoom *semaphore.Weighted
 
 	seen      changes.Snapshot
 	revision  string
@@ -40,7 +42,7 @@ type supervisor struct {
 func Run(ctx context.Context, env service.Env) error {
 	s := &supervisor{
 		Env: env, pools: map[string]*sessions{"": newSessions(env.Database, env.Lease.Holder, env.Connections)},
-		workers: map[int32]*worker{}, warned: map[string]bool{},
+		workers: map[int32]*worker{}, warned: map[string]bool{}, lockRoom: semaphore.NewWeighted(lockRoom),
 	}
 	for name, address := range env.Targets {
 		s.pools[name] = newSessions(address, env.Lease.Holder, max(1, env.Connections/2))

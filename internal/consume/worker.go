@@ -44,8 +44,11 @@ type worker struct {
 	behind  bool // a batch was dropped, so the outbox has to be read
 	trouble trouble
 	// reached is the position after the last batch. A summary that reads its sources is often ahead of the stream.
-	reached     changes.Snapshot
-	lockRetries database.LockRetries
+	reached      changes.Snapshot
+	appliedAt    time.Time // when that batch began
+	batchSeconds float64
+	lockRetries  database.LockRetries
+	locks        lockUse
 	// took says how long each kind of work last kept a session, in the source database and in the target.
 	took [kindsOfWork]struct{ source, target time.Duration }
 }
@@ -56,7 +59,7 @@ func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
 	w := &worker{
 		Env: s.Env, log: s.Log.With("summary", summary.Name), source: s.pools[""], target: s.pools[summary.Target], progress: s.Stalls.Track(ctx, summary.ID),
 		changed: make(chan struct{}, 1), stop: func() { cancel(); <-done }, told: summary,
-		summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
+		locks: lockUse{room: s.lockRoom}, summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
 		// Only catching up checks a remote position.
 		behind: summary.Target != "",
 	}
@@ -183,6 +186,11 @@ func (w *worker) withSource(ctx context.Context, k kind, work func(context.Conte
 // with lends the worker its sessions. It takes the target's first, so that waiting for a target that is down
 // never ties up a session that other summaries need.
 func (w *worker) with(ctx context.Context, k kind, work func(context.Context, store.Sessions) error) error {
+	release, err := w.reserveLocks(ctx, k)
+	if err != nil {
+		return err
+	}
+	defer release()
 	if w.source == w.target {
 		return w.withSource(ctx, k, func(ctx context.Context, conn *database.Conn) error {
 			return work(ctx, store.Sessions{Source: conn, Target: conn})

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -31,11 +34,11 @@ type address struct {
 type BeforeConnect = func(context.Context, *pgx.ConnConfig) error
 
 // Parse reads a URL or a key=value string. What it leaves out comes from the PG* variables.
-func Parse(url string) (Address, error) { return ParseWith(url, nil) }
+func Parse(address string) (Address, error) { return ParseWith(address, nil) }
 
 // ParseWith is Parse with a hook, which may be nil.
-func ParseWith(url string, beforeConnect BeforeConnect) (Address, error) {
-	config, err := pgx.ParseConfig(url)
+func ParseWith(address string, beforeConnect BeforeConnect) (Address, error) {
+	config, err := pgx.ParseConfig(inLibpqTerms(address))
 	if err != nil {
 		// The parser's message quotes its input, and cannot always find the password in a malformed one.
 		return Address{}, errors.New("the database URL is not valid; write it as postgres://user:password@host:5432/database, " +
@@ -44,6 +47,22 @@ func ParseWith(url string, beforeConnect BeforeConnect) (Address, error) {
 	dialer := &net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
 	config.DialFunc = dialer.DialContext
 	return FromConfig(config, beforeConnect)
+}
+
+// inLibpqTerms renames sslcert where it is Prisma's name for the server's authority. To libpq it is a client's
+// certificate, which needs a key.
+func inLibpqTerms(address string) string {
+	before, query, _ := strings.Cut(address, "?")
+	options, err := url.ParseQuery(query)
+	if err != nil || !options.Has("sslcert") || options.Has("sslkey") || options.Has("sslrootcert") || os.Getenv("PGSSLKEY") != "" {
+		return address
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		if _, err := os.Stat(filepath.Join(home, ".postgresql", "postgresql.key")); err == nil {
+			return address
+		}
+	}
+	return before + "?" + strings.Replace("&"+query, "&sslcert=", "&sslrootcert=", 1)[1:]
 }
 
 // FromConfig copies a configuration that pgx.ParseConfig made. It keeps the caller's dialer, TLS and tracer, and

@@ -18,6 +18,7 @@ type Conn struct {
 	// UserPath is the search path that the session started with.
 	UserPath []string
 
+	patient   bool // see Pool.Patient
 	idleSince time.Time
 	served    map[string]bool   // the summaries that it has been lent for
 	prepared  map[string]string // statements' names, by their text
@@ -49,8 +50,35 @@ func (c *Conn) Rollback() {
 
 // Do runs a statement for its effect.
 func (c *Conn) Do(ctx context.Context, sql string, args ...any) error {
-	_, err := c.Exec(ctx, sql, args...)
-	return err
+	return c.outwait(ctx, func() error {
+		_, err := c.Exec(ctx, sql, args...)
+		return err
+	})
+}
+
+// outwait runs a statement. On a patient session, one that is a transaction of its own is repeated after a lock timeout.
+func (c *Conn) outwait(ctx context.Context, statement func() error) error {
+	for {
+		alone := c.patient && c.PgConn().TxStatus() == 'I'
+		err := statement()
+		if !alone || c.PgConn().TxStatus() != 'I' || !IsLockConflict(err) {
+			return err
+		}
+		if err := Sleep(ctx, firstLockTimeout); err != nil {
+			return err
+		}
+	}
+}
+
+type rowFunc func(...any) error
+
+func (f rowFunc) Scan(into ...any) error { return f(into...) }
+
+// QueryRow runs a query once its row is scanned.
+func (c *Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return rowFunc(func(into ...any) error {
+		return c.outwait(ctx, func() error { return c.Conn.QueryRow(ctx, sql, args...).Scan(into...) })
+	})
 }
 
 // Each runs statements one by one, and stops at the first error.
@@ -84,14 +112,21 @@ func Value[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, err
 
 // Values returns the only column of each row.
 func Values[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
-	rows, _ := c.Query(ctx, sql, args...) // the error comes with the rows
-	return pgx.CollectRows(rows, pgx.RowTo[T])
+	return collect(ctx, c, pgx.RowTo[T], sql, args)
 }
 
 // Structs returns each row as a struct whose fields are in the order of the columns.
 func Structs[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
-	rows, _ := c.Query(ctx, sql, args...) // the error comes with the rows
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+	return collect(ctx, c, pgx.RowToStructByPos[T], sql, args)
+}
+
+func collect[T any](ctx context.Context, c *Conn, read pgx.RowToFunc[T], sql string, args []any) (all []T, err error) {
+	err = c.outwait(ctx, func() (err error) {
+		rows, _ := c.Query(ctx, sql, args...) // the error comes with the rows
+		all, err = pgx.CollectRows(rows, read)
+		return err
+	})
+	return all, err
 }
 
 // Quote returns a SQL name for the parts of an identifier.

@@ -34,11 +34,24 @@ func InClass(err error, classes ...func(code string) bool) bool {
 
 // IsLockConflict reports whether err is a lock timeout, a deadlock, a serialisation failure or ErrGaveWay.
 func IsLockConflict(err error) bool {
-	return HasCode(err, pgerrcode.LockNotAvailable) || InClass(err, pgerrcode.IsTransactionRollback) || errors.Is(err, ErrGaveWay)
+	return !raisedByUser(err) && (HasCode(err, pgerrcode.LockNotAvailable) || InClass(err, pgerrcode.IsTransactionRollback)) || errors.Is(err, ErrGaveWay)
+}
+
+// raisedByUser reports whether err is a RAISE in a function that is not ours, which may have chosen any SQLSTATE.
+func raisedByUser(err error) bool {
+	cause, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || cause.Routine != "exec_stmt_raise" {
+		return false
+	}
+	function, _, _ := strings.Cut(cause.Where, "\n")
+	return !strings.Contains(function, "summaryctl_private.") && !strings.Contains(function, "summaryctl.") && !strings.Contains(function, "inline_code_block")
 }
 
 // IsTransient reports whether err says nothing about the statement: the server was away, busy or full.
 func IsTransient(err error) bool {
+	if raisedByUser(err) && !HasCode(err, pgerrcode.DiskFull) {
+		return false
+	}
 	var unreachable *Unreachable
 	// Not net.Error, which any errno satisfies, such as that of a full disk of our own.
 	var network *net.OpError

@@ -17,9 +17,9 @@ const (
 	frozenAfter = 5 * time.Second
 )
 
-// BackgroundLockTimeout is a statement for the sessions of run. Its limit is well under deadlock_timeout's default, so that
+// ShortLockTimeout is a statement for any session that locks the application's tables. Its limit is well under deadlock_timeout's default, so that
 // where one of them and the application wait for each other, ours is the statement that fails.
-const BackgroundLockTimeout = "SET lock_timeout = '400ms'"
+const ShortLockTimeout = "SET lock_timeout = '400ms'"
 
 // LockRetries limits RetryLockConflicts, for a caller that has its own loop and better uses for its session
 // meanwhile. The zero value is ready.

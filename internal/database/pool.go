@@ -11,8 +11,9 @@ import (
 // statements.
 type Pool struct {
 	Address Address
-	// Settings, if set before the first use, is a statement that each new session runs.
-	Settings string
+	// Patient, if set before the first use, makes a lone statement wait for its locks however long that takes.
+	// It still lets go of all of them at each lock timeout, so that the application wins any deadlock.
+	Patient bool
 
 	purpose string
 	permits chan struct{}
@@ -45,12 +46,11 @@ func (p *Pool) With(ctx context.Context, summary string, work func(*Conn) error)
 		if conn, err = p.Address.Connect(ctx, p.purpose); err != nil {
 			return err
 		}
-		if p.Settings != "" {
-			if err := conn.Do(ctx, p.Settings); err != nil {
-				conn.Close()
-				return err
-			}
+		if err := conn.Do(ctx, ShortLockTimeout); err != nil {
+			conn.Close()
+			return err
 		}
+		conn.patient = p.Patient
 	}
 	err := work(conn)
 	conn.Rollback()

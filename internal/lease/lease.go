@@ -41,7 +41,7 @@ func Hold(ctx context.Context, address database.Address, work func(context.Conte
 		return err
 	}
 	defer l.conn.Close()
-	if err := l.conn.Do(ctx, fmt.Sprintf("SET idle_session_timeout = %d; SET synchronous_commit = off; %s", silence.Milliseconds(), database.BackgroundLockTimeout)); err != nil {
+	if err := l.conn.Do(ctx, fmt.Sprintf("SET idle_session_timeout = %d; SET synchronous_commit = off; %s", silence.Milliseconds(), database.ShortLockTimeout)); err != nil {
 		return err
 	}
 	held, lost := context.WithCancelCause(ctx)

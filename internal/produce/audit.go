@@ -33,11 +33,7 @@ func (p *producer) checkFollowers(ctx context.Context) error {
 		return nil
 	}
 	started := time.Now()
-	var ids []int32
-	for _, f := range p.followers {
-		ids = append(ids, f.ID)
-	}
-	standings, err := store.Standings(ctx, p.conn, ids)
+	standings, err := store.Standings(ctx, p.conn, p.followerIDs())
 	if err != nil {
 		return err
 	}
@@ -45,13 +41,14 @@ func (p *producer) checkFollowers(ctx context.Context) error {
 	applied := true
 	for i, f := range p.followers {
 		standing := standings[i]
+		f.spender.Cost = standing.BatchSeconds
 		applied = applied && standing.Position.Covers(changes.Earlier(f.cursor, a.snapshot))
 		if standing.Fits && standing.Position.Covers(p.start(f)) {
 			continue
 		}
 		a.stale = true
 		if wait := time.Since(f.markedAt); wait > remindAfter || !standing.Fits && wait > remindAfter/5 {
-			p.publisher.Mark(ctx, f.ID, stream.Mark{From: p.start(f), To: p.start(f), Fingerprint: standing.Fingerprint})
+			p.publisher.Mark(ctx, f.ID, stream.Mark{From: p.start(f), To: p.start(f), Fingerprint: standing.Fingerprint, Share: f.spender.Share})
 			f.markedAt = time.Now()
 		}
 	}

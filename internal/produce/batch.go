@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
@@ -38,6 +39,7 @@ type recipient struct {
 // cut publishes the changes since the last cut, and reports whether there were any.
 func (p *producer) cut(ctx context.Context) (bool, error) {
 	defer p.conn.Rollback()
+	started := time.Now()
 	b, err := p.openBatch(ctx)
 	if err != nil {
 		return false, err
@@ -67,6 +69,7 @@ func (p *producer) cut(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	p.charge(b, recipients, time.Since(started))
 	for _, r := range recipients {
 		p.publisher.Mark(ctx, r.ID, p.mark(b, number, r, fingerprints[r.Definition]))
 		r.cursor, r.markedAt = b.To, time.Now()
@@ -74,6 +77,21 @@ func (p *producer) cut(ctx context.Context) (bool, error) {
 	}
 	p.from = b.To
 	return len(b.Changes) > 0, p.flush(ctx)
+}
+
+// charge enters a batch in the budget.
+func (p *producer) charge(b *batch, recipients []recipient, took time.Duration) {
+	var size int64
+	for _, count := range b.Changes {
+		size += count
+	}
+	var spenders []*budget.Spender
+	for _, r := range recipients {
+		if !r.direct {
+			spenders = append(spenders, &r.spender)
+		}
+	}
+	p.budget.Charge(time.Now(), took.Seconds(), size, spenders)
 }
 
 // send publishes a source's changes, if some recipient takes them from the stream. If they prove too large, their
@@ -184,6 +202,7 @@ func (p *producer) mark(b *batch, number int64, r recipient, fingerprint string)
 	if r.direct {
 		return mark
 	}
+	mark.Share = r.spender.Share
 	mark.Batch, mark.Number, mark.From = b.id, number, p.start(r.follower)
 	for _, source := range r.Sources {
 		if contents, ok := b.contents[source]; ok {

@@ -39,7 +39,7 @@ func tidy(ctx context.Context, env service.Env) error {
 		return err
 	}
 	defer conn.Close()
-	if err := conn.Do(ctx, database.BackgroundLockTimeout); err != nil {
+	if err := conn.Do(ctx, database.ShortLockTimeout); err != nil {
 		return err
 	}
 	j := &janitor{Env: env, conn: conn, vacuumed: map[string]string{}}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
@@ -58,6 +59,7 @@ type follower struct {
 	cursor   changes.Snapshot
 	markedAt time.Time
 	clock    clockState
+	spender  budget.Spender
 }
 
 type producer struct {
@@ -74,6 +76,7 @@ type producer struct {
 	followers       []*follower
 	sources         []changes.Source
 	audit           audit
+	budget          budget.Budget
 	clocksAt        time.Time
 	movedAt         time.Time // when a transaction was last seen to have ended
 }
@@ -100,7 +103,7 @@ func produce(ctx context.Context, env service.Env, progress *service.Progress) e
 	if err := conn.Do(ctx, sessionSettings); err != nil {
 		return err
 	}
-	p := &producer{Env: env, conn: conn, unreadable: map[int32]time.Time{}}
+	p := &producer{Env: env, conn: conn, budget: budget.Budget{Cores: env.Budget}, unreadable: map[int32]time.Time{}}
 	pace := pace{least: env.PollInterval}
 	for busy := false; ; {
 		started := time.Now()
@@ -119,7 +122,26 @@ func produce(ctx context.Context, env service.Env, progress *service.Progress) e
 		if err := database.Sleep(ctx, pause); err != nil {
 			return err
 		}
+		if err := budget.Hold(ctx, p.budget.Due(), p.isAwaited); err != nil {
+			return err
+		}
 	}
+}
+
+// isAwaited reports whether somebody waits for a follower. The budget then forgets what it is owed.
+func (p *producer) isAwaited(ctx context.Context) (bool, error) {
+	awaited, err := store.IsAwaited(ctx, p.conn, p.followerIDs())
+	if awaited {
+		p.budget.Forgive()
+	}
+	return awaited, err
+}
+
+func (p *producer) followerIDs() (ids []int32) {
+	for _, f := range p.followers {
+		ids = append(ids, f.ID)
+	}
+	return ids
 }
 
 // step publishes what has happened since the last one, and reports whether that was anything.

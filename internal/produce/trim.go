@@ -69,6 +69,22 @@ func (j *janitor) trimOutbox(ctx context.Context, o store.OutboxUse) error {
 	return store.TrimOutbox(ctx, j.conn, o.Source, changes.Range{From: o.Trimmed, To: points[0]})
 }
 
+// TidyOnce does what Run does in the background, for a process that is about to exit.
+func TidyOnce(ctx context.Context, conn *database.Conn, env service.Env) error {
+	j := &janitor{Env: env, conn: conn, vacuumed: map[string]string{}}
+	err := doAll([]func() error{
+		func() error { return store.SetOutboxLimit(ctx, conn, env.OutboxMaxBytes) },
+		func() error { return j.trim(ctx) },
+		// Vacuum goes by the statistics, which have to count what was just trimmed.
+		func() error { return conn.Do(ctx, "SELECT pg_stat_force_next_flush()") },
+		func() error { return j.chores(ctx) },
+	})
+	if overtaken(err) {
+		return nil
+	}
+	return err
+}
+
 // Trim deletes, once, the changes that every summary has applied. Run does so every second.
 func Trim(ctx context.Context, conn *database.Conn, env service.Env) error {
 	if err := (&janitor{Env: env, conn: conn}).trim(ctx); !overtaken(err) {

@@ -54,7 +54,9 @@ func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, refill b
 	for i, reader := range readers {
 		j.report("reading "+reader.Table.Name, i, total)
 		rows, err := inputRows(ctx, j.Sessions, reader)
-		if err != nil {
+		if err != nil && b.RunsQuery {
+			return planFailed{err}
+		} else if err != nil {
 			return fmt.Errorf("read %s: %w", reader.Table.Name, err)
 		}
 		*items = append(*items, reader.Name+" AS NOT MATERIALIZED ("+rows+")")

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -28,6 +27,8 @@ type Job struct {
 	Definition int64
 	// Routine marks the scheduled run of a recomputed summary, which is not counted as a rebuild.
 	Routine bool
+	// KeepTables prefers the plan that the state was built for to one that today's statistics favour.
+	KeepTables bool
 	// Replaces is a materialized view whose name, indexes, grants and readers the summary takes over.
 	Replaces uint32
 	// Finish, if set, runs in the target's transaction once the table is written.
@@ -40,11 +41,6 @@ type Job struct {
 
 // errNeedsCapture ends an attempt whose sources are not yet captured as its plan needs.
 var errNeedsCapture = errors.New("capture is not ready")
-
-// planFailed is an error of the plan's own SQL, which the query need not share.
-type planFailed struct{ error }
-
-func (e planFailed) Unwrap() error { return e.error }
 
 // Run rebuilds, and returns what it compiled.
 func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
@@ -74,6 +70,8 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 			}
 		case ofPlan && !compiled.RunsQuery() && database.Code(err) != "" && !database.IsTransient(err):
 			j.planFailure = failure.error
+		case ofPlan && j.dependsOnRows(ctx, compiled, err):
+			return nil, &RowsFailed{err}
 		case err != nil:
 			return nil, err
 		default:
@@ -95,6 +93,9 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 	if _, err := store.Recover(ctx, j.Source); err != nil {
 		return nil, err
 	}
+	if err := store.SettleBound(ctx, j.Sessions, j.Summary.UID); err != nil {
+		return nil, err
+	}
 	if err := store.Resolve(ctx, j.Source, j.Definition, j.waitingForSource); err != nil {
 		return nil, err
 	}
@@ -107,22 +108,19 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 		if err != nil {
 			return err
 		}
-		if compiled, err = inspect.Compile(ctx, j.Source, definition, position.Build); err == nil && j.planFailure != nil {
-			err = compiled.RunQuery(position.Build, "Run the query for each batch and write the difference")
-		}
+		earlier, err := store.LoadBuild(ctx, j.Target, position.Build)
 		if err != nil {
 			return err
 		}
-		return j.build(ctx, compiled, position, moment)
+		if compiled, err = j.compile(ctx, definition, position, earlier); err != nil {
+			return err
+		}
+		return j.build(ctx, compiled, position, earlier, moment)
 	})
 	return compiled, err
 }
 
-func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Position, moment Moment) error {
-	earlier, err := store.LoadBuild(ctx, j.Target, position.Build)
-	if err != nil {
-		return err
-	}
+func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Position, earlier *store.Build, moment Moment) error {
 	same := position.Definition == c.ID
 	refill, err := j.chooseTables(ctx, c, earlier, same)
 	if err != nil {
@@ -137,44 +135,20 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 
 	started := time.Now()
 	table := summaryTable{Job: j, plan: c.Plan, columns: c.Columns, relation: position.Relation, sameDefinition: same}
+	if table.key, err = c.RowKey(ctx, j.Source); err != nil {
+		return err
+	}
 	table.rehash = earlier != nil && earlier.Digest != b.Digest
 	if err := j.fill(ctx, b, moment.Clock, refill, &table.items, table.write); err != nil {
 		return err
 	}
 	if !same {
-		position.SecondsPerChange = 0
+		position.SecondsPerChange, position.BatchSeconds = 0, 0
 	}
 	position.Relation, position.Definition, position.Build = table.relation, c.ID, c.Plan.Build
 	position.Snapshot, position.Clock, position.Batch, position.BuildSeconds = moment.Snapshot, moment.Clock, "", time.Since(started).Seconds()
-	return j.commit(ctx, c, b, position)
-}
-
-// chooseTables keeps the earlier build's tables if they still fit, so that a rebuild changes no name in the schema
-// and drops nothing under a dump. Otherwise it gives the plan new ones.
-func (j Job) chooseTables(ctx context.Context, c *inspect.Compiled, earlier *store.Build, sameDefinition bool) (refill bool, err error) {
-	if sameDefinition && earlier != nil && earlier.Plan.Layout == c.Plan.Layout && earlier.Frozen == c.Frozen {
-		if refill, err = store.HasState(ctx, j.Target, c.Plan); err == nil && refill {
-			refill, err = j.hasColumns(ctx, c.Columns)
-		}
-	}
-	if err != nil || refill {
-		return refill, err
-	}
-	build, err := store.NewBuildID(ctx, j.Target)
-	if err != nil {
-		return false, err
-	}
-	return false, c.Renumber(build)
-}
-
-// hasColumns reports whether the summary's table has columns of these types. Changing them drops its state.
-func (j Job) hasColumns(ctx context.Context, wanted []store.Column) (bool, error) {
-	table, err := store.FindTable(ctx, j.Target, j.Summary)
-	if err != nil || table.OID == 0 {
-		return false, err
-	}
-	present, err := store.Columns(ctx, j.Target, table.Name)
-	return slices.EqualFunc(present, wanted, func(a, b store.Column) bool { return a.Type == b.Type }), err
+	position.Fills, position.BusySeconds = position.Fills+1, position.BusySeconds+position.BuildSeconds
+	return j.commit(ctx, c, b, position, refill)
 }
 
 // describe stores what the compiler found, and notes on the position the fingerprint that results. It may return errNeedsCapture.
@@ -226,8 +200,8 @@ func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, wait
 	return all, nil
 }
 
-func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, position store.Position) (err error) {
-	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b); err != nil {
+func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, position store.Position, refilled bool) (err error) {
+	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b, refilled); err != nil {
 		return err
 	}
 	if j.Remote() {

@@ -23,6 +23,8 @@ type summaryTable struct {
 	relation       uint32
 	name           string
 	sameDefinition bool
+	// key has the places of columns that tell the rows apart, if a subscriber may need them.
+	key []int
 	// items are the WITH items under which the plan's result is read.
 	items []string
 	// rehash is set if a type or a collation may have changed under the index by which rows are found.
@@ -53,10 +55,15 @@ func (t *summaryTable) write(ctx context.Context) error {
 			t.columns[i].Name = column.Name
 		}
 	}
-	if !slices.Equal(present, t.columns) {
-		return t.reshape(ctx)
+	if slices.Equal(present, t.columns) {
+		return t.update(ctx)
 	}
-	return t.update(ctx)
+	if can, err := store.CanBeSucceeded(ctx, t.Target, t.relation); err != nil {
+		return err
+	} else if can {
+		return t.succeed(ctx, t.relation)
+	}
+	return t.reshape(ctx)
 }
 
 func definitions(columns []store.Column, prefix string) []string {
@@ -75,15 +82,24 @@ func (t *summaryTable) quotedColumns() []string {
 	return names
 }
 
+func (t *summaryTable) createTable(ctx context.Context, name string) error {
+	return t.Target.Do(ctx, fmt.Sprintf("CREATE TABLE %s (%s) WITH (fillfactor = 90)", name, joined(definitions(t.columns, ""))))
+}
+
 func (t *summaryTable) create(ctx context.Context) (err error) {
 	t.name = database.Quote(t.Summary.Schema, t.Summary.Table)
 	var kept attachments
 	if t.Replaces != 0 {
+		if can, err := store.CanBeSucceeded(ctx, t.Target, t.Replaces); err != nil {
+			return err
+		} else if can {
+			return t.succeed(ctx, t.Replaces)
+		}
 		if kept, err = t.dropView(ctx); err != nil {
 			return err
 		}
 	}
-	if err := t.Target.Do(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", t.name, joined(definitions(t.columns, "")))); err != nil {
+	if err := t.createTable(ctx, t.name); err != nil {
 		return err
 	}
 	if t.relation, err = store.ClaimTable(ctx, t.Target, t.name, t.Summary.UID, true); err != nil {

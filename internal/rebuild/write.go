@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
@@ -23,7 +24,45 @@ func (t *summaryTable) update(ctx context.Context) error {
 	if err := t.index(ctx); err != nil {
 		return err
 	}
-	return writeDifference(ctx, t.Target, t.plan, t.items)
+	removal, addition, err := store.KeyStatements(ctx, t.Target, t.relation, t.keyColumns())
+	if err == nil && len(removal) > 0 {
+		err = t.exclusively(ctx, func() error { return t.Target.Each(ctx, removal...) })
+	}
+	if err == nil {
+		err = writeDifference(ctx, t.Target, t.plan, t.items)
+	}
+	if err != nil || len(addition) == 0 {
+		return err
+	}
+	return t.exclusively(ctx, func() error { return t.addKey(ctx, addition) })
+}
+
+func (t *summaryTable) keyColumns() (names []string) {
+	for _, at := range t.key {
+		names = append(names, t.columns[at].Name)
+	}
+	return names
+}
+
+// identifyRows gives a table that nobody else can read yet the key that a subscriber needs, if there is one.
+func (t *summaryTable) identifyRows(ctx context.Context, table uint32) error {
+	_, addition, err := store.KeyStatements(ctx, t.Target, table, t.keyColumns())
+	if err != nil {
+		return err
+	}
+	return t.addKey(ctx, addition)
+}
+
+// addKey does without the key if frozen rows, or values too long for an index, do not allow it.
+func (t *summaryTable) addKey(ctx context.Context, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	err := t.Target.Each(ctx, slices.Concat([]string{"SAVEPOINT key"}, statements, []string{"RELEASE key"})...)
+	if database.InClass(err, pgerrcode.IsIntegrityConstraintViolation, pgerrcode.IsProgramLimitExceeded) {
+		return t.Target.Do(ctx, "ROLLBACK TO key; RELEASE key")
+	}
+	return err
 }
 
 // writeDifference changes only the rows that differ. A swapped table would read as empty to an older snapshot.
@@ -47,6 +86,9 @@ func (t *summaryTable) refill(ctx context.Context, kept attachments) error {
 		return err
 	}
 	if err := t.index(ctx); err != nil {
+		return err
+	}
+	if err := t.identifyRows(ctx, t.relation); err != nil {
 		return err
 	}
 	if err := kept.restore(ctx, t.Target); err != nil {

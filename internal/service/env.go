@@ -24,6 +24,7 @@ type Env struct {
 	StreamFailedAt *atomic.Int64
 
 	PollInterval   time.Duration
+	Budget         float64 // in cores
 	OutboxMaxBytes int64
 	Connections    int
 	Tries          int

@@ -131,9 +131,9 @@ func CommitBatch(ctx context.Context, s Sessions, summary Summary, p Position, h
 		closing.Queue(MarkHealthy, summary.ID)
 	}
 	closing.Queue(`UPDATE summaryctl_private.positions SET snapshot = $2::text::pg_snapshot, batch = NULLIF($3, '')::uuid, clock = $4, holder = NULLIF($5, ''),
-		changes = $6, seconds_per_change = NULLIF($7::float8, 0), state_bytes = $8, applied_at = now()
+		changes = $6, seconds_per_change = NULLIF($7::float8, 0), state_bytes = $8, busy_seconds = $9, batch_seconds = $10, applied_at = now()
 		WHERE uid = $1::text::uuid RETURNING set_config('synchronous_commit', `+flush+", true)",
-		summary.UID, p.Snapshot.String(), p.Batch, p.Clock, p.Holder, p.Changes, p.SecondsPerChange, p.StateBytes)
+		summary.UID, p.Snapshot.String(), p.Batch, p.Clock, p.Holder, p.Changes, p.SecondsPerChange, p.StateBytes, p.BusySeconds, p.BatchSeconds)
 	closing.Queue("COMMIT")
 	if err := s.Target.SendBatch(ctx, closing).Close(); err != nil || !s.Remote() {
 		return err

@@ -79,12 +79,15 @@ func HasState(ctx context.Context, conn *database.Conn, p *plan.Plan) (bool, err
 	return database.Value[bool](ctx, conn, "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest($1::text[]) name", names)
 }
 
-// StoreBuild stores a build, closes its tables to others, and returns their size.
-func StoreBuild(ctx context.Context, conn *database.Conn, uid string, b *Build) (int64, error) {
+// StoreBuild stores a build, closes its new tables and views to others, and returns their size.
+func StoreBuild(ctx context.Context, conn *database.Conn, uid string, b *Build, refilled bool) (int64, error) {
 	err := conn.Do(ctx, `INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)
 		ON CONFLICT (id) DO UPDATE SET content = $3`, b.Plan.Build, uid, b)
 	if err == nil {
-		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1)", b.Plan.Build)
+		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1) WHERE relkind = 'v' OR NOT $2", b.Plan.Build, refilled)
+	}
+	if err == nil && !refilled {
+		err = conn.Do(ctx, `SELECT summaryctl_private.identify_state(id) FROM unnest(ARRAY(SELECT oid FROM summaryctl_private.relations_of($1) WHERE relkind = 'r')) id`, b.Plan.Build)
 	}
 	if err != nil {
 		return 0, err
@@ -166,4 +169,17 @@ func FrozenCondition(ctx context.Context, conn *database.Conn, uid string) (stri
 // AskForRetry has the consumer try a summary again at once.
 func AskForRetry(ctx context.Context, conn *database.Conn, summary int32) error {
 	return conn.Do(ctx, "UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summary = $1", summary)
+}
+
+// StateIsPublished reports whether a subscriber may know our tables by their names.
+func StateIsPublished(ctx context.Context, conn *database.Conn) (bool, error) {
+	return database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM pg_publication WHERE puballtables)
+		OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnnspid = 'summaryctl_private'::regnamespace)`)
+}
+
+// LockTableShare returns the share of the server's lock table that reading all of a definition's tables takes.
+func LockTableShare(ctx context.Context, conn *database.Conn, definition int64) (float64, error) {
+	return database.Value[float64](ctx, conn, `SELECT (cardinality(tables) + (SELECT count(*) FROM pg_index WHERE indrelid = ANY (tables)))::float8
+		/ current_setting('max_locks_per_transaction')::int / (current_setting('max_connections')::int + current_setting('max_prepared_transactions')::int)
+		FROM summaryctl_private.with_partitions(ARRAY(SELECT summaryctl_private.inputs_of($1))) tables`, definition)
 }

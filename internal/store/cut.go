@@ -105,14 +105,16 @@ func CheckOutbox(ctx context.Context, conn *database.Conn, source int32) error {
 
 // Standing is how far a summary has come, and whether deltas can take it further.
 type Standing struct {
-	Position    changes.Snapshot
-	Fingerprint string
-	Fits        bool
+	Position     changes.Snapshot
+	Fingerprint  string
+	Fits         bool
+	BatchSeconds float64
 }
 
 // Standings returns that of each summary, in the order given.
 func Standings(ctx context.Context, conn *database.Conn, ids []int32) ([]Standing, error) {
-	return database.Structs[Standing](ctx, conn, `SELECT p.snapshot::text, COALESCE(f.fingerprint, ''), COALESCE(f.fingerprint = p.fingerprint, s.id IS NULL)
+	return database.Structs[Standing](ctx, conn, `SELECT p.snapshot::text, COALESCE(f.fingerprint, ''), COALESCE(f.fingerprint = p.fingerprint, s.id IS NULL),
+		COALESCE(p.batch_seconds, 0)
 		FROM unnest($1::int[]) WITH ORDINALITY i(id, place) LEFT JOIN summaryctl_private.summaries s ON s.id = i.id
 		LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
 		LEFT JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries WHERE id = ANY ($1))) f ON f.definition = s.definition

@@ -24,3 +24,11 @@ func CaptureProblems(ctx context.Context, conn *database.Conn) ([]string, error)
 		UNION ALL SELECT format('role %I no longer owns %s; GRANT %s TO %1$I', current_user, relid::regclass, relowner::regrole)
 		FROM summaryctl_private.sources JOIN pg_class c ON c.oid = relid WHERE NOT pg_has_role(relowner, 'USAGE')`)
 }
+
+// ReplicationProblems describes each published table of ours that would stop a subscriber, with its remedy.
+func ReplicationProblems(ctx context.Context, conn *database.Conn) ([]string, error) {
+	return database.Values[string](ctx, conn, `SELECT format('%s is published, and a subscriber cannot compare its column %I, which would stop the subscription; %s',
+		relation, column_name, CASE WHEN relation::text ^@ 'summaryctl_private.' THEN format('run summaryctl create %s --replace', n.name)
+			ELSE 'cast that to jsonb or text, or give the table a primary key' END)
+		FROM summaryctl_private.unfit_for_subscribers() u JOIN summaryctl_private.summaries s ON s.uid = u.summary JOIN summaryctl_private.named n USING (id)`)
+}

@@ -34,12 +34,16 @@ func FreshRows(summary int32) string { return fmt.Sprintf("summaryctl_summary_%d
 func FreshChanges(definition int64, p *plan.Plan, readers []Reader, types []string) (string, error) {
 	values := struct {
 		Definition, Build   int64
+		LaterView           string // the plan's view of the table, unless that is as old as the build
 		Read                []Reader
 		Surveys             []string
 		Types               []string
 		Pending             string
 		ChangesWithNoWrites bool
 	}{Definition: definition, Build: p.Build, Types: types, ChangesWithNoWrites: p.Clock}
+	if p.View != plan.ViewName(p.Build, 0) {
+		values.LaterView = p.View
+	}
 	bindings := plan.Bindings{Clock: "SELECT summaryctl_clock_before AS earlier, now() AS later", Ticks: true}
 	for _, r := range readers {
 		changes := r.Pending(freshSince, "true")

@@ -9,6 +9,9 @@ BEGIN
   SELECT p.snapshot, p.clock, 20000 + p.build_bytes / 500 INTO summaryctl_since, summaryctl_clock_before, summaryctl_most
   FROM summaryctl_private.positions p
   WHERE p.build = {{.Build}} AND p.relation IS NOT NULL AND p.definition = {{.Definition}}
+{{- with .LaterView}}
+    AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = '{{.}}'::regclass) -- and of this bound of frozen rows
+{{- end}}
     AND CASE WHEN p.build = {{.Build}} THEN p.fingerprint = summaryctl_private.fingerprint({{.Definition}})
       AND summaryctl_private.outbox_reaches({{.Definition}}, p.snapshot) END;
   EXIT summaryctl_answer WHEN summaryctl_since IS NULL OR summaryctl_private.outbox_may_lag({{.Definition}});

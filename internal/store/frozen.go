@@ -20,8 +20,26 @@ const boundParameter = "jsonb_populate_record(NULL::summaryctl_private.frozen, $
 
 // LoadBound returns a summary's bound, or nil.
 func LoadBound(ctx context.Context, conn *database.Conn, uid string) (*Bound, error) {
-	return database.Value[*Bound](ctx, conn, `SELECT (SELECT to_jsonb(f) FROM summaryctl_private.frozen f
-		WHERE uid = $1::text::uuid AND (summaryctl_private.frozen_bound(uid)).bound IS NOT NULL)`, uid)
+	return database.Value[*Bound](ctx, conn, "SELECT (SELECT to_jsonb(f) FROM summaryctl_private.bound_of($1::text::uuid) f WHERE uid IS NOT NULL)", uid)
+}
+
+// SettleBound puts a summary's bound back in each catalog that has lost it. It comes before any write to the table.
+func SettleBound(ctx context.Context, s Sessions, uid string) error {
+	for _, conn := range s.All() {
+		if err := conn.Do(ctx, "SELECT summaryctl_private.settle_bound($1::text::uuid)", uid); err != nil {
+			return err
+		}
+	}
+	if !s.Remote() {
+		return nil
+	}
+	bound, err := LoadBound(ctx, s.Target, uid)
+	if err != nil || bound == nil {
+		return err
+	}
+	bound.Relation = ""
+	return s.Source.Do(ctx, "SELECT summaryctl_private.store_bound($1::text::uuid, "+boundParameter+`)
+		WHERE (summaryctl_private.bound_of($1::text::uuid)).uid IS NULL`, uid, bound)
 }
 
 // NewBound checks a column and a value, in the database that holds the summary's table, and changes nothing.
@@ -42,7 +60,7 @@ func NewBound(ctx context.Context, s Sessions, summary Summary, column, before s
 func SetBound(ctx context.Context, s Sessions, uid string, bound *Bound) error {
 	const set = "SELECT summaryctl_private.set_bound($1::text::uuid, " + boundParameter + ")"
 	// Rows may be deleted from the sources on the strength of this commit.
-	err := s.Target.Transact(ctx, func() error {
+	err := s.Target.WithLockRetry(ctx, nil, func() error {
 		if err := s.Target.Do(ctx, "SET LOCAL synchronous_commit = on"); err != nil {
 			return err
 		}

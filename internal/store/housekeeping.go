@@ -14,7 +14,7 @@ import (
 // choreLockTimeout is how long a chore waits for a lock before it leaves the work to its next round.
 const choreLockTimeout = 100 * time.Millisecond
 
-// SetOutboxLimit stores outbox.max_bytes, for status to warn by.
+// SetOutboxLimit stores outbox.max_bytes, for status to warn by. The chores then write it into the triggers.
 func SetOutboxLimit(ctx context.Context, conn *database.Conn, bytes int64) error {
 	return conn.Do(ctx, "UPDATE summaryctl_private.meta SET outbox_max_bytes = $1 WHERE outbox_max_bytes IS DISTINCT FROM $1", bytes)
 }
@@ -62,6 +62,7 @@ var chores = []string{
 	`DELETE FROM summaryctl_private.batches b WHERE cut_at < now() - interval '1 minute'
 		AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE batch = b.id)`,
 	`DELETE FROM summaryctl_private.stalls t WHERE summary <> 0 AND NOT EXISTS (SELECT FROM summaryctl_private.summaries WHERE id = t.summary)`,
+	`SELECT summaryctl_private.restore_guards()`,
 	// This wakes the consumer, which compiles the plan again.
 	`UPDATE summaryctl_private.controls SET retries = retries + 1 WHERE summaryctl_private.fresh_is_outdated(summary)`,
 }

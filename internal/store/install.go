@@ -20,6 +20,7 @@ const (
 	LockConsumer = sql.LockConsumer // held by the process that consumes for a summary
 	LockApply    = sql.LockApply    // held while a summary's state is changed
 	LockClock    = sql.LockClock    // shared by those who wait for a summary's clock
+	LockStall    = sql.LockStall    // held in place of a stall's row, while the disk has no room for that
 )
 
 // The second keys of LockLeader. A process with an embedded JetStream holds LeaderAll alone; others share it.

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -15,7 +17,7 @@ type Stall struct {
 	Cause, Detail string
 }
 
-// The causes of a stall. The status view adds no_consumer and no_producer.
+// The causes of a stall. The status view adds no_consumer, no_producer and upstream.
 const (
 	StallLock        = "lock"
 	StallConnections = "connections"
@@ -27,8 +29,18 @@ const (
 	StallNATS        = "nats"
 )
 
-// SetStall records a stall, or that there is none.
+// SetStall records a stall, or that there is none, for as long as the session lasts if the disk is full.
 func SetStall(ctx context.Context, conn *database.Conn, id int32, stall Stall) error {
+	err := writeStall(ctx, conn, id, stall)
+	full := database.HasCode(err, pgerrcode.DiskFull)
+	if err != nil && !full {
+		return err
+	}
+	return conn.Do(ctx, `SELECT CASE WHEN $3 THEN pg_try_advisory_lock($1, $2) ELSE pg_advisory_unlock($1, $2) END
+		WHERE $3 <> ($2::int = ANY (summaryctl_private.held_locks('stall')))`, LockStall, id, full && stall != Stall{})
+}
+
+func writeStall(ctx context.Context, conn *database.Conn, id int32, stall Stall) error {
 	if stall == (Stall{}) {
 		return conn.Do(ctx, "DELETE FROM summaryctl_private.stalls WHERE summary = $1", id)
 	}

@@ -14,6 +14,7 @@ type SummaryStatus struct {
 	Error                                                        string
 	Sources                                                      []string
 	StallCause, Query, FreshView, FrozenColumn, FrozenBefore     string
+	BusySeconds                                                  float64
 }
 
 const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
@@ -24,7 +25,7 @@ func SummaryStatuses(ctx context.Context, conn *database.Conn) ([]SummaryStatus,
 		t.lag_seconds, t.pending_changes, t.applied_changes, t.rebuilds, t.errors, t.state_bytes, COALESCE(t.error, ''),
 		ARRAY(SELECT DISTINCT `+sourceName+` FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
 			JOIN summaryctl_private.reads r USING (definition) JOIN summaryctl_private.sources o ON o.id = r.source WHERE n.name = t.name ORDER BY 1),
-		COALESCE(t.stall_cause, ''), COALESCE(t.query, ''), COALESCE(t.fresh_view, ''), COALESCE(t.frozen_column, ''), COALESCE(t.frozen_before, '')
+		COALESCE(t.stall_cause, ''), COALESCE(t.query, ''), COALESCE(t.fresh_view, ''), COALESCE(t.frozen_column, ''), COALESCE(t.frozen_before, ''), t.busy_seconds
 		FROM summaryctl.status t ORDER BY 1`)
 }
 

@@ -170,9 +170,15 @@ func AbandonDefinition(ctx context.Context, conn *database.Conn, id int32, defin
 		FROM summaryctl_private.remove_definition($2) WHERE id = $1`, id, definition, "its new query was not built: "+database.Explain(cause))
 }
 
-// Failures describes the summaries that are failing or broken, and that nobody is trying to bring forward right now.
-func Failures(ctx context.Context, conn *database.Conn) ([]string, error) {
-	return database.Values[string](ctx, conn, `SELECT n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
+// Failure describes a summary that is failing or broken.
+type Failure struct {
+	Summary int32
+	Text    string
+}
+
+// Failures lists the summaries that are failing or broken, and that nobody is trying to bring forward right now.
+func Failures(ctx context.Context, conn *database.Conn) ([]Failure, error) {
+	return database.Structs[Failure](ctx, conn, `SELECT s.id, n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
 		JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
 		WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN `+notBeingApplied+` END`)
 }

@@ -60,6 +60,13 @@ func Reshape(ctx context.Context, conn *database.Conn, uid, table string, column
 	return a, err
 }
 
+// KeyStatements returns what takes away, and what adds, the key by which a subscriber finds a table's rows. The key
+// names columns that are unique and never NULL, or is nil.
+func KeyStatements(ctx context.Context, conn *database.Conn, table uint32, key []string) (removal, addition []string, err error) {
+	err = conn.QueryRow(ctx, "SELECT * FROM summaryctl_private.key_sql($1::oid, $2::text[]::name[])", table, key).Scan(&removal, &addition)
+	return removal, addition, err
+}
+
 // Restore puts them back.
 func (a Attachments) Restore(ctx context.Context, conn *database.Conn) error {
 	if a.steps == nil {

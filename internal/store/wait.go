@@ -33,3 +33,10 @@ func (w *Wait) Continue(ctx context.Context, conn *database.Conn, atMost time.Du
 		Scan(&w.progress, &holdups)
 	return holdups, err
 }
+
+// IsAwaited reports whether somebody is waiting for one of the summaries. Trying the lock is cheap, but may also fail
+// because of another such look, which pg_locks then tells apart.
+func IsAwaited(ctx context.Context, conn *database.Conn, ids []int32) (bool, error) {
+	return database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM unnest($2::int[]) id WHERE CASE WHEN NOT pg_try_advisory_xact_lock($1, id)
+		THEN EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::int::oid AND objid = id::oid AND mode = 'ShareLock') END)`, LockClock, ids)
+}

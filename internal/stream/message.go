@@ -46,6 +46,8 @@ type Mark struct {
 	Tick        bool             `json:"tick,omitempty"`
 	Fingerprint string           `json:"fingerprint"`
 	Sources     []Contents       `json:"sources,omitempty"`
+	// Share, if set, is the most cores that the summary is to take while nobody waits for it.
+	Share float64 `json:"share,omitempty"`
 }
 
 // Contents describes the parts of one source.

@@ -111,7 +111,13 @@ func (r *receiver) keepPulling(running jetstream.ConsumeContext) {
 		if r.isPulling() {
 			continue
 		}
-		running.Stop()
+		// Stop would discard what has been delivered and not yet handed on.
+		running.Drain()
+		select {
+		case <-running.Closed():
+		case <-r.closed:
+			return
+		}
 		var err error
 		if running, err = r.consume(); err != nil {
 			r.fail(err)

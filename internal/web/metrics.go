@@ -40,6 +40,8 @@ var summaryMetrics = []struct {
 		prometheus.GaugeValue, func(s summaries.SummaryStatus) float64 { return float64(s.PendingChanges) }},
 	{describe("summary_applied_changes_total", "Changes applied to the summary.", "summary"),
 		prometheus.CounterValue, func(s summaries.SummaryStatus) float64 { return float64(s.AppliedChanges) }},
+	{describe("summary_busy_seconds_total", "The time that the database has spent on the summary's batches and builds.", "summary"),
+		prometheus.CounterValue, func(s summaries.SummaryStatus) float64 { return s.BusySeconds }},
 	{describe("summary_errors_total", "Failures to bring the summary up to date.", "summary"),
 		prometheus.CounterValue, func(s summaries.SummaryStatus) float64 { return float64(s.Errors) }},
 	{describe("summary_rebuilds_total", "Rebuilds of the summary, without its first build.", "summary"),

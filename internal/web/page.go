@@ -38,7 +38,7 @@ type tally struct {
 type card struct {
 	Name, State, Maintenance, Strategy, Target        string
 	StallCause, FreshView, FrozenColumn, FrozenBefore string
-	Lag                                               time.Duration
+	Lag, Busy                                         time.Duration
 	Pending, PerSecond, Rebuilds, StateBytes          int64
 	Plot                                              plot
 	Plan                                              *summaries.Operator
@@ -87,7 +87,7 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 		samples := s.history.upTo(summary, p.Now)
 		c := card{
 			Name: summary.Name, State: summary.State, Maintenance: summary.Maintenance, Strategy: summary.Strategy, Target: summary.Target,
-			Lag: seconds(summary.LagSeconds), Pending: summary.PendingChanges, PerSecond: int64(math.Round(rate(samples))),
+			Lag: seconds(summary.LagSeconds), Busy: seconds(summary.BusySeconds), Pending: summary.PendingChanges, PerSecond: int64(math.Round(rate(samples))),
 			Rebuilds: summary.Rebuilds, StateBytes: summary.StateBytes, Plot: plotLag(samples),
 			StallCause: summary.StallCause, FreshView: summary.FreshView, FrozenColumn: summary.FrozenColumn, FrozenBefore: summary.FrozenBefore,
 			HasError: summary.Error != "", Exception: exceptions[summary.Name],

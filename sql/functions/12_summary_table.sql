@@ -14,29 +14,72 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.invalidate(summary uuid) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   UPDATE summaryctl_private.summaries SET building = true WHERE uid = summary AND NOT building;
-  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary;
+  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
 $$;
 
+-- In the replica role it lets rows be written, as a restore of data and a subscription have to.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   summary uuid;
 BEGIN
   IF TG_OP = 'TRUNCATE' THEN
-    summary := (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID);
+    summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
     -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
     FOR try IN 1..100 LOOP
       EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
       PERFORM pg_sleep(0.005);
     END LOOP;
-    PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
-    FROM summaryctl_private.frozen WHERE relation = TG_RELID;
+    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
+    WHERE NOT summaryctl_private.is_subscription();
     PERFORM summaryctl_private.invalidate(summary);
-  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' THEN
+  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
     RAISE EXCEPTION '%.% is a summary, and only summaryctl writes to it', quote_ident(TG_TABLE_SCHEMA), quote_ident(TG_TABLE_NAME)
       USING ERRCODE = 'wrong_object_type', HINT = 'Change the tables that its query reads, or remove it with summaryctl drop.';
   END IF;
   RETURN NULL;
+END $$;
+
+-- Follows each row that is written in the replica role. A subscription may bring the table without its state.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  summary uuid := TG_ARGV[0];
+  is_frozen boolean;
+BEGIN
+  IF summaryctl_private.is_subscription() THEN
+    PERFORM summaryctl_private.invalidate(summary);
+  ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
+    EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
+    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Returns the statements that give a summary's table the triggers that it lacks, or that fire in the wrong role.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_sql(relation regclass, summary uuid) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard' AND tgenabled = 'A' AND tgnargs = 1) THEN ARRAY[
+      format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+        FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary),
+      format('ALTER TABLE %s ENABLE ALWAYS TRIGGER summaryctl_guard', relation)] END
+    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
+$$;
+
+-- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
+CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN SELECT p.relation, statements FROM summaryctl_private.positions p JOIN pg_trigger g ON g.tgrelid = p.relation AND g.tgname = 'summaryctl_guard',
+      summaryctl_private.guard_sql(p.relation, p.uid) statements WHERE g.tgenabled <> 'D' AND statements <> '{}' LOOP
+    BEGIN
+      PERFORM summaryctl_private.run(t.statements);
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+      CONTINUE;
+    END;
+  END LOOP;
 END $$;
 
 -- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
@@ -44,13 +87,12 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL, SET (fillfactor = 90)', relation);
-  EXECUTE format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
-    FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary);
+  EXECUTE format('ALTER TABLE %s SET (fillfactor = 90)', relation) || (SELECT CASE WHEN relreplident = 'i' THEN '' ELSE ', REPLICA IDENTITY FULL' END FROM pg_class WHERE oid = relation);
+  PERFORM summaryctl_private.run(summaryctl_private.guard_sql(relation, summary));
   INSERT INTO summaryctl_private.positions (uid, relation) VALUES (summary, $1) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
   IF is_new THEN
     PERFORM summaryctl_private.make_private(relation);
-    DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+    PERFORM summaryctl_private.store_bound(summary, NULL);
   END IF;
 END $$;
 

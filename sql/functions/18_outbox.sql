@@ -17,6 +17,7 @@ DECLARE
   statements text[] := '{}';
   lacking text[];
   needed boolean;
+  triggers text[];
 BEGIN
   -- The first release's has a column s<n> for each captured one.
   IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
@@ -41,9 +42,15 @@ BEGIN
       PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'ACCESS EXCLUSIVE');
     END IF;
     PERFORM summaryctl_private.run(statements);
+  END IF;
+  IF present = '{}' THEN
     PERFORM summaryctl_private.make_private(outbox::regclass);
   END IF;
-  RETURN statements;
+  triggers := summaryctl_private.outbox_trigger_sql(s.id);
+  IF triggers <> '{}' THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'SHARE ROW EXCLUSIVE');
+  END IF;
+  RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
 END $$;
 
 -- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first

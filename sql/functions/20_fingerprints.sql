@@ -13,7 +13,8 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private
 -- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
 -- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
 -- It has no SET clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid)
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid,
+  unguarded oid[])
 RETURNS SETOF text LANGUAGE sql STABLE AS $$
   SELECT pg_catalog.bit_xor(pg_catalog.hashtextextended(version, id))::text FROM (
     SELECT pg_catalog.concat(relfilenode, relhassubclass, relrowsecurity, relforcerowsecurity, relowner), 0 FROM pg_catalog.pg_class WHERE oid = root
@@ -29,6 +30,10 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
       AND tgname > ('summaryctl_' || source::text || '_')::name AND tgname < ('summaryctl_' || source::text || '`')::name
     UNION ALL
     SELECT '', oid::bigint FROM pg_catalog.pg_attrdef WHERE generated <> '{}' AND adrelid = ANY (generated)
+    UNION ALL
+    SELECT relfilenode::text, oid::bigint FROM pg_catalog.pg_class WHERE unguarded <> '{}' AND oid = ANY (unguarded)
+    UNION ALL
+    SELECT 'overflows', n FROM (SELECT summaryctl_private.overflows(source) OFFSET 0) o(n) WHERE n <> 0
   ) rows(version, id)
 $$;
 
@@ -125,7 +130,7 @@ BEGIN
     || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery()) AND s.digest = present)
         THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
       FROM summaryctl_private.reads r, LATERAL (SELECT * FROM summaryctl_private.sources o WHERE o.id = r.source OFFSET 0) s,
-        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member) present
+        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
       WHERE r.definition = d.id))
     FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.single AND m.identity = summaryctl_private.identity());
 END $$;

@@ -49,7 +49,9 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
-  IF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
     {insert};
   ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' AND {as_known} THEN
     {update};
@@ -62,7 +64,7 @@ BEGIN
   END IF;
   RETURN NULL;
 END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns),
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'is_full', summaryctl_private.is_full_sql(s.id),
     'insert', summaryctl_private.unless_lost_sql(new_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'INSERT', part, 'OLD', 'NEW')),
     'delete', summaryctl_private.unless_lost_sql(old_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'DELETE', part, 'OLD', 'NEW')),
     'update', summaryctl_private.unless_lost_sql(old_too_large || ' OR ' || new_too_large, lost, format('IF %s THEN %s; END IF',
@@ -87,28 +89,36 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
-  IF {as_known} THEN
-    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
-    IF FOUND THEN
-      RETURN NULL;
-    ELSIF EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
-      DECLARE
-        jit pg_catalog.text := pg_catalog.current_setting('jit');
-        ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
-      BEGIN
-        {enqueue_rows};
-        ignored := pg_catalog.set_config('jit', jit, true);
-      END;
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF {as_known} THEN
+    IF {plans_well} THEN
+      {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
+      IF FOUND THEN
+        RETURN NULL;
+      ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
+        RETURN NULL;
+      END IF;
     END IF;
+    DECLARE
+      jit pg_catalog.text := pg_catalog.current_setting('jit');
+      ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
+    BEGIN
+      {enqueue_rows};
+      ignored := pg_catalog.set_config('jit', jit, true);
+    END;
   ELSE
     {after_alter};
   END IF;
   RETURN NULL;
 END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual,
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
+    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
+    'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
     'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
     'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),
-    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost, summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows')),
+    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost,
+      summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows', summaryctl_private.has_room_sql(s.id))),
     'after_alter', summaryctl_private.after_alter_sql(s, columns,
-      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows')$sql$, s.id), lost));
+      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows', %L)$sql$, s.id, summaryctl_private.has_room_sql(s.id)), lost));
 END $$;

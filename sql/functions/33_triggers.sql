@@ -73,7 +73,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.outline(s summaryctl_private.sourc
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN md5(concat_ws(' ', (SELECT relowner FROM pg_class WHERE oid = s.relid), s.by_row,
-    summaryctl_private.script_digest(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
+    summaryctl_private.script_digest(), summaryctl_private.outbox_limit(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
       FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum WHERE l.source = s.id)));
 END $$;
 

@@ -27,6 +27,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET 
 DECLARE
   members jsonb;
   expressions jsonb;
+  unguarded jsonb;
 BEGIN
   SELECT array_agg(c.oid), COALESCE(array_agg(c.oid) FILTER (WHERE NOT s.alone AND (c.relkind = 'p' OR NOT c.relispartition)), '{}'), min(c.oid), max(c.oid),
     jsonb_build_object('files', jsonb_agg(c.relfilenode::text) FILTER (WHERE c.relfilenode <> 0), 'unlogged', bool_or(c.relpersistence = 'u'),
@@ -42,12 +43,17 @@ BEGIN
   FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attgenerated <> ''
   JOIN pg_attribute root ON root.attrelid = s.relid AND root.attname = a.attname WHERE d.adrelid = ANY (s.members);
 
+  SELECT COALESCE(array_agg(c.oid), '{}'), COALESCE(jsonb_object_agg(c.oid, c.relfilenode), '{}') INTO s.unguarded, unguarded
+  FROM pg_class c WHERE c.oid = ANY (s.members) AND c.relkind = 'r'
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = format('summaryctl_%s_truncate', s.id)::name AND tgenabled = 'A');
+
   SELECT s.signature || jsonb_build_object('members', members, 'expressions', COALESCE(expressions, '[]'),
+    'unguarded', unguarded, 'overflows', summaryctl_private.overflows(s.id),
     'columns', jsonb_object_agg(attnum, xmin::text), 'grants', md5(string_agg(attacl::text, ' ' ORDER BY attnum)))
   INTO s.signature FROM pg_attribute WHERE attrelid = s.relid AND attnum > 0;
 
   s.canary := summaryctl_private.canary_token();
-  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member));
+  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded));
   RETURN s;
 END $$;
 
@@ -62,6 +68,7 @@ DECLARE
 BEGIN
   RETURN was IS NULL OR (
     was -> 'table' <> now -> 'table' OR was -> 'members' -> earlier.relid::text <> now -> 'members' -> earlier.relid::text
+    OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
     -- A crash empties unlogged tables.
     OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
     -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.

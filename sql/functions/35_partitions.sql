@@ -1,9 +1,13 @@
 -- Members that come and go, each at the cost of its own rows and with a lock on no other.
 
--- Lists the members that are new since an earlier survey, or whose triggers or parent have been touched.
+-- Lists the members that are new since an earlier survey, whose triggers or parent have been touched, or that may have
+-- been truncated before they had the trigger for that.
 CREATE OR REPLACE FUNCTION summaryctl_private.changed_members(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS oid[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT key::oid FROM (SELECT * FROM jsonb_each(later.signature -> 'members') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'members')) m ORDER BY 1)
+  SELECT ARRAY(SELECT DISTINCT key::oid FROM (
+    (SELECT * FROM jsonb_each(later.signature -> 'members') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'members'))
+    UNION ALL
+    (SELECT * FROM jsonb_each(later.signature -> 'unguarded') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'unguarded'))) m ORDER BY 1)
 $$;
 
 -- Enqueues the rows of a new member. Those that it has had since it joined are in the outbox already, where no
@@ -52,7 +56,8 @@ BEGIN
   FOR member IN SELECT unnest(earlier.members) EXCEPT SELECT unnest(later.members) LOOP
     EXECUTE summaryctl_private.enqueue_reset_sql(later.id, 'T', member::text);
   END LOOP;
-  UPDATE summaryctl_private.sources SET followed = pg_current_xact_id() WHERE id = later.id AND earlier.signature -> 'members' <> later.signature -> 'members';
+  UPDATE summaryctl_private.sources SET followed = pg_current_xact_id() WHERE id = later.id
+    AND (earlier.signature -> 'members' <> later.signature -> 'members' OR summaryctl_private.changed_members(earlier, later) <> '{}');
 END $$;
 
 -- Drops the triggers of the tables that have left a source, unless those are busy; no summary waits for this.
@@ -65,5 +70,30 @@ BEGIN
   UPDATE summaryctl_private.sources SET departed = '{}' WHERE id = s.id;
   RETURN statements;
 EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+  RETURN '{}';
+END $$;
+
+-- Gives their TRUNCATE triggers to the members that were being written when they joined; no summary waits for this.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_members(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  statements text[];
+  guarded summaryctl_private.sources;
+BEGIN
+  PERFORM summaryctl_private.lock_tables(s.unguarded, 'SHARE ROW EXCLUSIVE');
+  statements := ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, false) FROM unnest(s.unguarded) member);
+  IF (summaryctl_private.survey(s)).signature <> s.signature THEN
+    RETURN '{}';
+  END IF;
+  PERFORM summaryctl_private.run(statements);
+  guarded := summaryctl_private.survey(s);
+  -- Recording it must hide nothing but these triggers.
+  IF (guarded.signature - '{members, unguarded}'::text[], guarded.members, guarded.canary) IS DISTINCT FROM (s.signature - '{members, unguarded}'::text[], s.members, s.canary)
+      OR NOT summaryctl_private.changed_members(s, guarded) <@ s.unguarded THEN
+    RAISE lock_not_available;
+  END IF;
+  PERFORM summaryctl_private.record_survey(guarded);
+  RETURN statements;
+EXCEPTION WHEN lock_not_available THEN
   RETURN '{}';
 END $$;

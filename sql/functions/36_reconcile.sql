@@ -1,15 +1,15 @@
 CREATE OR REPLACE FUNCTION summaryctl_private.record_survey(s summaryctl_private.sources) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  UPDATE summaryctl_private.sources SET (epoch, by_row, signature, digest, canary, members, parents, generated, first_member, last_member) =
-    (s.epoch, s.by_row, s.signature, s.digest, s.canary, s.members, s.parents, s.generated, s.first_member, s.last_member),
+  UPDATE summaryctl_private.sources SET (epoch, by_row, signature, digest, canary, members, parents, generated, first_member, last_member, unguarded) =
+    (s.epoch, s.by_row, s.signature, s.digest, s.canary, s.members, s.parents, s.generated, s.first_member, s.last_member, s.unguarded),
     departed = ARRAY(SELECT unnest(departed || members) EXCEPT SELECT unnest(s.members))
   WHERE id = s.id
 $$;
 
--- Lists the sources that have an outbox or a function, whether or not the catalog knows them.
+-- Lists the sources that have an outbox, a sequence or a function, whether or not the catalog knows them.
 CREATE OR REPLACE FUNCTION summaryctl_private.installed_sources() RETURNS SETOF integer
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-  SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+$' AND relnamespace = 'summaryctl_private'::regnamespace
+  SELECT substring(relname FROM '[0-9]+')::integer FROM pg_class WHERE relname ~ '^outbox_[0-9]+(_overflows)?$' AND relnamespace = 'summaryctl_private'::regnamespace
   UNION
   SELECT substring(proname FROM '[0-9]+')::integer FROM pg_proc WHERE proname ~ '^capture_[0-9]+' AND pronamespace = 'summaryctl_private'::regnamespace
 $$;
@@ -24,6 +24,7 @@ BEGIN
     || to_regclass(summaryctl_private.outbox(source))::oid, 'ACCESS EXCLUSIVE');
   PERFORM summaryctl_private.run(ARRAY(SELECT DISTINCT format('DROP FUNCTION IF EXISTS %s CASCADE', function) FROM summaryctl_private.triggers(s)));
   EXECUTE format('DROP TABLE IF EXISTS %s CASCADE', summaryctl_private.outbox(source));
+  PERFORM summaryctl_private.remove_overflow(source);
   DELETE FROM summaryctl_private.sources WHERE id = source;
   IF summaryctl_private.dump_is_running() THEN
     RAISE EXCEPTION 'pg_dump is running, and would fail if an outbox were dropped now' USING ERRCODE = 'lock_not_available';
@@ -40,6 +41,7 @@ BEGIN
   s.by_row := (SELECT relkind = 'p' OR relhassubclass FROM pg_class WHERE oid = s.relid) OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = s.relid);
   PERFORM summaryctl_private.update_slots(s);
   statements := summaryctl_private.prepare_outbox(s);
+  PERFORM summaryctl_private.resume_enqueueing(s.id);
   statements := statements || summaryctl_private.write_trigger_functions(s);
   statements := statements || summaryctl_private.drop_triggers(s, s.members);
   statements := statements || summaryctl_private.run(ARRAY(SELECT summaryctl_private.create_triggers_sql(s, member, true) FROM unnest(s.members) member));
@@ -88,6 +90,7 @@ BEGIN
     statements := summaryctl_private.prepare_outbox(s);
   END IF;
   IF s.shape IS DISTINCT FROM summaryctl_private.outline(s) THEN
+    statements := statements || summaryctl_private.prepare_outbox(s);
     statements := statements || summaryctl_private.write_trigger_functions(s);
   END IF;
 
@@ -95,13 +98,23 @@ BEGIN
   SELECT array_agg(statement), array_agg(member) INTO triggers, lacking
   FROM unnest(changed) member, summaryctl_private.create_triggers_sql(s, member, false) statement;
   IF triggers IS NOT NULL THEN
-    PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
-    RETURN statements || summaryctl_private.run(triggers);
-  ELSIF locked AND changed <> '{}' THEN
+    BEGIN
+      PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
+      RETURN statements || summaryctl_private.run(triggers);
+    EXCEPTION WHEN lock_not_available THEN
+      -- A partition that is being loaded has its row trigger from its parent, and can get the other one later.
+      IF EXISTS (SELECT FROM unnest(triggers) t WHERE t !~ '^CREATE OR REPLACE TRIGGER summaryctl_\d+_truncate |^ALTER .* summaryctl_\d+_truncate$') THEN
+        RAISE;
+      END IF;
+    END;
+  END IF;
+  IF locked AND changed <> '{}' THEN
     RETURN statements;
   ELSIF (seen.digest, seen.canary, seen.signature) IS DISTINCT FROM (s.digest, s.canary, s.signature) THEN
     PERFORM summaryctl_private.record_survey(seen);
     PERFORM summaryctl_private.follow_members(s, seen);
+  ELSIF s.unguarded <> '{}' THEN
+    statements := statements || summaryctl_private.guard_members(s);
   END IF;
   RETURN statements || (SELECT summaryctl_private.release_departed(o) FROM summaryctl_private.sources o WHERE id = s.id AND departed <> '{}');
 END $$;
@@ -113,7 +126,7 @@ SET enable_bitmapscan = on SET jit = off AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM summaryctl_private.sources s, summaryctl_private.meta m WHERE s.id = source AND NOT m.suspended
     AND (s.canary = summaryctl_private.canary_token()
-      AND s.digest = (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member))) IS NOT TRUE);
+      AND s.digest = (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded))) IS NOT TRUE);
 END $$;
 
 -- Lists the sources whose capture is more, or less, than their readers need.
@@ -123,7 +136,7 @@ BEGIN
   RETURN QUERY
   SELECT s.id FROM summaryctl_private.sources s, summaryctl_private.meta m
   WHERE NOT EXISTS (SELECT FROM summaryctl_private.reads r WHERE r.source = s.id) OR summaryctl_private.is_behind(s.id)
-    OR NOT m.suspended AND (s.departed <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
+    OR NOT m.suspended AND (s.departed <> '{}' OR s.unguarded <> '{}' OR s.shape IS DISTINCT FROM summaryctl_private.outline(s) OR summaryctl_private.slots_differ(s))
   UNION ALL
   SELECT stale FROM summaryctl_private.installed_sources() stale WHERE stale NOT IN (SELECT id FROM summaryctl_private.sources)
     -- A summary that is about to be built may take it over.

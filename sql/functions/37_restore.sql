@@ -12,6 +12,8 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR s
 -- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  is_clone boolean := EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity() || ' copied');
 BEGIN
   IF NOT summaryctl_private.needs_recovery() THEN
     RETURN false;
@@ -19,12 +21,13 @@ BEGIN
   INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
   ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
   IF FOUND THEN
-    PERFORM summaryctl_private.close_objects(true);
+    PERFORM summaryctl_private.close_objects(true) WHERE NOT is_clone;
     INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
     DELETE FROM summaryctl_private.sources;
     DELETE FROM summaryctl_private.batches;
     UPDATE summaryctl_private.definitions SET watch = '[]';
     UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
+    PERFORM summaryctl_private.advance_sequences();
   END IF;
   PERFORM summaryctl_private.revive();
   RETURN true;

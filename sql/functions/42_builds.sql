@@ -36,7 +36,7 @@ BEGIN
     EXECUTE format('DROP TABLE %s', relation);
     RETURN;
   END IF;
-  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s', relation);
+  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s; DROP TRIGGER IF EXISTS summaryctl_replica ON %1$s', relation);
   FOR own_index IN SELECT c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
       WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' LOOP
     EXECUTE format('DROP INDEX %s', own_index);
@@ -54,11 +54,17 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   stale regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.positions p JOIN pg_index i ON i.indrelid = p.relation
     JOIN pg_class c ON c.oid = i.indexrelid WHERE p.uid = summary AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> keep_index);
+  -- A build gets another view of the table whenever the bound of its frozen rows moves.
+  views regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.builds b, summaryctl_private.relations_of(b.id) c
+    WHERE b.id = keep AND c.relkind = 'v' AND c.oid <> to_regclass(b.content #>> '{Plan,View}'));
 BEGIN
-  IF stale = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
+  IF stale = '{}' AND views = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
     RETURN;
   END IF;
   PERFORM summaryctl_private.remove_builds(summary, keep);
+  IF views <> '{}' THEN
+    EXECUTE 'DROP VIEW ' || array_to_string(views, ', ');
+  END IF;
   IF stale <> '{}' THEN
     EXECUTE 'DROP INDEX ' || array_to_string(stale, ', ');
   END IF;

@@ -89,6 +89,19 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
 LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
 
+-- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
+-- number, which must be one never used.
+CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
+      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
+      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
+      ('exceptions', (SELECT max(id) FROM summaryctl_private.exceptions)),
+      ('builds', GREATEST((SELECT max(id) FROM summaryctl_private.builds), pg_current_xact_id()::text::bigint))) v(name, highest),
+    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+END $$;
+
 -- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
 CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
@@ -115,12 +128,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
     PERFORM summaryctl_private.invalidate(s.uid);
   END LOOP;
-  -- The sequences may have been restarted. A run that is up knows a build by its number, which must be one never used.
-  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
-      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
-      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
-      ('builds', pg_current_xact_id()::text::bigint)) v(name, highest),
-    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+  PERFORM summaryctl_private.advance_sequences();
   FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
     AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
       OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))

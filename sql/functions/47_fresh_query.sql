@@ -159,8 +159,11 @@ BEGIN
   SELECT string_agg('c' || place, ', ') AS names, string_agg(format('c%s::%s', place, type), ', ') AS casts, string_agg(format('c%s %s', place, type), ', ') AS definitions
   INTO list FROM unnest(types) WITH ORDINALITY t(type, place);
   query := format(E'SELECT %s FROM (%s\n) query(%s)', list.casts, query, list.names);
-  SELECT f.place, b.bound INTO frozen FROM summaryctl_private.frozen f, summaryctl_private.frozen_bound(f.uid) b WHERE f.uid = (recorded ->> 'uid')::uuid;
+  SELECT f.place, quote_literal(f.value) || '::' || f.type AS bound INTO frozen FROM summaryctl_private.bound_of((recorded ->> 'uid')::uuid) f;
   IF frozen.bound IS NOT NULL THEN
+    IF relation::text = relation::oid::text THEN
+      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- its successor, since the caller's snapshot
+    END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
   END IF;

@@ -13,7 +13,7 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
     WHERE refclassid = 'pg_class'::regclass AND refobjid = relation GROUP BY 1, 2 HAVING bool_or(going IS NULL OR col.attnum IS NOT NULL)
   ), own_index AS (
     SELECT c.oid, concat(i.indexprs, i.indpred) AS tree FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_[0-9a-f]{32}$' AND NOT lost
+    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_([0-9a-f]{32}|key_\d+)$' AND NOT lost
   ), privilege AS (
     SELECT '' AS columns, a.* FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) a WHERE oid = relation AND going IS NULL
     UNION ALL
@@ -109,7 +109,7 @@ DECLARE
 BEGIN
   IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
     removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
-    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %s::oid)', summary_id, relation::oid)));
+    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));
   END IF;
   FOR v IN
     SELECT d.class, d.id, c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,

@@ -56,7 +56,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   writing jsonb := summaryctl_private.swap_settings('{"summaryctl.writing": "on"}');
   present record := summaryctl_private.columns_of(relation);
-  has_frozen boolean := (summaryctl_private.frozen_bound(summary)).bound IS NOT NULL;
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  has_frozen boolean := bound.uid IS NOT NULL;
   path jsonb := jsonb_build_object('search_path', search_path);
   next integer := 1;
   going name[] := '{}';
@@ -75,14 +76,15 @@ BEGIN
   -- Views are locked before the table, as their readers do.
   steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
   EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
   PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
   EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
     || ARRAY(SELECT format('ADD COLUMN %I %s', name, type) FROM unnest(names[next:], types[next:]) n(name, type)), ', '));
   IF has_frozen THEN
     PERFORM summaryctl_private.execute_with(path, format('INSERT INTO %s TABLE pg_temp.summaryctl_frozen', relation));
     DROP TABLE pg_temp.summaryctl_frozen;
-    UPDATE summaryctl_private.frozen SET place = array_position(names, column_name::name) WHERE uid = summary;
+    bound.place := array_position(names, bound.column_name::name);
+    PERFORM summaryctl_private.store_bound(summary, bound);
   END IF;
   PERFORM summaryctl_private.swap_settings(writing);
   RETURN steps;

@@ -6,7 +6,7 @@ BEGIN
     PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
   END IF;
   PERFORM summaryctl_private.remove_output(summary, false);
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+  PERFORM summaryctl_private.store_bound(summary, NULL);
 END $$;
 
 -- Removes a summary from the catalog. Its capture is left for reconcile.

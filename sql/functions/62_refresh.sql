@@ -36,6 +36,7 @@ BEGIN
   PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
   SELECT m.uid, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
   JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  PERFORM summaryctl_private.settle_bound(s.uid);
   PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
   SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
   -- With row_security off, a policy that would hide rows raises an error.
@@ -50,6 +51,7 @@ BEGIN
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
     PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
   ELSIF present.names = needed.names AND present.types = needed.types THEN
+    PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,
       summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
   ELSE

@@ -43,7 +43,7 @@ BEGIN
   IF new.value IS NULL THEN
     RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
   ELSIF backwards THEN
-    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (SELECT value FROM summaryctl_private.frozen WHERE uid = summary)
+    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
       USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
   END IF;
   RETURN new;
@@ -64,11 +64,10 @@ BEGIN
   RETURN format('%s', value);
 END $$;
 
--- Stores a summary's bound, or with NULL takes it away. The caller holds the apply lock.
+-- Moves a summary's bound, or with NULL takes it away. The caller holds the apply lock.
 CREATE OR REPLACE FUNCTION summaryctl_private.set_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
-  INSERT INTO summaryctl_private.frozen SELECT (bound).* WHERE (bound).uid IS NOT NULL;
+  SELECT summaryctl_private.store_bound(summary, bound);
   SELECT summaryctl_private.invalidate(summary);
 $$;
 
@@ -96,7 +95,8 @@ BEGIN
 END $$;
 
 -- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
--- carries a condition on the column down to every scan of some table, and no tables are joined by a range.
+-- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
+-- function that the planner leaves as a call may read that table.
 CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
 DECLARE
@@ -113,12 +113,15 @@ BEGIN
     SELECT n ->> 'Schema' AS schema_name, n ->> 'Relation Name' AS table_name, concat(n ->> 'Filter', n ->> 'Index Cond', n ->> 'Join Filter') AS condition
     FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))', silent => true) n
   ), scanned AS (
-    SELECT bool_and(bounded) AS always, bool_or(bounded) AS sometimes
+    SELECT COALESCE(pg_partition_root(relation), relation) AS id, bool_and(bounded) AS always, bool_or(bounded) AS sometimes
     FROM node, to_regclass(quote_ident(schema_name) || '.' || quote_ident(table_name)) relation, LATERAL (SELECT condition ~ 'summaryctl\.bound') b(bounded)
-    WHERE relation IS NOT NULL GROUP BY COALESCE(pg_partition_root(relation), relation)
+    WHERE relation IS NOT NULL GROUP BY 1
   )
   SELECT bool_or(always) AND bool_and(always = sometimes) AND NOT EXISTS (
     SELECT FROM node, regexp_matches(condition, '([a-z_]\w*)\.\w+[\w:) ]* [<>]=? \(*([a-z_]\w*)\.\w', 'g') tables WHERE tables[1] <> tables[2])
+    AND NOT EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) o JOIN scanned s ON s.id = o.id AND s.always
+      WHERE o.in_function AND EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) f JOIN pg_proc p ON p.oid = f.id
+        WHERE f.class = 'pg_proc'::regclass AND strpos(plan::text, p.proname) > 0))
   INTO independent FROM scanned;
   RETURN CASE WHEN independent IS NOT TRUE THEN format('rows from the bound on may depend on source rows of the frozen period, as a running total does. '
     'They still follow the query, so they change when those source rows are deleted. To keep them, freeze a plain total by %I, and make this a summary of that one',
@@ -139,7 +142,7 @@ BEGIN
   END IF;
   s := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
   bound := summaryctl_private.local_bound(s.id, column_name, before);
-  IF NOT EXISTS (SELECT FROM summaryctl_private.frozen f WHERE f.uid = s.uid AND f.value = bound.value) THEN
+  IF (summaryctl_private.bound_of(s.uid)).value IS DISTINCT FROM bound.value THEN
     PERFORM summaryctl_private.catch_up_inputs(s.id);
     PERFORM summaryctl_private.refresh(s.id);
     -- The refresh may have waited for another freeze, or switched to a new query.
@@ -159,7 +162,7 @@ DECLARE
   s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
 BEGIN
   PERFORM summaryctl_private.lock_summary(s.uid);
-  IF EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = s.uid) THEN
+  IF (summaryctl_private.bound_of(s.uid)).uid IS NOT NULL THEN
     PERFORM summaryctl_private.set_bound(s.uid, NULL);
     PERFORM summaryctl_private.refresh(s.id);
   END IF;

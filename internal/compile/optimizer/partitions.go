@@ -32,10 +32,10 @@ func aggregatesOnePartitionedTable(root algebra.Node) bool {
 			passes = unaggregated[n.Shared.Root]
 		case *algebra.Aggregate:
 			passes = false
-		case *algebra.Filter, *algebra.Project, *algebra.Union:
+		case *algebra.Filter, *algebra.Project, *algebra.Union, *algebra.Timed:
 		case *algebra.Join:
 			fits = fits && (n.Lateral || !passes)
-		case *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.Keyed, *algebra.TopN, *algebra.Opaque, *algebra.Timed:
+		case *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.Keyed, *algebra.TopN, *algebra.Opaque:
 			fits = fits && !passes
 		}
 		unaggregated[n] = passes

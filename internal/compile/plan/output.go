@@ -19,10 +19,17 @@ type Output struct {
 	Domains []string
 	// Indexed lists the places of the columns whose hash finds a row of the summary.
 	Indexed []int
+	// Unique is set if no two rows agree in those, as long as the sources keep their unique indexes.
+	Unique bool
 	// Unit is set if every weight in Plan.Result is 1.
 	Unit bool
 	// AnySpelling is set if the query may write a value, such as a group's key, in any one of several ways.
 	AnySpelling bool
+}
+
+// ViewName names a build's Output.View. The number is zero until the bound of the frozen rows moves.
+func ViewName(build, number int64) string {
+	return fmt.Sprintf("%s.output_%d_%d", Schema, build, number)
 }
 
 // mostIndexed keeps the index's expression within a row of pg_index.
@@ -30,10 +37,10 @@ const mostIndexed = 100
 
 func (c *compiler) output(result flow, out algebra.Cols) {
 	o := &c.plan.Output
-	o.View, o.Unit, o.Domains = fmt.Sprintf("%s.output_%d_0", Schema, c.plan.Build), result.unit, make([]string, len(out))
+	o.View, o.Unit, o.Domains = ViewName(c.plan.Build, 0), result.unit, make([]string, len(out))
 	// A unique key leaves the index alone when other columns change, which keeps updates HOT.
 	indexed := result.key
-	if len(indexed) == 0 || len(hashable(indexed)) < len(indexed) || !out.Covers(indexed) {
+	if o.Unique = len(indexed) > 0 && len(hashable(indexed)) == len(indexed) && out.Covers(indexed); !o.Unique {
 		indexed = slices.Clone(out)
 		slices.SortStableFunc(indexed, func(a, b *algebra.Col) int { return cmp.Compare(b.Distinct, a.Distinct) })
 		indexed = indexed[:min(len(indexed), mostIndexed)]

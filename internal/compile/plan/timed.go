@@ -14,6 +14,8 @@ type timed struct {
 	state rowState
 	// expiry is a test by which rows leave for good. Those below its horizon are not kept.
 	expiry *algebra.Test
+	// subtracted selects the rows of partitions that are gone. The aggregate above takes back their totals.
+	subtracted func(*statement) string
 }
 
 func (c *compiler) timed(n *algebra.Timed) flow {
@@ -27,8 +29,11 @@ func (c *compiler) timed(n *algebra.Timed) flow {
 		t.expiry = &n.Tests[at]
 	}
 	t.state = c.keep(op, "rows by time", t.state, t.in.cols, nil, t.unexpired(t.in.rows), t.in.count)
+	if t.in.part != nil {
+		t.subtracted = t.state.ofPartitions(t.in.part)
+	}
 	return flow{
-		causes: causesOf(t.in, flow{causes: []int{clockCause}}), key: t.in.key, tree: op,
+		causes: causesOf(t.in, flow{causes: []int{clockCause}}), key: t.in.key, part: t.in.part, tree: op,
 		rows: t.tested("later", "w", t.state.from()), delta: t.delta,
 	}
 }
@@ -58,6 +63,9 @@ func (t *timed) tested(moment, weight, from string) string {
 
 func (t *timed) delta(s *statement) delta {
 	var parts []string
+	if s.Partitions != "" && t.subtracted != nil {
+		s.write("DELETE FROM " + t.state.name + " s WHERE " + t.subtracted(s))
+	}
 	if s.Ticks {
 		tids := each(t.Tests, func(test algebra.Test) string {
 			return t.state.between(test.Value, t.at(test.Edge, "earlier"), t.at(test.Edge, "later"))

@@ -101,6 +101,9 @@ func (w *world) rotationFaults() []fault {
 			i := w.anyRun()
 			return w.rotate(ctx, func() error { w.runs[i].Kill(); return nil }, func() error { return w.startRun(i) })
 		}},
+		{"day purged, and a dump restored without summaryctl's data", anyStream, func(ctx context.Context) error {
+			return w.rotate(ctx, nothing, func() error { return w.source.restoreDump(ctx, w.dir, "--exclude-table-data=summaryctl_private.*") })
+		}},
 		{"day purged, and a dump restored", anyStream, func(ctx context.Context) error {
 			restore := func() error { return w.source.restoreDump(ctx, w.dir) }
 			if w.random.IntN(2) == 0 {

@@ -63,14 +63,14 @@ func (p *postgres) client(ctx context.Context, program string, args ...string) e
 	return nil
 }
 
-func (p *postgres) dump(ctx context.Context, file string) error {
-	return p.client(ctx, "pg_dump", "--format=custom", "--compress=0", "--no-sync", "--file", file, p.url())
+func (p *postgres) dump(ctx context.Context, file string, options ...string) error {
+	return p.client(ctx, "pg_dump", append(options, "--format=custom", "--compress=0", "--no-sync", "--file", file, p.url())...)
 }
 
 // restoreDump dumps the database under load, and puts the restored copy in its place. Later writes are lost.
-func (p *postgres) restoreDump(ctx context.Context, dir string) error {
+func (p *postgres) restoreDump(ctx context.Context, dir string, options ...string) error {
 	file, admin := filepath.Join(dir, "dump"), p.URL(cluster.Superuser, "postgres")
-	if err := errors.Join(p.dump(ctx, file), execute(ctx, admin, "CREATE DATABASE restored OWNER "+owner)); err != nil {
+	if err := errors.Join(p.dump(ctx, file, options...), execute(ctx, admin, "CREATE DATABASE restored OWNER "+owner)); err != nil {
 		return err
 	}
 	if err := p.client(ctx, "pg_restore", "--exit-on-error", "--dbname", p.URL(owner, "restored"), file); err != nil {

@@ -59,6 +59,13 @@ func (db *DB) For(t testing.TB) *DB {
 	return &lent
 }
 
+// On returns the same database on a copy of its server.
+func (db *DB) On(server *cluster.Cluster) *DB {
+	copied := *db
+	copied.Cluster, copied.URL, copied.AdminURL = server, server.URL(db.Name, db.Name), server.URL(cluster.Superuser, db.Name)
+	return &copied
+}
+
 func (db *DB) maintenanceURL() string { return db.Cluster.URL(cluster.Superuser, "postgres") }
 
 // Exec runs SQL as the owner. Without arguments it may be several statements, which form one transaction.

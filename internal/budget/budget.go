@@ -1,0 +1,116 @@
+// Package budget spaces batches so that their fixed cost stays within one share of the database server.
+//
+// A batch costs about a millisecond however few changes it has. The producer therefore cuts no more often than its
+// recipients together can afford. A summary whose batches are costly gets an equal share and spaces its own, so that
+// it does not slow the others. Neither holds back a backlog, or anything that somebody waits for.
+package budget
+
+import (
+	"context"
+	"time"
+
+	"github.com/summaryctl/summaryctl/internal/database"
+)
+
+const (
+	// small is the most changes of a batch whose time says what the fixed cost is.
+	small = 100
+	// backlog is the number of changes from which a batch is followed at once by the next.
+	backlog = 2000
+	// costly is the fixed cost, in seconds, from which a summary spaces its own batches.
+	costly = 0.005
+	// longest bounds the lag that the budget adds.
+	longest = 5 * time.Second
+	// credit is how far back unused time counts, so that an occasional write never waits.
+	credit = 250 * time.Millisecond
+	// lookEvery is how soon a waiter is noticed.
+	lookEvery = 5 * time.Millisecond
+)
+
+// FixedCost returns the estimate, in seconds, of what a batch costs however small it is, after one more. It falls at
+// once and rises slowly, since a batch's time also counts its waits for the network and for a core.
+func FixedCost(estimate, took float64, changes int64) float64 {
+	switch {
+	case changes > small:
+		return min(estimate, took)
+	case estimate == 0:
+		return took
+	}
+	return min(estimate*1.03, took)
+}
+
+// Spender is a summary that batches are sent to.
+type Spender struct {
+	// Cost is the fixed cost of its batches, in seconds.
+	Cost float64
+	// Share is the cores that it may take, or zero if the producer's pace is enough.
+	Share float64
+}
+
+// Budget is the producer's account.
+type Budget struct {
+	Cores float64
+
+	cutting float64                // the fixed cost of a cut
+	active  map[*Spender]time.Time // when each was last sent a batch
+	due     time.Time
+}
+
+// Charge enters a cut that has just ended, and gives its recipients their shares.
+func (b *Budget) Charge(now time.Time, took float64, changes int64, recipients []*Spender) {
+	if b.active == nil {
+		b.active = map[*Spender]time.Time{}
+	}
+	for _, s := range recipients {
+		b.active[s] = now
+	}
+	var apart int
+	for s, at := range b.active {
+		if now.Sub(at) > longest {
+			delete(b.active, s)
+		} else if s.Cost > costly {
+			apart++
+		}
+	}
+	share := b.Cores / float64(len(b.active)+1) // the producer has one too
+	b.cutting = FixedCost(b.cutting, took, changes)
+	cost := b.cutting
+	for _, s := range recipients {
+		if cost, s.Share = cost+min(s.Cost, costly), 0; s.Cost > costly && changes < backlog {
+			s.Share = share
+		}
+	}
+	if earliest := now.Add(-credit); b.due.Before(earliest) {
+		b.due = earliest
+	}
+	if b.due = b.due.Add(Interval(cost, b.Cores-share*float64(apart))); changes >= backlog {
+		b.Forgive()
+	}
+}
+
+// Due returns when the next cut may begin.
+func (b *Budget) Due() time.Time { return b.due }
+
+// Forgive lets the next cut begin at once.
+func (b *Budget) Forgive() { b.due = time.Now() }
+
+// Interval returns how far apart batches of some cost have to be to take some cores, which may be zero for no limit.
+func Interval(cost, cores float64) time.Duration {
+	if cores == 0 {
+		return 0
+	}
+	return time.Duration(min(cost/cores, longest.Seconds()) * float64(time.Second))
+}
+
+// Hold returns at some time, or as soon as somebody waits.
+func Hold(ctx context.Context, until time.Time, isAwaited func(context.Context) (bool, error)) error {
+	for time.Until(until) > lookEvery {
+		if awaited, err := isAwaited(ctx); err != nil || awaited {
+			return err
+		}
+		if err := database.Sleep(ctx, lookEvery); err != nil {
+			return err
+		}
+	}
+	return database.Sleep(ctx, time.Until(until))
+}

@@ -1,0 +1,14 @@
+-- Gives the tables and bounds that an earlier script made what this one gives to new ones.
+DO $$
+DECLARE
+  summary uuid;
+BEGIN
+  PERFORM summaryctl_private.restore_guards();
+  FOR summary IN SELECT uid FROM summaryctl_private.frozen LOOP
+    BEGIN
+      PERFORM summaryctl_private.settle_bound(summary);
+    EXCEPTION WHEN data_exception OR undefined_object THEN
+      CONTINUE; -- its label or type was renamed, which the summary's status says
+    END;
+  END LOOP;
+END $$;
