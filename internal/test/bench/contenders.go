@@ -11,6 +11,7 @@ const (
 	noCapture     = "no capture"
 	captureAlone  = "capture alone"
 	directTrigger = "direct trigger"
+	leanOutbox    = "leanest outbox trigger"
 	pgIvm         = "pg_ivm"
 	refresh       = "REFRESH"
 )
@@ -57,6 +58,19 @@ func (t *trial) withTrigger(setup ...string) contender {
 		END $$`,
 		"CREATE TRIGGER add_to_totals AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION add_to_totals()")
 	return contender{s, directTrigger, func() { s.check("totals", totalsQuery) }}
+}
+
+// withLeanOutbox is the least that any outbox has to do for an insert.
+func (t *trial) withLeanOutbox(setup ...string) contender {
+	s := t.newSite(setup...)
+	s.exec("CREATE TABLE outbox (xid xid8, product_id integer, cents integer)", "CREATE INDEX ON outbox (xid)",
+		`CREATE FUNCTION enqueue() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN
+			INSERT INTO outbox SELECT pg_current_xact_id(), product_id, cents FROM new_rows;
+			RETURN NULL;
+		END $$`,
+		"CREATE TRIGGER enqueue AFTER INSERT ON orders REFERENCING NEW TABLE AS new_rows EXECUTE FUNCTION enqueue()")
+	return contender{s, leanOutbox, func() { s.check("(SELECT count(*) FROM outbox) enqueued", "SELECT count(*) FROM orders") }}
 }
 
 // withPgIvm returns no contender if the server lacks the extension.
