@@ -257,3 +257,14 @@ func TestAFreshViewIsMadeBesidePgTrgmAndKeepsItsSettings(t *testing.T) {
 	reader.expect("s_now", "SELECT 'summery'::text AS name", fromChanges)
 	reader.expect("(SELECT current_setting('pg_trgm.similarity_threshold') AS s) s", "SELECT '0.99'::text AS s", fromChanges)
 }
+
+func TestAFreshViewPassesAGroupedExpressionToAFunctionOverASummary(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, twoRows)
+	f.create("a", totalsOfT)
+	f.Exec("CREATE FUNCTION above(bound bigint) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT count(*) FROM a WHERE total > bound'")
+	f.createFresh("b", "SELECT k % 2 AS odd, above(k % 2 * 9) AS high, above(sum(k % 2) + 5), sum(above(k % 2)) FROM t GROUP BY k % 2")
+	// After a TRUNCATE it has to run its query.
+	f.Exec("TRUNCATE t; INSERT INTO t VALUES (1, 10), (2, 6), (3, 1)")
+	f.expect(rowsOf("b_now"), "(0,3,2,3) (1,1,1,4)")
+}

@@ -181,13 +181,13 @@ func (f *function) signature() string { return parameters(f, query.Body{Single: 
 func (f *function) described() *query.Function {
 	described := &query.Function{
 		OID: f.OID, Signature: f.signature(),
-		Schema: f.Schema, Name: f.Name, Strict: f.Strict, Set: f.Set, Array: f.Result.Category == "A", Domain: f.Result.Kind == "d",
+		Schema: f.Schema, Name: f.Name, Strict: f.Strict, Set: f.Set, Parsed: f.Standard, Array: f.Result.Category == "A", Domain: f.Result.Kind == "d",
 	}
 	if f.Result.Kind != "p" {
 		described.Result = f.Result.Type
 	}
 	for _, p := range f.Params {
-		described.Params = append(described.Params, query.Param{Name: p.Name, Type: p.Type, Collatable: p.Collation != ""})
+		described.Params = append(described.Params, query.Param{Name: p.Name, Type: p.Type, Collation: p.Collation})
 	}
 	for _, field := range f.fields() {
 		described.Fields = append(described.Fields, field.Name)

@@ -27,6 +27,8 @@ type Function struct {
 	Schema, Name string
 	Params       []Param
 	Strict, Set  bool
+	// Parsed is set if its body is a RETURN or BEGIN ATOMIC, which was resolved when it was made.
+	Parsed bool
 
 	// Body is `SELECT ... FROM (the function's SELECT) b`, or nil if the function stays a call.
 	Body *Source
@@ -44,7 +46,7 @@ type Function struct {
 // Param is a parameter of a Function.
 type Param struct {
 	Name, Type string
-	Collatable bool
+	Collation  string  // of its type; empty if that has none
 	Default    *Source // a SELECT of the value, if some call leaves it out
 }
 

@@ -9,7 +9,7 @@ import (
 
 // A call has one collation, which PostgreSQL derives from its arguments. Each parameter has it inside the function, and
 // so has a scalar result, whatever the body reads. An inlined call has PostgreSQL derive it in the same way, from the
-// branches of a CASE that never run.
+// branches of a CASE that never run. Only in a body that was parsed before any call does a parameter keep its type's.
 
 // inlinedCall is one call of a function that becomes part of the query.
 type inlinedCall struct {
@@ -23,7 +23,7 @@ type inlinedCall struct {
 func (b *binder) inlinedCall(f *Function, call *pg.FuncCall) inlinedCall {
 	c := inlinedCall{Function: f, body: b.bodyOf(f.Body), collates: b.definition.Collations}
 	for i, p := range f.Params {
-		if !p.Collatable || !c.collates {
+		if p.Collation == "" || !c.collates {
 			continue
 		}
 		c.carriers = append(c.carriers, p)
@@ -35,7 +35,7 @@ func (b *binder) inlinedCall(f *Function, call *pg.FuncCall) inlinedCall {
 			c.explicit = collationName(arg.GetCollateClause())
 		}
 	}
-	if len(c.carriers) < 2 {
+	if len(c.carriers) == 0 || len(c.carriers) == 1 && !f.Parsed {
 		return c
 	}
 	visitOwn(c.body, func(n *pg.Node) bool {
@@ -44,7 +44,9 @@ func (b *binder) inlinedCall(f *Function, call *pg.FuncCall) inlinedCall {
 		}
 		path := names(n.GetColumnRef().GetFields())
 		at := slices.IndexFunc(c.carriers, func(p Param) bool { return slices.Equal(path, []string{CallAlias, p.Name}) })
-		if at >= 0 {
+		if at >= 0 && f.Parsed {
+			n.Node = valueTemplate(implicitly(CallAlias+"."+Quote(path[1]), c.carriers[at].Collation)).Node
+		} else if at >= 0 {
 			n.Node = valueTemplate(c.inCallsCollation(CallAlias+"."+Quote(path[1]), c.carriers[at].Type)).Node
 		}
 		return at < 0

@@ -27,6 +27,7 @@ func (b *binder) replaceSummaries(st *stencil, query *pg.SelectStmt, rows func(s
 	mentioned := mentionedNames(query)
 	items := slices.Collect(tables(query))
 	for _, inner := range selects(query) {
+		b.sampleGroupedArguments(st, inner)
 		b.groupByDependents(st, inner, mentioned)
 	}
 	b.typeWholeRows(st, query)
@@ -55,4 +56,39 @@ func (b *binder) replaceSummaries(st *stencil, query *pg.SelectStmt, rows func(s
 			st.swap(n, template("SELECT FROM (SELECT * FROM (SELECT $1) v"+fence+") "+alias, selectNode(view)).FromClause[0])
 		}
 	}
+}
+
+// sampleGroupedArguments mends the inlined calls whose arguments use an expression of GROUP BY. They now stand in a
+// subquery, where PostgreSQL allows an aggregate of the outer query, but no longer matches such an expression.
+func (b *binder) sampleGroupedArguments(st *stencil, query *pg.SelectStmt) {
+	printed := func(n *pg.Node) string { return deparse(selectNode(plainSelect([]*pg.Node{n}))) }
+	var keys []string
+	for _, item := range query.GroupClause {
+		if item.GetGroupingSet() != nil {
+			return // a sample would not be NULL where the set leaves the key out
+		} else if item.GetColumnRef() == nil {
+			keys = append(keys, printed(item))
+		}
+	}
+	if len(keys) == 0 {
+		return
+	}
+	isKey := func(n *pg.Node) bool { return isExpression(n) && slices.Contains(keys, printed(n)) }
+	sample := func(n *pg.Node) bool {
+		if isKey(n) {
+			st.swap(n, valueTemplate("summaryctl_private.any_value($1)", &pg.Node{Node: n.Node}))
+			return false
+		}
+		return !b.aggregates(n)
+	}
+	outputs := slices.Concat(query.TargetList, query.SortClause, query.DistinctClause, query.WindowClause)
+	if query.HavingClause != nil {
+		outputs = append(outputs, query.HavingClause)
+	}
+	visit(list(outputs...), func(n *pg.Node) bool {
+		if args := inlinedArguments(n.GetSelectStmt()); args != nil {
+			visitOwn(args, sample)
+		}
+		return n.GetSelectStmt() == nil && !b.aggregates(n) && !isKey(n)
+	})
 }

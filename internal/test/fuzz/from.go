@@ -91,7 +91,9 @@ func (g *generator) joinType() string {
 func (g *generator) join(s scope, left, right relation) relation {
 	how, rows := g.joinType(), left.rows*right.rows
 	equal := how == "FULL JOIN" || rows > maxEstimated || g.chance(70)
-	link, ok := g.link(left.columns, right.columns, equal)
+	// A FULL JOIN needs an equality that can be hashed, which that of a volatile function's result cannot.
+	linkable := func(c column) bool { return how != "FULL JOIN" || !strings.Contains(c.sql, "routines.") }
+	link, ok := g.link(where(left.columns, linkable), where(right.columns, linkable), equal)
 	if !ok || rows < maxEstimated && g.chance(7) {
 		return combine(left, right, reducible("%s CROSS JOIN %s", part(left.sql), part(right.sql)), rows)
 	}
