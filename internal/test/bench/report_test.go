@@ -40,14 +40,14 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	saveInto(t, dir, "bulk", resultOf(statementTime, map[string][]float64{noCapture: {100}, captureAlone: {900}}))
-	page := saveInto(t, dir, "writers", resultOf(transactionRate, map[string][]float64{noCapture: {1000, 10, 2000}, captureAlone: {700}}))
+	page := saveInto(t, dir, "writers", resultOf(transactionRate, map[string][]float64{leanOutbox: {1000, 10, 2000}, captureAlone: {700}}))
 	if err := os.WriteFile(filepath.Join(dir, pageName), []byte(page+"New prose.\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	page = saveInto(t, dir, "bulk", resultOf(statementTime, map[string][]float64{noCapture: {100}, captureAlone: {150}}))
 
 	for _, want := range []string{
-		"| 0.700 | at least 0.8 | **missed** |", "| 1.50 | at most 1.5 | met |", "| - | at least 7 | not measured |", "## Method", "New prose.",
+		"| 0.700 | at least 0.95 | **missed** |", "| 1.50 | at most 1.5 | met |", "| - | at least 7 | not measured |", "## Method", "New prose.",
 	} {
 		if strings.Count(page, want) != 1 {
 			t.Errorf("the page should have %q once:\n%s", want, page)
