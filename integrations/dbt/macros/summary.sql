@@ -17,7 +17,6 @@
   {% if config.get('contract').enforced %}
     {{ get_assert_columns_equivalent(sql) }}
   {% endif %}
-  {% set released = [] if is_new else summaryctl.release_readers(relation, fresh_view) %}
   {% call statement('main') %}
     {{ config.get('sql_header') or '' }}
     {% if to_convert %}
@@ -30,7 +29,7 @@
       strategy => {{ summaryctl.literal(config.get('strategy') or 'auto') }},
       every => {{ summaryctl.literal(config.get('every')) }},
       fresh_view => {{ summaryctl.name_of(fresh_view) if fresh_view else "''" }});
-    {% if released or should_full_refresh() and not is_new %}
+    {% if should_full_refresh() and not is_new %}
       SELECT summaryctl.refresh({{ summaryctl.name_of(relation) }});
     {% endif %}
   {% endcall %}
@@ -41,9 +40,9 @@
     {% do summaryctl.sync_grants(granted) %}
   {% endfor %}
   {% do adapter.commit() %}
-  {% for dropped in [to_convert] + released if dropped and dropped is not string %}
-    {% do adapter.cache_dropped(dropped) %}
-  {% endfor %}
+  {% if to_convert %}
+    {% do adapter.cache_dropped(to_convert) %}
+  {% endif %}
 
   {% do summaryctl.catch_up(relation, just_filled=is_new or should_full_refresh()) %}
   {# If run cannot build a new query, it keeps the old one live and counts an error. #}
