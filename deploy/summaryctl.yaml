@@ -23,7 +23,7 @@
 #poll_interval: 2ms
 
 # The cores of the database server that small batches may take while nobody waits. More of it means less lag.
-#budget: 0.25
+#budget: 0.5
 
 # The most connections that the consumers use.
 #connections: 8

@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '8ca2a01908fa2d6f448f6241df6962a9' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '76cf2fc45875447dc34f8afb94471165' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -1102,13 +1102,13 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
 LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
 
--- Returns the test with which a trigger starts. Measuring the files costs as much as a write, so one in 31 does it,
+-- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
 -- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format($sql$(pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1
-      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 31 OPERATOR(pg_catalog.=) 0)
-      AND NOT %s$sql$, summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
+  SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
+      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 127 OPERATOR(pg_catalog.=) 0 AND NOT %s)$sql$,
+    summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
 $$;
 
 -- Makes a source's sequence, if it lacks it, and returns the statements. A role that may dump the outbox may dump that too.
@@ -1367,10 +1367,10 @@ BEGIN
     FROM jsonb_to_recordset(watch) w(class text, id oid, path text));
 END $$;
 
--- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
--- well leave it as it was before. It locks no table of the user's.
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+-- Returns, for each definition, what must stay the same for deltas to be enough, or NULL while a source needs reconcile.
+-- That may well leave it as it was before. It locks no table of the user's, and digests each source once.
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = on SET jit = off AS $$
 DECLARE
   token uuid;
@@ -1378,21 +1378,21 @@ BEGIN
   IF NOT pg_is_in_recovery() THEN
     token := summaryctl_private.canary_token();
   END IF;
-  RETURN (SELECT md5(m.generation::text || to_regclass(d.view_name)::oid
+  RETURN QUERY WITH source AS MATERIALIZED (
+    SELECT s.id, s.epoch, (s.canary = token OR pg_is_in_recovery()) AND s.digest = present AS sound FROM summaryctl_private.sources s,
+      summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
+    WHERE s.id = ANY (ARRAY(SELECT r.source FROM summaryctl_private.reads r WHERE r.definition = ANY (ids))))
+  SELECT d.id, md5((SELECT m.generation::text FROM summaryctl_private.meta m WHERE m.single AND m.identity = summaryctl_private.identity())
+    || to_regclass(d.view_name)::oid
     || (SELECT COALESCE(datcollversion, '') FROM pg_database WHERE datname = current_database())
     || CASE WHEN d.watch = '[]' THEN '' ELSE summaryctl_private.watch_digest(d.watch) END
-    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery()) AND s.digest = present)
-        THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
-      FROM summaryctl_private.reads r, LATERAL (SELECT * FROM summaryctl_private.sources o WHERE o.id = r.source OFFSET 0) s,
-        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
-      WHERE r.definition = d.id))
-    FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.single AND m.identity = summaryctl_private.identity());
+    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE s.sound) THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
+      FROM source s WHERE s.id = ANY (ARRAY(SELECT r.source FROM summaryctl_private.reads r WHERE r.definition = d.id))))
+  FROM summaryctl_private.definitions d WHERE d.id = ANY (ids);
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
-LANGUAGE sql STABLE ROWS 10 AS $$
-  SELECT id, summaryctl_private.fingerprint(id) FROM (SELECT DISTINCT pg_catalog.unnest(ids)) given(id)
-$$;
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f); END $$;
 $file$;
 
 -- functions/30_columns.sql
@@ -1565,20 +1565,21 @@ BEGIN
 END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
--- The volatile condition has_room is tested for each pack.
+-- The volatile condition has_room is tested for each pack but one of a few short rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
   event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT summaryctl_private.fill('INSERT INTO {outbox} (part, op, n{names})
       ' || CASE event
-      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {has_room}$sql$
-      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {has_room}$sql$
+      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {a_is_small} OR {has_room}$sql$
+      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {b_is_small} OR {has_room}$sql$
       ELSE $sql$SELECT {part}, image.* FROM {old_packs}
       FULL JOIN {new_packs} ON a.pack OPERATOR(pg_catalog.=) b.pack,
       LATERAL (VALUES ('u'::pg_catalog."char", b.n{before}), ('U', a.n{after})) image (op, n)
-      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND {has_room}$sql$
+      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND ({a_is_small} AND {b_is_small} OR {has_room})$sql$
     END,
     'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns), 'has_room', has_room,
+    'a_is_small', 'a.pack OPERATOR(pg_catalog.=) 0 AND a.n OPERATOR(pg_catalog.<) 10', 'b_is_small', 'b.pack OPERATOR(pg_catalog.=) 0 AND b.n OPERATOR(pg_catalog.<) 10',
     'before', summaryctl_private.array_names_sql(columns, 'b.'), 'after', summaryctl_private.array_names_sql(columns, 'a.'),
     'old_packs', CASE WHEN event <> 'INSERT' THEN summaryctl_private.packed_sql(columns, old, 'b') END,
     'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
@@ -1684,17 +1685,17 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
+  IF NOT {is_full} AND {as_known} AND {plans_well} THEN
+    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
+    IF FOUND THEN
+      RETURN NEW; -- it is NULL, and needs no expression to be set up
+    ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
+      RETURN NEW;
+    END IF;
+  END IF;
   IF {is_full} THEN
     RETURN NULL;
   ELSIF {as_known} THEN
-    IF {plans_well} THEN
-      {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
-      IF FOUND THEN
-        RETURN NULL;
-      ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
-        RETURN NULL;
-      END IF;
-    END IF;
     DECLARE
       jit pg_catalog.text := pg_catalog.current_setting('jit');
       ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
@@ -5281,7 +5282,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '8ca2a01908fa2d6f448f6241df6962a9' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '76cf2fc45875447dc34f8afb94471165' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());

@@ -36,7 +36,7 @@ type RunOptions struct {
 	Summaries []string
 	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
-	// Budget is the cores of the database server that small batches may take while nobody waits. Zero selects 0.25.
+	// Budget is the cores of the database server that small batches may take while nobody waits. Zero selects 0.5.
 	Budget float64
 	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
 	OutboxMaxBytes int64
@@ -156,7 +156,7 @@ func (c *Client) term(ctx context.Context, l *lease.Lease, o RunOptions, streamF
 		Database: c.source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.config.Log, Summaries: o.Summaries,
 		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
 		PollInterval: cmp.Or(o.PollInterval, 2*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, defaultOutboxBytes),
-		Budget: cmp.Or(o.Budget, 0.25), Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
+		Budget: cmp.Or(o.Budget, 0.5), Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
 	}
 	for name, pool := range c.targets {
 		env.Targets[name] = pool.Address

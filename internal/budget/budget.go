@@ -2,41 +2,45 @@
 //
 // A batch costs about a millisecond however few changes it has. The producer therefore cuts no more often than its
 // recipients together can afford. A summary whose batches are costly gets an equal share and spaces its own, so that
-// it does not slow the others. Neither holds back a backlog, or anything that somebody waits for.
+// it does not slow the others. Neither holds back a backlog, or anything that somebody waits for. The whole budget
+// is for a busy database: one with few writes spends a part of it.
 package budget
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
 const (
-	// small is the most changes of a batch whose time says what the fixed cost is.
-	small = 100
+	// Of a batch's time, each change is taken to cost this part of the fixed cost, or else this many seconds if that is less.
+	changeShare   = 0.02
+	changeSeconds = 0.0001
 	// backlog is the number of changes from which a batch is followed at once by the next.
 	backlog = 2000
 	// costly is the fixed cost, in seconds, from which a summary spaces its own batches.
-	costly = 0.005
+	costly = 0.015
+	// busy is the changes a second at which the whole budget is spent, and quietPart the least part that is.
+	busy      = 2000
+	quietPart = 0.3
 	// longest bounds the lag that the budget adds.
 	longest = 5 * time.Second
 	// credit is how far back unused time counts, so that an occasional write never waits.
 	credit = 250 * time.Millisecond
 	// lookEvery is how soon a waiter is noticed.
-	lookEvery = 5 * time.Millisecond
+	lookEvery = 10 * time.Millisecond
 )
 
 // FixedCost returns the estimate, in seconds, of what a batch costs however small it is, after one more. It falls at
 // once and rises slowly, since a batch's time also counts its waits for the network and for a core.
 func FixedCost(estimate, took float64, changes int64) float64 {
-	switch {
-	case changes > small:
-		return min(estimate, took)
-	case estimate == 0:
-		return took
+	fixed := max(took/(1+changeShare*float64(changes)), took-changeSeconds*float64(changes))
+	if estimate == 0 && changes < backlog {
+		return fixed
 	}
-	return min(estimate*1.03, took)
+	return min(estimate*1.03, fixed)
 }
 
 // Spender is a summary that batches are sent to.
@@ -54,6 +58,8 @@ type Budget struct {
 	cutting float64                // the fixed cost of a cut
 	active  map[*Spender]time.Time // when each was last sent a batch
 	due     time.Time
+	rate    float64 // of changes a second, lately
+	cutAt   time.Time
 }
 
 // Charge enters a cut that has just ended, and gives its recipients their shares.
@@ -72,20 +78,30 @@ func (b *Budget) Charge(now time.Time, took float64, changes int64, recipients [
 			apart++
 		}
 	}
-	share := b.Cores / float64(len(b.active)+1) // the producer has one too
+	cores := b.allowance(now, changes)
+	share := cores / float64(len(b.active)+1) // the producer has one too
 	b.cutting = FixedCost(b.cutting, took, changes)
 	cost := b.cutting
 	for _, s := range recipients {
-		if cost, s.Share = cost+min(s.Cost, costly), 0; s.Cost > costly && changes < backlog {
+		if s.Share = 0; s.Cost <= costly {
+			cost += s.Cost
+		} else if changes < backlog {
 			s.Share = share
 		}
 	}
 	if earliest := now.Add(-credit); b.due.Before(earliest) {
 		b.due = earliest
 	}
-	if b.due = b.due.Add(Interval(cost, b.Cores-share*float64(apart))); changes >= backlog {
+	if b.due = b.due.Add(Interval(cost, cores-share*float64(apart))); changes >= backlog {
 		b.Forgive()
 	}
+}
+
+// allowance counts a cut's changes, and returns the cores that may be spent at the present rate of writes.
+func (b *Budget) allowance(now time.Time, changes int64) float64 {
+	const memory = 0.5 // seconds
+	b.rate, b.cutAt = b.rate*math.Exp(-now.Sub(b.cutAt).Seconds()/memory)+float64(changes)/memory, now
+	return b.Cores * min(max(b.rate/busy, quietPart), 1)
 }
 
 // Due returns when the next cut may begin.

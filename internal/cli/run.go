@@ -55,7 +55,7 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("only", "", "run only the producer or only the consumer")
 	flags.StringArray("summary", nil, "consume only for these summaries")
 	flags.String("poll-interval", "", "the shortest pause between batches (default 2ms)")
-	flags.String("budget", "", "the cores of the database server that small batches may take while nobody waits (default 0.25)")
+	flags.String("budget", "", "the cores of the database server that small batches may take while nobody waits (default 0.5)")
 	flags.String("connections", "", "the most connections that the consumers use (default 8)")
 	flags.String("outbox-max-bytes", "", "the size at which a source's outbox is cut short (default 4GiB)")
 	flags.String("exceptions-tries", "", "how often a failing query is tried before it goes to the exception queue (default 5)")

@@ -160,7 +160,12 @@ func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 func (w *worker) applyReady(ctx context.Context) (err error) {
 	in := w.inbox
 	if !in.addsNothingTo(w.reached) {
+		var endTurn func()
+		if endTurn, err = w.turns.Take(ctx); err != nil {
+			return err
+		}
 		err = w.with(ctx, applying, w.applyBatches)
+		endTurn()
 	}
 	if errors.Is(err, store.ErrBusy) && !in.full() {
 		return err

@@ -31,7 +31,8 @@ var noLockRoom = store.Stall{Cause: store.StallLock, Detail: "it is waiting for 
 // reserveLocks waits until there is room for the locks of some work.
 func (w *worker) reserveLocks(ctx context.Context, k kind) (release func(), err error) {
 	l := &w.locks
-	if k == bookkeeping {
+	// A batch that reads no source locks them only to compile its plan.
+	if k == bookkeeping || k == applying && !w.summary.TopsUp && w.applier.IsCompiled() {
 		return func() {}, nil
 	}
 	if k == building || time.Since(l.countedAt) > countLocksEvery {
@@ -45,8 +46,7 @@ func (w *worker) reserveLocks(ctx context.Context, k kind) (release func(), err 
 		}
 		l.countedAt = time.Now()
 	}
-	// A batch that reads no source locks them only to compile its plan.
-	if l.needed <= fewLocks || k == applying && !w.summary.TopsUp && w.applier.IsCompiled() {
+	if l.needed <= fewLocks {
 		return func() {}, nil
 	}
 	defer w.progress.EndStep()

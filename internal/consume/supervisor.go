@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/service"
@@ -31,6 +32,7 @@ type supervisor struct {
 	workers  map[int32]*worker
 	running  sync.WaitGroup
 	lockRoom *semaphore.Weighted
+	turns    budget.Turns
 
 	seen      changes.Snapshot
 	revision  string
@@ -42,7 +44,7 @@ type supervisor struct {
 func Run(ctx context.Context, env service.Env) error {
 	s := &supervisor{
 		Env: env, pools: map[string]*sessions{"": newSessions(env.Database, env.Lease.Holder, env.Connections)},
-		workers: map[int32]*worker{}, warned: map[string]bool{}, lockRoom: semaphore.NewWeighted(lockRoom),
+		workers: map[int32]*worker{}, warned: map[string]bool{}, lockRoom: semaphore.NewWeighted(lockRoom), turns: make(budget.Turns, 1),
 	}
 	for name, address := range env.Targets {
 		s.pools[name] = newSessions(address, env.Lease.Holder, max(1, env.Connections/2))

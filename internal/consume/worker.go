@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
+	"github.com/summaryctl/summaryctl/internal/budget"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
@@ -49,6 +50,7 @@ type worker struct {
 	batchSeconds float64
 	lockRetries  database.LockRetries
 	locks        lockUse
+	turns        budget.Turns
 	// took says how long each kind of work last kept a session, in the source database and in the target.
 	took [kindsOfWork]struct{ source, target time.Duration }
 }
@@ -59,7 +61,7 @@ func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
 	w := &worker{
 		Env: s.Env, log: s.Log.With("summary", summary.Name), source: s.pools[""], target: s.pools[summary.Target], progress: s.Stalls.Track(ctx, summary.ID),
 		changed: make(chan struct{}, 1), stop: func() { cancel(); <-done }, told: summary,
-		locks: lockUse{room: s.lockRoom}, summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
+		locks: lockUse{room: s.lockRoom}, turns: s.turns, summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
 		// Only catching up checks a remote position.
 		behind: summary.Target != "",
 	}

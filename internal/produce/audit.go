@@ -37,7 +37,7 @@ func (p *producer) checkFollowers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.at, a.pause, a.stale = time.Now(), min(max(100*time.Millisecond, 8*p.PollInterval, 30*time.Since(started)), time.Second), false
+	a.at, a.pause, a.stale = time.Now(), min(max(100*time.Millisecond, 8*p.PollInterval, 100*time.Since(started)), time.Second), false
 	applied := true
 	for i, f := range p.followers {
 		standing := standings[i]

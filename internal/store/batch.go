@@ -59,8 +59,8 @@ type SourceSurvey struct {
 
 const (
 	// Setting a locale or a time zone costs more than looking whether it differs.
-	changeSettings = `SELECT count(set_config(key, value, true)), set_config('lock_timeout', $2, true) FROM jsonb_each_text($1)
-		WHERE current_setting(key, true) IS DISTINCT FROM value`
+	setAndLock = `SELECT count(set_config(key, value, true)), set_config('lock_timeout', $2, true), pg_try_advisory_xact_lock($3, hashtext($4))
+		FROM jsonb_each_text($1) WHERE current_setting(key, true) IS DISTINCT FROM value`
 	proveBatches = `SELECT EXISTS (SELECT FROM summaryctl_private.controls WHERE summary = $1 AND paused),
 		(SELECT count(*) FROM summaryctl_private.batches WHERE id = ANY ($2::text[]::uuid[]))`
 )
@@ -73,9 +73,9 @@ func OpenBatch(ctx context.Context, s Sessions, o Opening) (opened Opened, err e
 	} else if opening.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ"); len(o.TopUp.Locks) > 0 {
 		opening.Queue("LOCK TABLE " + strings.Join(o.TopUp.Locks, ", ") + " IN ACCESS SHARE MODE NOWAIT")
 	}
-	opening.Queue(changeSettings, o.Settings, fmt.Sprint(BatchLockTimeout.Milliseconds()))
 	var locked, paused bool
-	opening.Queue("SELECT pg_try_advisory_xact_lock($1, hashtext($2))", LockApply, o.Summary.UID).QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
+	opening.Queue(setAndLock, o.Settings, fmt.Sprint(BatchLockTimeout.Milliseconds()), LockApply, o.Summary.UID).
+		QueryRow(func(row pgx.Row) error { return row.Scan(nil, nil, &locked) })
 	opening.Queue(SelectPosition, o.Summary.UID).QueryRow(func(row pgx.Row) (err error) {
 		opened.Position, err = ScanPosition(row)
 		return err
@@ -107,8 +107,8 @@ func (t TopUp) queue(batch *pgx.Batch, definition int64, found *Survey) {
 		into = append(into, &found.Sources[i].Changes, &found.Sources[i].Stale)
 		unrenamed, from = append(unrenamed, r.Unrenamed()), append(from, fmt.Sprintf("(%s) source_%d", r.Survey("$2::text::pg_snapshot", "ALL"), i))
 	}
-	batch.Queue(`SELECT pg_current_snapshot()::text, COALESCE(summaryctl_private.fingerprint($1), ''), summaryctl_private.outbox_reaches($1, $2::text::pg_snapshot),
-		NOT (`+strings.Join(unrenamed, " AND ")+"), * FROM "+strings.Join(from, ", "), definition, t.Since.String()).
+	batch.Queue(`SELECT pg_current_snapshot()::text, COALESCE((SELECT fingerprint FROM summaryctl_private.fingerprints(ARRAY[$1::bigint])), ''),
+		summaryctl_private.outbox_reaches($1, $2::text::pg_snapshot), NOT (`+strings.Join(unrenamed, " AND ")+"), * FROM "+strings.Join(from, ", "), definition, t.Since.String()).
 		QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
 }
 
@@ -123,7 +123,7 @@ func SurveyOutbox(ctx context.Context, conn *database.Conn, definition int64, t 
 // CommitBatch stores the position and commits the target's transaction. With heal, it clears the summary's failure.
 func CommitBatch(ctx context.Context, s Sessions, summary Summary, p Position, heal bool) error {
 	closing := &pgx.Batch{}
-	// The outbox is trimmed on the word of this commit. Beside it, the order of the log makes that safe with no flush.
+	// Trimming commits later in the same WAL, so only a remote target has to flush.
 	flush := "'off'"
 	if s.Remote() {
 		flush = "CASE current_setting('synchronous_commit') WHEN 'off' THEN 'on' ELSE current_setting('synchronous_commit') END"

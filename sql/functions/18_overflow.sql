@@ -41,13 +41,13 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
 LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
 
--- Returns the test with which a trigger starts. Measuring the files costs as much as a write, so one in 31 does it,
+-- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
 -- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format($sql$(pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1
-      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 31 OPERATOR(pg_catalog.=) 0)
-      AND NOT %s$sql$, summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
+  SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
+      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 127 OPERATOR(pg_catalog.=) 0 AND NOT %s)$sql$,
+    summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
 $$;
 
 -- Makes a source's sequence, if it lacks it, and returns the statements. A role that may dump the outbox may dump that too.

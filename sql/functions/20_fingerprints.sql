@@ -113,10 +113,10 @@ BEGIN
     FROM jsonb_to_recordset(watch) w(class text, id oid, path text));
 END $$;
 
--- Returns what must stay the same for deltas to be enough, or NULL while a source needs reconcile. That may
--- well leave it as it was before. It locks no table of the user's.
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+-- Returns, for each definition, what must stay the same for deltas to be enough, or NULL while a source needs reconcile.
+-- That may well leave it as it was before. It locks no table of the user's, and digests each source once.
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = on SET jit = off AS $$
 DECLARE
   token uuid;
@@ -124,18 +124,18 @@ BEGIN
   IF NOT pg_is_in_recovery() THEN
     token := summaryctl_private.canary_token();
   END IF;
-  RETURN (SELECT md5(m.generation::text || to_regclass(d.view_name)::oid
+  RETURN QUERY WITH source AS MATERIALIZED (
+    SELECT s.id, s.epoch, (s.canary = token OR pg_is_in_recovery()) AND s.digest = present AS sound FROM summaryctl_private.sources s,
+      summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
+    WHERE s.id = ANY (ARRAY(SELECT r.source FROM summaryctl_private.reads r WHERE r.definition = ANY (ids))))
+  SELECT d.id, md5((SELECT m.generation::text FROM summaryctl_private.meta m WHERE m.single AND m.identity = summaryctl_private.identity())
+    || to_regclass(d.view_name)::oid
     || (SELECT COALESCE(datcollversion, '') FROM pg_database WHERE datname = current_database())
     || CASE WHEN d.watch = '[]' THEN '' ELSE summaryctl_private.watch_digest(d.watch) END
-    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE (s.canary = token OR pg_is_in_recovery()) AND s.digest = present)
-        THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
-      FROM summaryctl_private.reads r, LATERAL (SELECT * FROM summaryctl_private.sources o WHERE o.id = r.source OFFSET 0) s,
-        summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded) present
-      WHERE r.definition = d.id))
-    FROM summaryctl_private.meta m, summaryctl_private.definitions d WHERE d.id = fingerprint.id AND m.single AND m.identity = summaryctl_private.identity());
+    || (SELECT CASE WHEN count(*) = count(*) FILTER (WHERE s.sound) THEN COALESCE(bit_xor(hashint4extended(s.id, s.epoch + 1)), 0) END
+      FROM source s WHERE s.id = ANY (ARRAY(SELECT r.source FROM summaryctl_private.reads r WHERE r.definition = d.id))))
+  FROM summaryctl_private.definitions d WHERE d.id = ANY (ids);
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
-LANGUAGE sql STABLE ROWS 10 AS $$
-  SELECT id, summaryctl_private.fingerprint(id) FROM (SELECT DISTINCT pg_catalog.unnest(ids)) given(id)
-$$;
+CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS text
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f); END $$;

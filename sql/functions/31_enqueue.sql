@@ -84,20 +84,21 @@ BEGIN
 END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
--- The volatile condition has_room is tested for each pack.
+-- The volatile condition has_room is tested for each pack but one of a few short rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
   event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT summaryctl_private.fill('INSERT INTO {outbox} (part, op, n{names})
       ' || CASE event
-      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {has_room}$sql$
-      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {has_room}$sql$
+      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {a_is_small} OR {has_room}$sql$
+      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {b_is_small} OR {has_room}$sql$
       ELSE $sql$SELECT {part}, image.* FROM {old_packs}
       FULL JOIN {new_packs} ON a.pack OPERATOR(pg_catalog.=) b.pack,
       LATERAL (VALUES ('u'::pg_catalog."char", b.n{before}), ('U', a.n{after})) image (op, n)
-      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND {has_room}$sql$
+      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND ({a_is_small} AND {b_is_small} OR {has_room})$sql$
     END,
     'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns), 'has_room', has_room,
+    'a_is_small', 'a.pack OPERATOR(pg_catalog.=) 0 AND a.n OPERATOR(pg_catalog.<) 10', 'b_is_small', 'b.pack OPERATOR(pg_catalog.=) 0 AND b.n OPERATOR(pg_catalog.<) 10',
     'before', summaryctl_private.array_names_sql(columns, 'b.'), 'after', summaryctl_private.array_names_sql(columns, 'a.'),
     'old_packs', CASE WHEN event <> 'INSERT' THEN summaryctl_private.packed_sql(columns, old, 'b') END,
     'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)

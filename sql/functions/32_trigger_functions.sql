@@ -89,17 +89,17 @@ DECLARE
 BEGIN
   RETURN summaryctl_private.fill($body$
 BEGIN
+  IF NOT {is_full} AND {as_known} AND {plans_well} THEN
+    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
+    IF FOUND THEN
+      RETURN NEW; -- it is NULL, and needs no expression to be set up
+    ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
+      RETURN NEW;
+    END IF;
+  END IF;
   IF {is_full} THEN
     RETURN NULL;
   ELSIF {as_known} THEN
-    IF {plans_well} THEN
-      {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
-      IF FOUND THEN
-        RETURN NULL;
-      ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
-        RETURN NULL;
-      END IF;
-    END IF;
     DECLARE
       jit pg_catalog.text := pg_catalog.current_setting('jit');
       ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);

@@ -45,6 +45,21 @@ func ratio(measure, of, over string) func(figures) float64 {
 	return func(f figures) float64 { return f.median(key{measure, of}) / f.median(key{measure, over}) }
 }
 
+// pairedRatio is the median of the two contenders' ratios round by round, which a drifting machine disturbs less.
+func pairedRatio(measure, of, over string) func(figures) float64 {
+	return func(f figures) float64 {
+		i, j := f.index(key{measure, of}), f.index(key{measure, over})
+		if i < 0 || j < 0 {
+			return math.NaN()
+		}
+		var ratios []float64
+		for round, sample := range f[i].Samples {
+			ratios = append(ratios, sample/f[j].Samples[round])
+		}
+		return median(ratios)
+	}
+}
+
 // row returns what is measured, the figure, its target and the verdict.
 func (g goal) row(f figures) []string {
 	figure := g.figure(f)

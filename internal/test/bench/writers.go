@@ -15,21 +15,21 @@ const (
 var writers = workload{
 	name: "writers", title: "16 writers, one-row inserts, 10 hot groups", run: runWriters,
 	goals: []goal{
-		{"16 writers, capture alone: tps over the leanest outbox trigger", ratio(transactionRate, captureAlone, leanOutbox), atLeast(0.95)},
-		{"16 writers, capture alone: tps over no capture", ratio(transactionRate, captureAlone, noCapture), target{}},
-		{"16 writers, `run` keeping up: tps over the direct trigger", ratio(transactionRate, keepingUp, directTrigger), atLeast(1.3)},
-		{"16 writers, `run` keeping up: tps over pg_ivm", ratio(transactionRate, keepingUp, pgIvm), atLeast(7)},
-		{"16 writers, capture alone: tps with ten summaries over one", ratio(transactionRate, tenSummaries, captureAlone), atLeast(0.95)},
+		{"16 writers, capture alone: tps over the leanest outbox trigger", pairedRatio(transactionRate, captureAlone, leanOutbox), atLeast(0.95)},
+		{"16 writers, capture alone: tps over no capture", pairedRatio(transactionRate, captureAlone, noCapture), target{}},
+		{"16 writers, `run` keeping up: tps over the direct trigger", pairedRatio(transactionRate, keepingUp, directTrigger), atLeast(1.3)},
+		{"16 writers, `run` keeping up: tps over pg_ivm", pairedRatio(transactionRate, keepingUp, pgIvm), atLeast(7)},
+		{"16 writers, capture alone: tps with ten summaries over one", pairedRatio(transactionRate, tenSummaries, captureAlone), atLeast(0.95)},
 	},
 }
 
 func runWriters(t *trial) {
 	contenders := append([]contender{
 		t.withoutCapture(createOrders),
+		t.withLeanOutbox(createOrders),
 		t.withCapture(captureAlone, 1, createOrders),
 		t.withCapture(tenSummaries, 10, createOrders),
 		t.withCapture(keepingUp, 1, createOrders),
-		t.withLeanOutbox(createOrders),
 		t.withTrigger(createOrders),
 	}, t.withPgIvm(createOrders)...)
 	t.competeBriefly(contenders, func(c contender, turn time.Duration) {

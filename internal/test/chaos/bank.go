@@ -23,6 +23,7 @@ CREATE TABLE branches (id int PRIMARY KEY, region int NOT NULL, remark text);
 CREATE TABLE accounts (id int PRIMARY KEY, branch int NOT NULL, balance numeric NOT NULL, touches int NOT NULL, remark text);
 CREATE TABLE ledger (account int NOT NULL, amount numeric NOT NULL, memo text, remark text);
 CREATE INDEX ON ledger (account);
+ALTER TABLE ledger REPLICA IDENTITY FULL;
 INSERT INTO branches SELECT i, i %% 3 FROM generate_series(0, %[1]d - 1) i;
 INSERT INTO accounts SELECT i, i %% %[1]d, %[3]d, 0 FROM generate_series(0, %[2]d - 1) i`, branches, accounts, opening)
 
@@ -40,7 +41,21 @@ func (s summary) expected() string { return cmp.Or(s.oracle, s.query) }
 
 var allMoney = fmt.Sprintf("sum(balance) = %d AND sum(accounts) = %d", accounts*opening, accounts)
 
-var summaries = slices.Concat(bankSummaries, eventSummaries)
+// chooseSummaries returns the seven that differ in kind, and then as many sums, extremes and joins as make up the count.
+func chooseSummaries(count int) []summary {
+	all := slices.Concat(bankSummaries, eventSummaries)
+	for i := len(all); i < count; i++ {
+		all = append(all, summary{
+			name: fmt.Sprintf("totals_%d", i), strategy: "auto", invariant: allMoney, remote: i%4 == 0,
+			query: fmt.Sprintf([]string{
+				"SELECT id %% %d AS lot, %s FROM accounts GROUP BY 1",
+				"SELECT branch %% %d AS lot, %s, min(balance), max(balance) FROM accounts GROUP BY 1",
+				"SELECT (a.id + region) %% %d AS lot, %s FROM accounts a JOIN branches b ON b.id = a.branch GROUP BY 1",
+			}[i%3], i, "sum(balance) AS balance, count(*) AS accounts, sum(touches) AS touches"),
+		})
+	}
+	return all
+}
 
 var bankSummaries = []summary{
 	{

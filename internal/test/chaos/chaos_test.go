@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -21,16 +20,16 @@ func survive(t *testing.T, o options) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.standbyReads == 0 || result.freshReads == result.standbyReads || result.equal != len(summaries) {
+	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.standbyReads == 0 || result.freshReads == result.standbyReads || result.equal != result.summaries {
 		t.Error("the run did less than it was asked to")
 	}
 }
 
-// One fault each of the process, the stream, the sources and frozen rows. scripts/chaos plays them all.
+// One fault each of the process, the stream, frozen rows and a copy. scripts/chaos plays them all.
 func TestShortRun(t *testing.T) {
 	t.Parallel()
 	o := testOptions(t)
-	o.only, o.faults = "^run killed$|stream deleted|ledger truncated|day purged", 4
+	o.only, o.faults = "^run killed$|stream deleted|day purged$|lower ids", 4
 	survive(t, o)
 }
 
@@ -45,7 +44,7 @@ func TestClusterSurvivesEachLoss(t *testing.T) {
 // A run that could not fail would prove nothing.
 func TestReaderNoticesMoneyThatAppears(t *testing.T) {
 	t.Parallel()
-	w := &world{options: testOptions(t), random: rand.New(rand.NewPCG(1, 0)), tally: tally{seen: map[string]int64{}}}
+	w := newWorld(testOptions(t))
 	defer func() {
 		if err := w.close(); err != nil {
 			t.Error(err)

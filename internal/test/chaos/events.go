@@ -15,7 +15,8 @@ CREATE TABLE events (day int NOT NULL, kind int NOT NULL, cents int NOT NULL, to
 CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
 CREATE TABLE all_events (LIKE events);
-CREATE INDEX ON all_events (day)`
+CREATE INDEX ON all_events (day);
+ALTER TABLE calendar REPLICA IDENTITY FULL`
 
 const (
 	byDay = `SELECT day, count(*) AS n, sum(cents) AS cents, max(cents) AS largest, count(DISTINCT kind) AS kinds, sum(touches) AS touches
@@ -57,7 +58,7 @@ var (
 		{"ALTER TABLE events DETACH PARTITION events_%d", "DROP TABLE events_%d"},
 		{"ALTER TABLE events DETACH PARTITION events_%d CONCURRENTLY", "DROP TABLE events_%d"},
 		{"TRUNCATE events_%d", "DROP TABLE events_%d"},
-		{"DELETE FROM events WHERE day = %d", "DROP TABLE events_%d"},
+		{"ALTER TABLE events_%d REPLICA IDENTITY FULL; DELETE FROM events WHERE day = %[1]d", "DROP TABLE events_%d"},
 	}
 )
 
@@ -68,7 +69,8 @@ func (w *world) rotate(ctx context.Context, afterFreeze, afterPurge func() error
 	if err := w.queryRow(ctx, "SELECT first_open FROM calendar", &oldest); err != nil {
 		return err
 	}
-	if err := execute(ctx, w.source.url(), fmt.Sprintf(newDays[w.random.IntN(len(newDays))], oldest+2)); err != nil {
+	newDay := fmt.Sprintf(newDays[w.random.IntN(len(newDays))], oldest+2)
+	if err := w.changeSchema(ctx, func() error { return execute(ctx, w.source.url(), newDay) }); err != nil {
 		return err
 	}
 	// No writer is in the middle of a transaction, so none is late for the day that closes.
@@ -102,10 +104,10 @@ func (w *world) rotationFaults() []fault {
 			return w.rotate(ctx, func() error { w.runs[i].Kill(); return nil }, func() error { return w.startRun(i) })
 		}},
 		{"day purged, and a dump restored without summaryctl's data", anyStream, func(ctx context.Context) error {
-			return w.rotate(ctx, nothing, func() error { return w.source.restoreDump(ctx, w.dir, "--exclude-table-data=summaryctl_private.*") })
+			return w.rotate(ctx, nothing, func() error { return w.restore(ctx, "--exclude-table-data=summaryctl_private.*") })
 		}},
 		{"day purged, and a dump restored", anyStream, func(ctx context.Context) error {
-			restore := func() error { return w.source.restoreDump(ctx, w.dir) }
+			restore := func() error { return w.restore(ctx) }
 			if w.random.IntN(2) == 0 {
 				return w.rotate(ctx, restore, nothing)
 			}

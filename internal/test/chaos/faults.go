@@ -29,7 +29,7 @@ type fault struct {
 // repertoire lists the faults of the run's mode.
 func (w *world) repertoire() []fault {
 	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults(),
-		w.applicationFaults(), w.rotationFaults())
+		w.applicationFaults(), w.rotationFaults(), w.copyFaults())
 	if w.cluster {
 		return slices.Concat(all, w.serverFaults("the target", &w.target), w.clusterFaults())
 	}
@@ -53,7 +53,7 @@ func (w *world) moment(ctx context.Context) func() error {
 
 func (w *world) anyRun() int { return w.random.IntN(len(w.runs)) }
 
-func (w *world) anySummary() string { return summaries[w.random.IntN(len(summaries))].name }
+func (w *world) anySummary() string { return w.summaries[w.random.IntN(len(w.summaries))].name }
 
 func (w *world) killed(i int, meanwhile func() error) error {
 	w.runs[i].Kill()
@@ -164,7 +164,9 @@ func (w *world) operatorFaults() []fault {
 
 // clusterFaults last until the rest of the deployment has been seen to work without the part that is lost.
 func (w *world) clusterFaults() []fault {
-	progress := func(ctx context.Context) func() error { return func() error { return w.awaitProgress(ctx, summaries) } }
+	progress := func(ctx context.Context) func() error {
+		return func() error { return w.awaitProgress(ctx, w.summaries) }
+	}
 	// Once the summaries have advanced without one process, the other is known to do all the work.
 	loseConsumer := func(lose func(int, func() error) error) func(context.Context) error {
 		return func(ctx context.Context) error {
@@ -187,8 +189,7 @@ func (w *world) clusterFaults() []fault {
 			return errors.Join(progress(ctx)(), leader.Start())
 		}},
 		{"target lost", anyStream, func(ctx context.Context) error {
-			local := slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.remote })
-			return w.target.outage(w.target.Crash, func() error { return errors.Join(w.moment(ctx)(), w.awaitProgress(ctx, local)) })
+			return w.target.outage(w.target.Crash, func() error { return errors.Join(w.moment(ctx)(), w.awaitProgress(ctx, w.local())) })
 		}},
 	}
 }

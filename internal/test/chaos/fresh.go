@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -20,7 +19,7 @@ func (s summary) freshView() string { return s.name + "_now" }
 
 // readFresh compares each fresh view in turn with its query, in one statement and so in one snapshot.
 func (w *world) readFresh(ctx context.Context, server *postgres) error {
-	local := slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return w.home(s) != &w.source })
+	local := w.local()
 	standby, turn := server == &w.standby, 0
 	compare := func(ctx context.Context, conn *pgx.Conn) error {
 		turn++
@@ -28,7 +27,7 @@ func (w *world) readFresh(ctx context.Context, server *postgres) error {
 		// The sources are locked before the snapshot, which a TRUNCATE does not respect: the query does that for its own
 		// tables, but a frozen summary's reads a copy. No advisory lock reaches the standby.
 		results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(`BEGIN READ ONLY; %s; LOCK TABLE events IN ACCESS SHARE MODE;
-			WITH want AS MATERIALIZED (SELECT q::text FROM (%s) q), got AS MATERIALIZED (SELECT v::text FROM %s v)
+			WITH want AS MATERIALIZED (SELECT to_jsonb(q)::text AS q FROM (%s) q), got AS MATERIALIZED (SELECT (to_jsonb(v) - 'extra')::text AS v FROM %s v)
 			SELECT 'lacks ' || q FROM (TABLE want EXCEPT ALL TABLE got) missing UNION ALL SELECT 'has ' || v FROM (TABLE got EXCEPT ALL TABLE want) extra;
 			COMMIT`, betweenMigrations, s.expected(), s.freshView())).ReadAll()
 		if err != nil {

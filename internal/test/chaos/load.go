@@ -12,7 +12,7 @@ import (
 
 const (
 	writeEvery = 40 * time.Millisecond
-	readEvery  = 30 * time.Millisecond
+	readEvery  = 4 * time.Millisecond // times the number of readers
 	// blockedAfter is when a write or a read that has not returned counts as failed.
 	blockedAfter = 30 * time.Second
 )
@@ -46,12 +46,11 @@ func (t *tally) fill(r *report) {
 // startLoad starts the writers, a reader for each summary, and one of the fresh views on each server.
 // The first that meets a wrong calls fail.
 func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(error)) {
-	w.tally.seen = map[string]int64{}
 	for writer := range writers {
 		random := rand.New(rand.NewPCG(w.seed, uint64(1+writer)))
 		load.Go(func() { fail(w.write(ctx, random, writer)) })
 	}
-	for _, s := range summaries {
+	for _, s := range w.summaries {
 		load.Go(func() { fail(w.read(ctx, s)) })
 	}
 	for _, server := range []*postgres{&w.source, &w.standby} {
@@ -81,7 +80,7 @@ func (w *world) write(ctx context.Context, random *rand.Rand, writer int) error 
 func (w *world) read(ctx context.Context, s summary) error {
 	check := fmt.Sprintf("SELECT (%s) IS TRUE, COALESCE(sum(touches), 0)::bigint FROM %s", s.invariant, s.name)
 	var last *pgx.Conn
-	err := w.home(s).repeat(ctx, readEvery, func() {}, func(ctx context.Context, conn *pgx.Conn) (wrong error) {
+	err := w.home(s).repeat(ctx, readEvery*time.Duration(len(w.summaries)), func() {}, func(ctx context.Context, conn *pgx.Conn) (wrong error) {
 		var holds bool
 		var touches int64
 		if err := conn.QueryRow(ctx, check).Scan(&holds, &touches); err != nil {

@@ -2,9 +2,9 @@
 // scripts/chaos.
 //
 // It fails if a read finds an invariant broken or a summary gone backwards, if a fresh view differs from its query,
-// if a summary does not catch up after a fault, if a write, a migration or a dump fails while PostgreSQL is up, or
-// if a summary ends up unequal to its query. One with frozen rows must equal its query over all the rows that were
-// ever written.
+// if a summary does not catch up after a fault, if a write, a migration or a dump fails while PostgreSQL is up,
+// if a logical subscriber stops, or if a summary ends up unequal to its query. One with frozen rows must equal its
+// query over all the rows that were ever written.
 package main
 
 import (
@@ -22,6 +22,7 @@ import (
 func main() {
 	var o options
 	flag.IntVar(&o.faults, "faults", 50, "how many faults to inject")
+	flag.IntVar(&o.count, "summaries", 20, "how many summaries to keep; there are at least 7")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "decides the faults and each writer's transactions, though not their timing")
 	flag.BoolVar(&o.cluster, "cluster", false, "use three nats-server processes, two run processes and a separate target server")
 	flag.StringVar(&o.only, "only", "", "inject only the faults whose names match this regular expression")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"regexp"
 	"slices"
 	"sync"
@@ -18,6 +17,7 @@ import (
 
 type options struct {
 	faults   int
+	count    int // of summaries
 	seed     uint64
 	cluster  bool
 	only     string
@@ -28,7 +28,7 @@ type options struct {
 
 type report struct {
 	seed                                    uint64
-	faults, equal                           int
+	faults, equal, summaries                int
 	commits, excusedWrites, failedWrites    int64
 	freshReads, standbyReads                int64
 	reads, tornReads                        int64
@@ -44,13 +44,13 @@ failed writes   %d, and %d while PostgreSQL was down
 reads           %d of tables and %d of fresh views (%d on a standby), of which %d were wrong
 at the end      %d of %d summaries equal their queries, after %s rebuilds`,
 		r.seed, r.faults, r.took.Round(time.Second), r.slowestRecovery.Round(time.Millisecond), r.commits, r.slowestStatement.Round(time.Millisecond),
-		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.tornReads, r.equal, len(summaries), cmp.Or(r.rebuilds, "uncounted"))
+		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.tornReads, r.equal, r.summaries, cmp.Or(r.rebuilds, "uncounted"))
 }
 
 // play sets the servers up, injects the faults under load, and compares the summaries with their queries.
 func play(ctx context.Context, o options) (r report, err error) {
-	r.seed = o.seed
-	w := &world{options: o, random: rand.New(rand.NewPCG(o.seed, 0))}
+	w := newWorld(o)
+	r.seed, r.summaries = o.seed, len(w.summaries)
 	defer func() { err = errors.Join(err, w.close()) }()
 	if err := w.open(ctx); err != nil {
 		return r, err
@@ -60,7 +60,7 @@ func play(ctx context.Context, o options) (r report, err error) {
 	loaded, stop := context.WithCancelCause(ctx)
 	var load sync.WaitGroup
 	w.startLoad(loaded, &load, stop)
-	if err = w.awaitProgress(loaded, summaries); err == nil {
+	if err = w.awaitProgress(loaded, w.summaries); err == nil {
 		err = w.injectAll(loaded, &r)
 	}
 	stop(errFinished)
@@ -133,8 +133,15 @@ func (w *world) inject(ctx context.Context, f fault, embedded bool) (time.Durati
 		return 0, err
 	}
 	over := time.Now()
-	err := w.awaitProgress(ctx, summaries)
-	return time.Since(over), cmp.Or(err, w.checkRuns())
+	err := w.awaitProgress(ctx, w.summaries)
+	recovery := time.Since(over)
+	if err = cmp.Or(err, w.checkRuns()); err == nil {
+		err = w.subscribe(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return recovery, w.checkSubscriber(ctx)
 }
 
 // awaitProgress returns once each summary's reader has seen a transaction that committed after the call.
@@ -163,9 +170,9 @@ func (w *world) compare(ctx context.Context, r *report) error {
 	if err := w.call(ctx, "wait", "--timeout", w.patience.String()); err != nil {
 		return err
 	}
-	for _, s := range summaries {
+	for _, s := range w.summaries {
 		got, gotErr := readAll(ctx, w.home(s).url(), "TABLE "+s.name)
-		want, wantErr := readAll(ctx, w.source.url(), s.expected())
+		want, wantErr := readAll(ctx, w.source.url(), w.withExtra(s, s.expected()))
 		if err := errors.Join(gotErr, wantErr); err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ const owner = "bank"
 // postgres is a server. The load reaches it directly, and run through the proxy.
 type postgres struct {
 	*cluster.Cluster
+	port  int // stays when another cluster takes its place
 	proxy *proxy
 	// phase is odd while the server is down on purpose, and never repeats.
 	phase atomic.Int64
@@ -27,7 +28,8 @@ type postgres struct {
 
 // settings let a standby follow closely, through restarts of its primary.
 var settings = cluster.Settings{
-	"wal_keep_size": "512MB", "wal_retrieve_retry_interval": "100ms", "max_standby_streaming_delay": "500ms", "hot_standby_feedback": "on",
+	"wal_keep_size": "128MB", "wal_retrieve_retry_interval": "100ms", "max_standby_streaming_delay": "500ms", "hot_standby_feedback": "on",
+	"wal_level": "logical",
 }
 
 func (p *postgres) open(ctx context.Context) (err error) {
@@ -39,11 +41,29 @@ func (p *postgres) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	p.port = p.Port
 	p.proxy, err = newProxy(fmt.Sprintf("127.0.0.1:%d", p.Port))
 	return err
 }
 
-func (p *postgres) url() string { return p.URL(owner, owner) }
+func (p *postgres) url() string {
+	return fmt.Sprintf("postgres://%s@127.0.0.1:%d/%[1]s?sslmode=disable", owner, p.port)
+}
+
+func (p *postgres) adminURL() string { return p.URL(cluster.Superuser, owner) }
+
+// down excuses the load's errors until the returned function is called.
+func (p *postgres) down() (up func()) {
+	p.phase.Add(1)
+	return func() { p.phase.Add(1) }
+}
+
+// replaceBy removes the server, and gives its address to another.
+func (p *postgres) replaceBy(other *cluster.Cluster) error {
+	err := errors.Join(p.Close(), other.Stop())
+	p.Cluster, other.Port = other, p.port
+	return errors.Join(err, other.Start())
+}
 
 func (p *postgres) proxiedURL() string {
 	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", owner, p.proxy.Listen, owner)
@@ -51,8 +71,7 @@ func (p *postgres) proxiedURL() string {
 
 // outage stops the server in the given way, and starts it again after meanwhile.
 func (p *postgres) outage(stop func() error, meanwhile func() error) error {
-	p.phase.Add(1)
-	defer p.phase.Add(1)
+	defer p.down()()
 	return errors.Join(stop(), meanwhile(), p.Start())
 }
 
@@ -76,8 +95,7 @@ func (p *postgres) restoreDump(ctx context.Context, dir string, options ...strin
 	if err := p.client(ctx, "pg_restore", "--exit-on-error", "--dbname", p.URL(owner, "restored"), file); err != nil {
 		return err
 	}
-	p.phase.Add(1)
-	defer p.phase.Add(1)
+	defer p.down()()
 	return errors.Join(execute(ctx, admin, "DROP DATABASE "+owner+" WITH (FORCE)"), execute(ctx, admin, "ALTER DATABASE restored RENAME TO "+owner))
 }
 
@@ -123,4 +141,23 @@ func execute(ctx context.Context, url, sql string) error {
 	defer conn.Close(ctx)
 	_, err = conn.Exec(ctx, sql)
 	return err
+}
+
+// executeEach gives each statement a transaction of its own.
+func executeEach(ctx context.Context, url string, statements ...string) error {
+	for _, sql := range statements {
+		if err := execute(ctx, url, sql); err != nil {
+			return fmt.Errorf("%s: %w", sql, err)
+		}
+	}
+	return nil
+}
+
+func queryRow(ctx context.Context, url, sql string, into any) error {
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return conn.QueryRow(ctx, sql).Scan(into)
 }

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/natsd"
 	"github.com/summaryctl/summaryctl/internal/test/testenv/product"
 )
@@ -23,13 +23,25 @@ type world struct {
 	random *rand.Rand
 	tally  tally
 
+	summaries []summary
+	widened   map[string]bool // those that a replace has given the column extra
+
 	source, target postgres // the target is for cluster mode
 	standby        postgres // follows the source
+	subscriber     *cluster.Cluster
+	beats          int // the last heartbeat that was sent to it
 	nats           natsd.Cluster
 	natsProxies    []*proxy
 	ctl            product.Binary
 	runs           []*product.Process
 	embedded       bool
+}
+
+func newWorld(o options) *world {
+	return &world{
+		options: o, random: rand.New(rand.NewPCG(o.seed, 0)), tally: tally{seen: map[string]int64{}},
+		summaries: chooseSummaries(o.count), widened: map[string]bool{},
+	}
 }
 
 func (w *world) open(ctx context.Context) (err error) {
@@ -50,28 +62,46 @@ func (w *world) open(ctx context.Context) (err error) {
 	if err := w.openNATS(servers); err != nil {
 		return err
 	}
-	if err := execute(ctx, w.source.url(), schema+";"+eventsSchema); err != nil {
+	if err := execute(ctx, w.source.url(), schema+";"+eventsSchema+"; CREATE TABLE heartbeat (beats int PRIMARY KEY); INSERT INTO heartbeat VALUES (0)"); err != nil {
 		return err
 	}
-	for _, s := range summaries {
-		create, args := w.call, []string{"create", s.name, "--strategy", s.strategy, "--query", s.query}
-		if w.home(s) == &w.source {
-			create, args = w.callWithoutTarget, append(args, "--fresh-view", s.freshView())
-		}
-		if err := create(ctx, args...); err != nil {
+	for _, s := range w.summaries {
+		if err := w.create(ctx, s); err != nil {
 			return err
 		}
 	}
 	if w.standby.Cluster, err = w.source.BaseBackup("--write-recovery-conf"); err != nil {
 		return err
 	}
+	w.standby.port = w.standby.Port
 	w.runs = make([]*product.Process, runs)
 	for i := range w.runs {
 		if err := w.startRun(i); err != nil {
 			return err
 		}
 	}
-	return nil
+	return w.subscribe(ctx)
+}
+
+func (w *world) create(ctx context.Context, s summary, flags ...string) error {
+	args := append([]string{"create", s.name, "--strategy", s.strategy, "--query", w.withExtra(s, s.query)}, flags...)
+	if w.home(s) == &w.source {
+		return w.callWithoutTarget(ctx, append(args, "--fresh-view", s.freshView())...)
+	}
+	return w.call(ctx, args...)
+}
+
+// withExtra adds to a query the column that a replace has given the summary, if one has.
+func (w *world) withExtra(s summary, query string) string {
+	if w.widened[s.name] {
+		return "SELECT *, touches + 1 AS extra FROM (" + query + ") narrow"
+	}
+	return query
+}
+
+// local returns the summaries that live beside their sources.
+func (w *world) local() []summary {
+	return slices.DeleteFunc(slices.Clone(w.summaries), func(s summary) bool { return w.home(s) != &w.source })
 }
 
 func (w *world) openNATS(servers int) error {
@@ -106,6 +136,7 @@ func (w *world) close() (err error) {
 	for _, p := range w.natsProxies {
 		p.Stop()
 	}
+	err = w.closeSubscriber()
 	for name, server := range map[string]*postgres{"source": &w.source, "target": &w.target, "standby": &w.standby} {
 		if server.proxy != nil {
 			server.proxy.Stop()
@@ -168,7 +199,7 @@ func (w *world) useStream(ctx context.Context, embedded bool) error {
 	if err := errors.Join(w.runs[0].Stop(), w.startRun(0)); err != nil {
 		return err
 	}
-	return w.awaitProgress(ctx, summaries)
+	return w.awaitProgress(ctx, w.summaries)
 }
 
 // call runs a command that must succeed. It does not go through the proxies.
@@ -194,10 +225,5 @@ func (w *world) callWithoutTarget(ctx context.Context, args ...string) error {
 }
 
 func (w *world) queryRow(ctx context.Context, sql string, into any) error {
-	conn, err := pgx.Connect(ctx, w.source.url())
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	return conn.QueryRow(ctx, sql).Scan(into)
+	return queryRow(ctx, w.source.url(), sql, into)
 }
