@@ -41,11 +41,18 @@ linters:
           deny:
             - pkg: github.com/nats-io
               desc: only internal/stream talks to NATS
+        store:
+          files: ["**/internal/store/**"]
+          deny:
+            - pkg: github.com/summaryctl/summaryctl/internal/compile
+              desc: the catalog knows nothing of the compiler; internal/builds joins the two
         compiler:
           files: ["**/internal/compile/**", "!**/internal/compile/inspect/**", "!$test"]
           deny:
             - pkg: github.com/jackc/pgx
               desc: of the compiler, only inspect reads the database
+            - pkg: github.com/summaryctl/summaryctl/internal/store
+              desc: of the compiler, only inspect reads the catalog
   exclusions:
     presets:
       - std-error-handling

@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '76cf2fc45875447dc34f8afb94471165' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = 'd31f88c2257d12609604907564354359' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -316,7 +316,7 @@ DROP FUNCTION IF EXISTS summaryctl_private.fresh_changes_sql, summaryctl_private
   summaryctl_private.query_over_sources, summaryctl_private.rows_in_new_snapshot, summaryctl_private.recorded_definition,
   summaryctl_private.attachments;
 
--- Fresh views call these. They go once the views have been replaced, in 91_upgrade.sql.
+-- Fresh views call these. They go once the views have been replaced, in finish/upgrade_fresh_views.sql.
 IF pg_catalog.to_regproc('summaryctl_private.query_rows') IS NOT NULL THEN
   ALTER FUNCTION summaryctl_private.query_rows RENAME TO query_rows_5;
   ALTER FUNCTION summaryctl_private.rows_past_policies RENAME TO rows_past_policies_5;
@@ -338,6 +338,11 @@ ALTER TABLE summaryctl_private.positions
 IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
   ALTER FUNCTION summaryctl_private.status() RENAME TO status_1;
 END IF;
+
+-- A stored plan lists the steps of a batch, where it had one statement.
+UPDATE summaryctl_private.definitions SET explanation = explanation - 'Shown' || pg_catalog.jsonb_build_object('Steps',
+  pg_catalog.jsonb_build_array(pg_catalog.jsonb_build_object('Name', 'apply changes', 'SQL', explanation -> 'Shown')))
+WHERE explanation ->> 'Shown' <> '';
 END IF;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 7;
@@ -346,7 +351,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer 
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
 RETURN (CASE kind WHEN 'apply' THEN 1935868419 WHEN 'clock' THEN 1935868420 WHEN 'consumer' THEN 1935868418 WHEN 'install' THEN 1935868416 WHEN 'leader' THEN 1935868417 WHEN 'stall' THEN 1935868421 END);
 
--- functions/05_advisory_locks.sql
+-- functions/basics/advisory_locks.sql
 EXECUTE $file$
 -- Lists the second keys of one kind of advisory lock that some session holds in this database.
 CREATE OR REPLACE FUNCTION summaryctl_private.held_locks(kind text) RETURNS bigint[]
@@ -362,366 +367,100 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
--- functions/10_plan_helpers.sql
+-- functions/basics/binding.sql
 EXECUTE $file$
-CREATE OR REPLACE FUNCTION summaryctl_private.first_of(anyelement, anyelement) RETURNS anyelement
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$ BEGIN RETURN $1; END $$;
+-- What PostgreSQL has bound: the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
 
-CREATE OR REPLACE AGGREGATE summaryctl_private.any_value(anyelement) (
-  SFUNC = summaryctl_private.first_of, COMBINEFUNC = summaryctl_private.first_of, STYPE = anyelement, PARALLEL = SAFE
-);
-
--- Returns a float's value with every digit, which a cast does not, and NULL if it is not finite.
-CREATE OR REPLACE FUNCTION summaryctl_private.exact(value double precision) RETURNS numeric
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-  bits bigint := ('x' || pg_catalog.encode(pg_catalog.float8send(value), 'hex'))::bit(64)::bigint;
-  exponent integer := (bits >> 52) & 2047;
-  mantissa bigint := bits & 4503599627370495;
-BEGIN
-  IF exponent = 2047 THEN
-    RETURN NULL;
-  ELSIF value = 0 THEN
-    RETURN 0;
-  ELSIF exponent > 0 THEN
-    mantissa := mantissa + 4503599627370496;
-  END IF;
-  exponent := GREATEST(exponent, 1) - 1075;
-  IF bits < 0 THEN
-    mantissa := -mantissa;
-  END IF;
-  IF exponent >= 0 THEN
-    RETURN mantissa * pg_catalog.round(2::numeric ^ exponent::numeric);
-  END IF;
-  RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
-END $$;
-
--- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
-CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
-SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
-BEGIN
-  RETURN hashtextextended(value::text COLLATE "C", 0);
-END $$;
-
--- Lets a plan's statement fail for a reason of its own.
-CREATE OR REPLACE FUNCTION summaryctl_private.require(holds boolean, otherwise text) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  IF holds IS NOT TRUE THEN
-    RAISE EXCEPTION USING MESSAGE = otherwise, ERRCODE = 'data_exception';
-  END IF;
-  RETURN true;
-END $$;
-$file$;
-
--- functions/11_ownership.sql
-EXECUTE $file$
--- Gives an object to the catalog's owner and takes back what default privileges gave to others.
-CREATE OR REPLACE FUNCTION summaryctl_private.make_private(kind text, object text, acl aclitem[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
-  other oid;
-BEGIN
-  -- From PostgreSQL 16 a member may lack SET, and so cannot give anything away.
-  IF NOT pg_has_role(owner, CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END) THEN
-    EXECUTE format('GRANT ALL ON %s %s TO %s', kind, object, owner);
-  ELSIF pg_get_userbyid(owner) <> current_user AND kind <> 'SEQUENCE' THEN
-    EXECUTE format('ALTER %s %s OWNER TO %s', kind, object, owner);
-  END IF;
-  FOR other IN SELECT DISTINCT grantee FROM aclexplode(acl) WHERE grantee <> grantor AND grantee <> owner LOOP
-    EXECUTE format('REVOKE ALL ON %s %s FROM %s', kind, object, CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END);
-  END LOOP;
-END $$;
-
--- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
--- own privileges, and a table of ours gets row security where the user's tables have it.
-CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
-BEGIN
-  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'v' AND (c.reloptions @> '{security_invoker=true}') IS NOT TRUE THEN
-    EXECUTE format('ALTER VIEW %s SET (security_invoker = true)', relation);
-  END IF;
-  IF c.relacl IS NOT NULL OR c.relowner <> (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private') THEN
-    PERFORM summaryctl_private.make_private(CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, c.relacl);
-  END IF;
-  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'r' AND summaryctl_private.uses_row_security() THEN
-    PERFORM summaryctl_private.try_to_hide(relation);
-  END IF;
-END $$;
-
--- Gives the catalog's owner a function that a fresh view calls, and lets the view's readers execute it.
-CREATE OR REPLACE FUNCTION summaryctl_private.open_to_readers(function regprocedure) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM summaryctl_private.make_private('FUNCTION', function::text, proacl) FROM pg_proc WHERE oid = function;
-  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', function);
-END $$;
-$file$;
-
--- functions/12_row_security.sql
-EXECUTE $file$
--- Row security on the user's tables, and what it means for ours.
-
-CREATE OR REPLACE FUNCTION summaryctl_private.row_security_applies(relation oid, reader oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT c.relrowsecurity AND NOT r.rolsuper AND NOT r.rolbypassrls AND (c.relforcerowsecurity OR NOT pg_has_role(r.oid, c.relowner, 'USAGE'))
-  FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = reader
+-- Lists the operators and functions that a tree calls, in order.
+CREATE OR REPLACE FUNCTION summaryctl_private.calls_in(tree text) RETURNS TABLE (place bigint, is_operator boolean, id oid)
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT row_number() OVER (), m[1] ^@ 'op', id::oid
+  FROM regexp_matches(tree, ':(opno|opnos|funcid|aggfnoid|winfnoid) (?:[(]o )?([0-9]+(?: [0-9]+)*)', 'g') m, string_to_table(m[2], ' ') id
 $$;
 
--- Says whether a table's policies may hide rows from a role. They do not if the only one that counts is USING (true).
-CREATE OR REPLACE FUNCTION summaryctl_private.hides_rows(relation oid, reader oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.row_security_applies(relation, reader)
-    AND (bool_or(polpermissive AND shows_all) AND bool_and(polpermissive OR shows_all)) IS NOT TRUE
-  FROM pg_policy, LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true') e(shows_all)
-  WHERE polrelid = relation AND polcmd IN ('r', '*') AND EXISTS (SELECT FROM unnest(polroles) role WHERE role = 0 OR pg_has_role(reader, role, 'USAGE'))
-$$;
-
--- Says whether some source or summary has row security.
-CREATE OR REPLACE FUNCTION summaryctl_private.uses_row_security() RETURNS boolean
+CREATE OR REPLACE FUNCTION summaryctl_private.view_tree(view oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (ARRAY(
-    SELECT relid FROM summaryctl_private.sources UNION ALL SELECT relation FROM summaryctl_private.positions)));
+  RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = view AND rulename = '_RETURN');
 END $$;
 
--- A member of pg_read_all_data may read every table, but not past row security. So while the user's tables have that, it
--- is on for ours that hold their rows, with no policy. Otherwise it is off, since it fails that member's pg_dump.
--- This lists the tables on which it has to be switched.
-CREATE OR REPLACE FUNCTION summaryctl_private.tables_to_hide() RETURNS SETOF regclass
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN QUERY SELECT c.oid::regclass FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspowner = c.relowner
-  WHERE n.nspname = 'summaryctl_private' AND c.relkind = 'r' AND c.relrowsecurity <> (SELECT summaryctl_private.uses_row_security())
-    AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
-END $$;
-
--- Switches it on one of those, unless that is busy.
-CREATE OR REPLACE FUNCTION summaryctl_private.try_to_hide(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
-BEGIN
-  IF relation IN (SELECT summaryctl_private.tables_to_hide()) THEN
-    PERFORM summaryctl_private.lock_tables(ARRAY[relation::oid], 'ACCESS EXCLUSIVE');
-    EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', relation, CASE WHEN summaryctl_private.uses_row_security() THEN 'ENABLE' ELSE 'DISABLE' END);
-    IF relation = 'summaryctl_private.token'::regclass THEN
-      DELETE FROM summaryctl_private.token; -- anybody may have seen it
-      INSERT INTO summaryctl_private.token DEFAULT VALUES;
-    END IF;
-  END IF;
-EXCEPTION WHEN lock_not_available THEN
-  RETURN;
-END $$;
-
--- The role that the session acts as, also inside a SECURITY DEFINER function.
-CREATE OR REPLACE FUNCTION summaryctl_private.session_role() RETURNS name
-LANGUAGE sql STABLE RETURN COALESCE(NULLIF(pg_catalog.current_setting('role'), 'none')::name, session_user);
-
--- Says whether the session may be shown the error of a summary's query, which can quote any row.
-CREATE OR REPLACE FUNCTION summaryctl_private.may_see_errors() RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN has_table_privilege(summaryctl_private.session_role(), 'summaryctl.status', 'SELECT') OR NOT summaryctl_private.uses_row_security();
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.raise_without_text(code text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RAISE EXCEPTION 'the query of a summary failed with SQLSTATE %', code USING ERRCODE = code,
-    DETAIL = 'Its message is left out, because it may quote a row that row security hides.', HINT = 'The summary''s owner can see it with summaryctl exceptions.';
-END $$;
-
--- Lists the roles that can read all rows of a summary although a table under it hides rows from them.
-CREATE OR REPLACE FUNCTION summaryctl_private.exposed_summaries() RETURNS TABLE (summary integer, relation regclass, source regclass, reader regrole)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-  RETURN QUERY WITH secured AS MATERIALIZED (
-    SELECT DISTINCT n.id, n.relid, t.oid AS source
-    FROM summaryctl_private.named n, summaryctl_private.with_upstream(ARRAY[n.id]) u, summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) input, pg_class t
-    WHERE s.id = u.summary AND t.oid = input AND t.relrowsecurity AND n.relid IS NOT NULL
-  )
-  SELECT s.id, shown::regclass, s.source::regclass, r.oid::regrole
-  FROM secured s, unnest(ARRAY[s.relid, to_regclass(summaryctl_private.fresh_view_name(s.id))]) shown, pg_roles r
-  WHERE r.oid >= 16384 AND CASE WHEN has_any_column_privilege(r.oid, shown, 'SELECT')
-    THEN summaryctl_private.hides_rows(s.source, r.oid) AND NOT summaryctl_private.hides_rows(s.relid, r.oid)
-      AND NOT pg_has_role(r.oid, (SELECT relowner FROM pg_class WHERE oid = s.relid), 'USAGE') END;
-END $$;
-$file$;
-
--- functions/12_summary_table.sql
-EXECUTE $file$
--- Takes a summary's apply lock for the rest of the transaction.
-CREATE OR REPLACE FUNCTION summaryctl_private.lock_summary(uid uuid, wait boolean DEFAULT true) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  class CONSTANT integer := summaryctl_private.lock_class('apply');
-BEGIN
-  IF wait THEN
-    PERFORM pg_advisory_xact_lock(class, hashtext(uid::text));
-  END IF;
-  RETURN wait OR pg_try_advisory_xact_lock(class, hashtext(uid::text));
-END $$;
-
--- Notes that a summary's table no longer matches its state, so that it is rebuilt.
-CREATE OR REPLACE FUNCTION summaryctl_private.invalidate(summary uuid) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  UPDATE summaryctl_private.summaries SET building = true WHERE uid = summary AND NOT building;
-  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
-$$;
-
--- In the replica role it lets rows be written, as a restore of data and a subscription have to.
-CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  summary uuid;
-BEGIN
-  IF TG_OP = 'TRUNCATE' THEN
-    summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
-    -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
-    FOR try IN 1..100 LOOP
-      EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
-      PERFORM pg_sleep(0.005);
-    END LOOP;
-    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
-    WHERE NOT summaryctl_private.is_subscription();
-    PERFORM summaryctl_private.invalidate(summary);
-  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
-    RAISE EXCEPTION '%.% is a summary, and only summaryctl writes to it', quote_ident(TG_TABLE_SCHEMA), quote_ident(TG_TABLE_NAME)
-      USING ERRCODE = 'wrong_object_type', HINT = 'Change the tables that its query reads, or remove it with summaryctl drop.';
-  END IF;
-  RETURN NULL;
-END $$;
-
--- Follows each row that is written in the replica role. A subscription may bring the table without its state.
-CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  summary uuid := TG_ARGV[0];
-  is_frozen boolean;
-BEGIN
-  IF summaryctl_private.is_subscription() THEN
-    PERFORM summaryctl_private.invalidate(summary);
-  ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
-    EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
-    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
-  END IF;
-  RETURN NULL;
-END $$;
-
--- Returns the statements that give a summary's table the triggers that it lacks, or that fire in the wrong role.
-CREATE OR REPLACE FUNCTION summaryctl_private.guard_sql(relation regclass, summary uuid) RETURNS text[]
+-- Lists the schemas of a tree's operators, without pg_catalog. A printed expression needs them on the search path,
+-- because IS DISTINCT FROM, NULLIF and CASE are printed without their operator.
+CREATE OR REPLACE FUNCTION summaryctl_private.operator_schemas(tree text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard' AND tgenabled = 'A' AND tgnargs = 1) THEN ARRAY[
-      format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
-        FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary),
-      format('ALTER TABLE %s ENABLE ALWAYS TRIGGER summaryctl_guard', relation)] END
-    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
+  SELECT ARRAY(SELECT DISTINCT o.oprnamespace::regnamespace::text FROM summaryctl_private.calls_in(tree) c JOIN pg_operator o ON o.oid = c.id
+    WHERE c.is_operator AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY 1)
 $$;
 
--- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
-CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
-DECLARE
-  t record;
-BEGIN
-  FOR t IN SELECT p.relation, statements FROM summaryctl_private.positions p JOIN pg_trigger g ON g.tgrelid = p.relation AND g.tgname = 'summaryctl_guard',
-      summaryctl_private.guard_sql(p.relation, p.uid) statements WHERE g.tgenabled <> 'D' AND statements <> '{}' LOOP
-    BEGIN
-      PERFORM summaryctl_private.run(t.statements);
-    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
-      CONTINUE;
-    END;
-  END LOOP;
-END $$;
-
--- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
--- The trigger's argument tells whose table it is where the catalog is empty.
-CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
+-- Runs a statement that was printed from a tree, so that it is bound as that tree was.
+CREATE OR REPLACE FUNCTION summaryctl_private.execute_printed(statement text, schemas text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  EXECUTE format('ALTER TABLE %s SET (fillfactor = 90)', relation) || (SELECT CASE WHEN relreplident = 'i' THEN '' ELSE ', REPLICA IDENTITY FULL' END FROM pg_class WHERE oid = relation);
-  PERFORM summaryctl_private.run(summaryctl_private.guard_sql(relation, summary));
-  INSERT INTO summaryctl_private.positions (uid, relation) VALUES (summary, $1) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
-  IF is_new THEN
-    PERFORM summaryctl_private.make_private(relation);
-    PERFORM summaryctl_private.store_bound(summary, NULL);
-  END IF;
+  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', array_to_string('pg_catalog'::text || schemas, ', '),
+    'standard_conforming_strings', 'on', 'array_nulls', 'on', 'transform_null_equals', 'off', 'check_function_bodies', 'off'), statement);
 END $$;
 
--- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and goes by its name.
-CREATE OR REPLACE FUNCTION summaryctl_private.claimed_table(summary uuid, schema_name text, table_name text) RETURNS regclass
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- Splits a view's text into words. If a word is a relation's name, its use is one of
+--   type   in a cast      aliased   in FROM, before an alias      bare   in FROM, with none      call   a function's name
+CREATE OR REPLACE FUNCTION summaryctl_private.view_words(view_text text) RETURNS TABLE (place bigint, word text, use text)
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT place, m[1], CASE
+    WHEN lead(m[1]) OVER whole = '(' THEN 'call'
+    WHEN lag(m[1]) OVER whole = ':' THEN 'type'
+    WHEN lead(m[1]) OVER whole || lead(m[1], 2) OVER whole ~ '^ [a-z_"]' THEN 'aliased'
+    ELSE 'bare' END
+  FROM regexp_matches(view_text, $re$(?:'[^']*')+|(?:(?:"[^"]*")+|[\w.$])+|.$re$, 'g') WITH ORDINALITY t(m, place)
+  WINDOW whole AS (ORDER BY place)
+$$;
+
+-- Lists the user's relations and functions whose name is a word of some text, in whatever schema.
+CREATE OR REPLACE FUNCTION summaryctl_private.named_in(body text) RETURNS TABLE (class regclass, id oid)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  words name[] := ARRAY(
+    SELECT lower(m[1] COLLATE "C") FROM regexp_matches(body, '(?:[\w$]|[^\x01-\x7f])+', 'g') m
+    UNION SELECT m[1] FROM regexp_matches(body, '\w+', 'g') m
+    UNION SELECT replace(m[1], '""', '"') FROM regexp_matches(body, '"((?:[^"]|"")+)"', 'g') m);
+BEGIN
+  RETURN QUERY SELECT tableoid::regclass, oid FROM pg_class
+  WHERE relname = ANY (words) AND oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+  UNION ALL SELECT tableoid::regclass, oid FROM pg_proc WHERE proname = ANY (words) AND oid >= 16384;
+END $$;
+
+-- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through
+-- views and functions, but not through a fresh view. A function whose body is text is bound only when it runs, so for
+-- that it lists all that the body names. Via is the view or function that refers to the object.
+CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
+RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
-  RETURN (SELECT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE t.tgname = 'summaryctl_guard' AND (t.tgargs = convert_to(summary::text, 'UTF8') || decode('00', 'hex')
-    OR t.tgnargs = 0 AND n.nspname = schema_name AND c.relname = table_name));
+  -- The planner expects very many rows, and would clear as much memory for them as it may.
+  RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
+    SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
+    UNION ALL
+    SELECT n.*, 0, true FROM summaryctl_private.named_in(query) n WHERE view IS NULL
+    UNION
+    SELECT next.*, u.id, u.in_function OR u.class <> 'pg_class'::regclass FROM under u, LATERAL (
+      SELECT d.refclassid::regclass, d.refobjid FROM pg_class c JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
+      JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+      WHERE u.class = 'pg_class'::regclass AND c.oid = u.id AND d.refobjid <> u.id AND (c.relkind = 'v' OR c.oid = view)
+        AND NOT EXISTS (SELECT FROM pg_depend t WHERE t.classid = 'pg_rewrite'::regclass AND t.objid = r.oid
+          AND t.refclassid = 'pg_class'::regclass AND t.refobjid = 'summaryctl_private.token'::regclass)
+      UNION ALL
+      SELECT d.refclassid, d.refobjid FROM pg_depend d WHERE u.class <> 'pg_class'::regclass AND d.classid = u.class AND d.objid = u.id
+      UNION ALL
+      SELECT n.* FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang AND l.lanname NOT IN ('c', 'internal'), summaryctl_private.named_in(p.prosrc) n
+      WHERE u.class = 'pg_proc'::regclass AND p.oid = u.id AND p.pronamespace <> 'summaryctl_private'::regnamespace
+      OFFSET 0) next(class, id)
+    WHERE next.class IN ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_operator'::regclass)
+  )
+  SELECT * FROM under;
 END $$;
 $file$;
 
--- functions/13_snapshots.sql
-EXECUTE $file$
--- Returns the lowest transaction id that upto can see and since cannot. One that stays open is never it.
-CREATE OR REPLACE FUNCTION summaryctl_private.first_unseen(since pg_snapshot, upto pg_snapshot) RETURNS xid8
-LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN LEAST(pg_snapshot_xmax(since), (SELECT min(x) FROM pg_snapshot_xip(since) x WHERE pg_visible_in_snapshot(x, upto)));
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.covers(later pg_snapshot, earlier pg_snapshot) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN earlier IS NULL OR COALESCE(summaryctl_private.first_unseen(later, earlier) >= pg_catalog.pg_snapshot_xmax(earlier), false);
-$file$;
-
--- functions/14_backlog.sql
-EXECUTE $file$
--- Counts, up to most, the outbox rows that upto sees and since does not, and gives the oldest one's time.
-CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_snapshot, upto pg_snapshot, most bigint,
-  OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
-BEGIN
-  -- A partition may have come or gone before upto, and been enqueued after it.
-  IF (SELECT NOT pg_visible_in_snapshot(followed, since) FROM summaryctl_private.sources WHERE id = source) THEN
-    upto := pg_current_snapshot();
-  END IF;
-  EXECUTE format($q$SELECT COALESCE(sum(CASE op WHEN 'u' THEN 0 WHEN 'B' THEN 1 ELSE n END), 0), COALESCE(sum(n), 0), min(at) FROM (
-    SELECT op, at, n FROM summaryctl_private.outbox_%s
-    WHERE xid >= $1 AND xid < pg_snapshot_xmax($3) AND NOT pg_visible_in_snapshot(xid, $2) AND pg_visible_in_snapshot(xid, $3)
-    LIMIT $4) o$q$, source)
-  INTO changes, weighted, oldest USING summaryctl_private.first_unseen(since, upto), since, upto, most;
-END $$;
-
--- Counts all changes past a position, and none in an outbox that is being dropped.
-CREATE OR REPLACE FUNCTION summaryctl_private.backlog(source integer, since pg_snapshot, OUT changes bigint, OUT oldest timestamptz)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  SELECT p.changes, p.oldest INTO changes, oldest FROM summaryctl_private.pending(source, since, pg_current_snapshot(), NULL) p;
-EXCEPTION WHEN undefined_table THEN
-  changes := 0;
-END $$;
-
--- Estimates the rows past a position. Counting a large backlog would take a good part of the time of a rebuild,
--- so past 10,000 outbox rows it reads a sample of 300 pages.
-CREATE OR REPLACE FUNCTION summaryctl_private.estimate_backlog(source integer, since pg_snapshot) RETURNS bigint
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  outbox regclass := summaryctl_private.outbox(source);
-  counted bigint := (summaryctl_private.pending(source, since, pg_current_snapshot(), 10000)).weighted;
-  share double precision := 300.0 / GREATEST(300, pg_relation_size(outbox) / current_setting('block_size')::integer);
-  sampled bigint;
-BEGIN
-  IF counted >= 10000 THEN
-    EXECUTE format('SELECT count(*) FROM %s TABLESAMPLE SYSTEM ($1) REPEATABLE (0) WHERE NOT pg_visible_in_snapshot(xid, $2)', outbox)
-    INTO sampled USING 100 * share, since;
-  END IF;
-  RETURN GREATEST(counted, sampled / share);
-END $$;
-$file$;
-
--- functions/15_locks.sql
+-- functions/basics/locks.sql
 EXECUTE $file$
 -- Lists the locks of other transactions that are in the way of locking some tables.
 CREATE OR REPLACE FUNCTION summaryctl_private.locks_in_the_way(tables oid[], wanted text) RETURNS SETOF pg_catalog.pg_locks
@@ -799,54 +538,209 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
--- functions/15_source_reads.sql
+-- functions/basics/names.sql
 EXECUTE $file$
--- Lists a table's indexes that serve an equality, each with its first columns as far as those are plain ones.
-CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- A summary goes by the present name of its table.
+CREATE OR REPLACE VIEW summaryctl_private.named AS
+SELECT s.id, COALESCE(n.nspname::text, s.schema_name) AS schema_name, COALESCE(c.relname::text, s.table_name) AS table_name,
+  pg_catalog.format('%I.%I', COALESCE(n.nspname::text, s.schema_name), COALESCE(c.relname::text, s.table_name)) AS name, c.oid AS relid
+FROM summaryctl_private.summaries s
+LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+LEFT JOIN pg_catalog.pg_class c ON c.oid = p.relation AND c.relkind = 'r'
+LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace;
+
+-- Lists the schemas of a search path. Inside a SECURITY DEFINER function, "$user" still has to mean the caller.
+CREATE OR REPLACE FUNCTION summaryctl_private.callers_path(search_path text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(SELECT CASE schema WHEN '$user' THEN summaryctl_private.session_role()::text ELSE schema END
+    FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
+$$;
+
+-- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
+CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text[] := parse_ident(name)::name[];
+  found integer[];
+  on_path boolean;
 BEGIN
-  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
-  FROM pg_index i, LATERAL (
-    SELECT place, i.indkey[place] AS attnum, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
-      AND (o.opcdefault OR o.opcname ~ '_pattern_ops$'), false)) OVER (ORDER BY place) AS plain
-    FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_opclass o ON o.oid = i.indclass[place] JOIN pg_am m ON m.oid = o.opcmethod
-    LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[place]) k
-  WHERE i.indrelid = relation AND i.indisvalid AND i.indpred IS NULL AND k.plain
-  GROUP BY i.indexrelid ORDER BY count(*), i.indexrelid;
+  SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
+  FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
+  IF found IS NULL THEN
+    RAISE EXCEPTION 'there is no summary named %', name
+      USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'summaryctl status lists the summaries.';
+  ELSIF cardinality(found) > 1 AND on_path IS NOT TRUE THEN
+    RAISE EXCEPTION 'several summaries are named %', name USING ERRCODE = 'ambiguous_alias', SCHEMA = 'summaryctl', HINT = 'Add its schema.';
+  END IF;
+  RETURN found[1];
 END $$;
 
--- Returns the present names of a table's columns, whatever the caller's snapshot. A plan's SQL holds those names.
-CREATE OR REPLACE FUNCTION summaryctl_private.column_names(relation oid, attnums smallint[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+-- Refuses a name that PostgreSQL would cut short.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_length(word text) RETURNS void
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN (SELECT pg_catalog.string_agg((pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, relation, attnum)).identity, ' ')
-    FROM pg_catalog.unnest(attnums) attnum);
+  IF word::name::text <> word THEN
+    RAISE EXCEPTION '% is longer than the 63 bytes that PostgreSQL allows; choose a shorter name', quote_ident(word)
+      USING ERRCODE = 'name_too_long', SCHEMA = 'summaryctl';
+  END IF;
 END $$;
 
--- Reports whether the outboxes that a definition reads still have every change past a snapshot.
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox_reaches(definition_id bigint, since pg_snapshot) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
+-- Returns the schema and the name that a SQL name gives to something new.
+CREATE OR REPLACE FUNCTION summaryctl_private.new_name(sql_name text, default_schema text, OUT schema_name text, OUT name text)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text[] := parse_ident(sql_name);
 BEGIN
-  RETURN since IS NOT NULL AND NOT EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source
-    WHERE r.definition = definition_id AND NOT summaryctl_private.covers(since, s.trimmed));
+  name := parts[cardinality(parts)];
+  schema_name := CASE cardinality(parts) WHEN 1 THEN default_schema WHEN 2 THEN parts[1] END;
+  IF schema_name IS NULL THEN
+    RAISE EXCEPTION 'cannot tell the schema of %', sql_name USING ERRCODE = 'invalid_name', SCHEMA = 'summaryctl', HINT = 'Write it as schema.name.';
+  ELSIF schema_name IN ('summaryctl', 'summaryctl_private') OR schema_name ^@ 'pg_' THEN
+    RAISE EXCEPTION 'the schema % is reserved; choose another', schema_name USING ERRCODE = 'reserved_name', SCHEMA = 'summaryctl';
+  END IF;
+  PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
 END $$;
 
--- Reports whether one of the tables, or a partition of one, was truncated, rewritten or dropped since the caller's
--- snapshot, which may then see it as empty. The caller has locked them.
-CREATE OR REPLACE FUNCTION summaryctl_private.was_rewritten(relations oid[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- Is find for a function of the SQL interface that writes to the summary's table.
+CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  WHILE relations <> '{}' LOOP
-    IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (relations) AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)) THEN
-      RETURN true;
-    END IF;
-    relations := ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = ANY (relations));
-  END LOOP;
-  RETURN false;
+  PERFORM summaryctl_private.recover();
+  id := summaryctl_private.find(sql_name, path);
+  uid := (SELECT s.uid FROM summaryctl_private.summaries s WHERE s.id = find_here.id AND s.target = '');
+  IF uid IS NULL THEN
+    RAISE EXCEPTION '% lives in another database, which this transaction cannot write to', sql_name
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Use the command line: summaryctl drop, rebuild, freeze or thaw.';
+  END IF;
 END $$;
 $file$;
 
--- functions/16_wire_types.sql
+-- functions/basics/ownership.sql
+EXECUTE $file$
+-- Gives an object to the catalog's owner and takes back what default privileges gave to others.
+CREATE OR REPLACE FUNCTION summaryctl_private.make_private(kind text, object text, acl aclitem[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
+  other oid;
+BEGIN
+  -- From PostgreSQL 16 a member may lack SET, and so cannot give anything away.
+  IF NOT pg_has_role(owner, CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END) THEN
+    EXECUTE format('GRANT ALL ON %s %s TO %s', kind, object, owner);
+  ELSIF pg_get_userbyid(owner) <> current_user AND kind <> 'SEQUENCE' THEN
+    EXECUTE format('ALTER %s %s OWNER TO %s', kind, object, owner);
+  END IF;
+  FOR other IN SELECT DISTINCT grantee FROM aclexplode(acl) WHERE grantee <> grantor AND grantee <> owner LOOP
+    EXECUTE format('REVOKE ALL ON %s %s FROM %s', kind, object, CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END);
+  END LOOP;
+END $$;
+
+-- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
+-- own privileges, and a table of ours gets row security where the user's tables have it.
+CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+BEGIN
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'v' AND (c.reloptions @> '{security_invoker=true}') IS NOT TRUE THEN
+    EXECUTE format('ALTER VIEW %s SET (security_invoker = true)', relation);
+  END IF;
+  IF c.relacl IS NOT NULL OR c.relowner <> (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private') THEN
+    PERFORM summaryctl_private.make_private(CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relation::text, c.relacl);
+  END IF;
+  IF c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind = 'r' AND summaryctl_private.uses_row_security() THEN
+    PERFORM summaryctl_private.try_to_hide(relation);
+  END IF;
+END $$;
+
+-- Gives the catalog's owner a function that a fresh view calls, and lets the view's readers execute it.
+CREATE OR REPLACE FUNCTION summaryctl_private.open_to_readers(function regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.make_private('FUNCTION', function::text, proacl) FROM pg_proc WHERE oid = function;
+  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', function);
+END $$;
+$file$;
+
+-- functions/basics/plan_helpers.sql
+EXECUTE $file$
+CREATE OR REPLACE FUNCTION summaryctl_private.first_of(anyelement, anyelement) RETURNS anyelement
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$ BEGIN RETURN $1; END $$;
+
+CREATE OR REPLACE AGGREGATE summaryctl_private.any_value(anyelement) (
+  SFUNC = summaryctl_private.first_of, COMBINEFUNC = summaryctl_private.first_of, STYPE = anyelement, PARALLEL = SAFE
+);
+
+-- Returns a float's value with every digit, which a cast does not, and NULL if it is not finite.
+CREATE OR REPLACE FUNCTION summaryctl_private.exact(value double precision) RETURNS numeric
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+  bits bigint := ('x' || pg_catalog.encode(pg_catalog.float8send(value), 'hex'))::bit(64)::bigint;
+  exponent integer := (bits >> 52) & 2047;
+  mantissa bigint := bits & 4503599627370495;
+BEGIN
+  IF exponent = 2047 THEN
+    RETURN NULL;
+  ELSIF value = 0 THEN
+    RETURN 0;
+  ELSIF exponent > 0 THEN
+    mantissa := mantissa + 4503599627370496;
+  END IF;
+  exponent := GREATEST(exponent, 1) - 1075;
+  IF bits < 0 THEN
+    mantissa := -mantissa;
+  END IF;
+  IF exponent >= 0 THEN
+    RETURN mantissa * pg_catalog.round(2::numeric ^ exponent::numeric);
+  END IF;
+  RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
+END $$;
+
+-- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
+CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
+SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
+BEGIN
+  RETURN hashtextextended(value::text COLLATE "C", 0);
+END $$;
+
+-- Lets a plan's statement fail for a reason of its own.
+CREATE OR REPLACE FUNCTION summaryctl_private.require(holds boolean, otherwise text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF holds IS NOT TRUE THEN
+    RAISE EXCEPTION USING MESSAGE = otherwise, ERRCODE = 'data_exception';
+  END IF;
+  RETURN true;
+END $$;
+$file$;
+
+-- functions/basics/snapshots.sql
+EXECUTE $file$
+-- Returns the lowest transaction id that upto can see and since cannot. One that stays open is never it.
+CREATE OR REPLACE FUNCTION summaryctl_private.first_unseen(since pg_snapshot, upto pg_snapshot) RETURNS xid8
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN LEAST(pg_snapshot_xmax(since), (SELECT min(x) FROM pg_snapshot_xip(since) x WHERE pg_visible_in_snapshot(x, upto)));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.covers(later pg_snapshot, earlier pg_snapshot) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN earlier IS NULL OR COALESCE(summaryctl_private.first_unseen(later, earlier) >= pg_catalog.pg_snapshot_xmax(earlier), false);
+$file$;
+
+-- functions/basics/templates.sql
+EXECUTE $file$
+-- Fills the {name}s of a template from pairs of a name and a text. What it fills in is not looked at again.
+CREATE OR REPLACE FUNCTION summaryctl_private.fill(template text, VARIADIC parts text[]) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(COALESCE(piece[2], named ->> piece[1]), '' ORDER BY place)
+  FROM jsonb_object(parts) named, regexp_matches(template, '[{]([a-z_]+)[}]|([^{]+|[{])', 'g') WITH ORDINALITY p(piece, place));
+END $$;
+$file$;
+
+-- functions/basics/wire_types.sql
 EXECUTE $file$
 -- A captured value is stored, and travels, in a wire type: its own if that is one of these, whose binary forms are
 -- exact, and otherwise text. So every value packs into an array, and no outbox depends on a user's type.
@@ -950,307 +844,249 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
--- functions/17_templates.sql
+-- functions/capture/backlog.sql
 EXECUTE $file$
--- Fills the {name}s of a template from pairs of a name and a text. What it fills in is not looked at again.
-CREATE OR REPLACE FUNCTION summaryctl_private.fill(template text, VARIADIC parts text[]) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- Counts, up to most, the outbox rows that upto sees and since does not, and gives the oldest one's time.
+CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_snapshot, upto pg_snapshot, most bigint,
+  OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
-  RETURN (SELECT string_agg(COALESCE(piece[2], named ->> piece[1]), '' ORDER BY place)
-  FROM jsonb_object(parts) named, regexp_matches(template, '[{]([a-z_]+)[}]|([^{]+|[{])', 'g') WITH ORDINALITY p(piece, place));
+  -- A partition may have come or gone before upto, and been enqueued after it.
+  IF (SELECT NOT pg_visible_in_snapshot(followed, since) FROM summaryctl_private.sources WHERE id = source) THEN
+    upto := pg_current_snapshot();
+  END IF;
+  EXECUTE format($q$SELECT COALESCE(sum(CASE op WHEN 'u' THEN 0 WHEN 'B' THEN 1 ELSE n END), 0), COALESCE(sum(n), 0), min(at) FROM (
+    SELECT op, at, n FROM summaryctl_private.outbox_%s
+    WHERE xid >= $1 AND xid < pg_snapshot_xmax($3) AND NOT pg_visible_in_snapshot(xid, $2) AND pg_visible_in_snapshot(xid, $3)
+    LIMIT $4) o$q$, source)
+  INTO changes, weighted, oldest USING summaryctl_private.first_unseen(since, upto), since, upto, most;
+END $$;
+
+-- Counts all changes past a position, and none in an outbox that is being dropped.
+CREATE OR REPLACE FUNCTION summaryctl_private.backlog(source integer, since pg_snapshot, OUT changes bigint, OUT oldest timestamptz)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  SELECT p.changes, p.oldest INTO changes, oldest FROM summaryctl_private.pending(source, since, pg_current_snapshot(), NULL) p;
+EXCEPTION WHEN undefined_table THEN
+  changes := 0;
+END $$;
+
+-- Estimates the rows past a position. Counting a large backlog would take a good part of the time of a rebuild,
+-- so past 10,000 outbox rows it reads a sample of 300 pages.
+CREATE OR REPLACE FUNCTION summaryctl_private.estimate_backlog(source integer, since pg_snapshot) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  outbox regclass := summaryctl_private.outbox(source);
+  counted bigint := (summaryctl_private.pending(source, since, pg_current_snapshot(), 10000)).weighted;
+  share double precision := 300.0 / GREATEST(300, pg_relation_size(outbox) / current_setting('block_size')::integer);
+  sampled bigint;
+BEGIN
+  IF counted >= 10000 THEN
+    EXECUTE format('SELECT count(*) FROM %s TABLESAMPLE SYSTEM ($1) REPEATABLE (0) WHERE NOT pg_visible_in_snapshot(xid, $2)', outbox)
+    INTO sampled USING 100 * share, since;
+  END IF;
+  RETURN GREATEST(counted, sampled / share);
 END $$;
 $file$;
 
--- functions/18_outbox.sql
+-- functions/capture/columns.sql
 EXECUTE $file$
--- An outbox has one array for each wire type, however many columns it captures, so any row fits and it loses no column.
--- An outbox row holds n rows of the source. An array has one element for each captured column of its type, which
--- is itself an array of n values if n is more than 1. Its op is one of
---   I, D   rows that were inserted, deleted          B   an updated row, before and after
---   u, U   updated rows before, after                T   a truncation      L   changes that were not captured
--- and part is the member table that was written, if the source is captured by row.
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
-LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
-
--- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Every array costs a writer
--- a little, and adding one has to wait for the outbox's readers, so it gets those of all the table's columns, and no others.
-CREATE OR REPLACE FUNCTION summaryctl_private.prepare_outbox(s summaryctl_private.sources) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot,
+-- and never raises. It and its callers below are called IMMUTABLE so that a trigger evaluates them when it is
+-- planned, which happens again after any ALTER of the table.
+CREATE OR REPLACE FUNCTION summaryctl_private.column_now(relation regclass, attnum smallint, OUT name text, OUT type oid)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  outbox text := summaryctl_private.outbox(s.id);
-  present text[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(outbox));
-  statements text[] := '{}';
-  lacking text[];
-  needed boolean;
-  triggers text[];
+  path text[];
 BEGIN
-  -- The first release's has a column s<n> for each captured one.
-  IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
-    statements := ARRAY[format('DROP TABLE %s', outbox)];
-    present := '{}';
-  END IF;
-  IF present = '{}' THEN
-    statements := statements || ARRAY[
-      format('CREATE TABLE %s (xid xid8 NOT NULL DEFAULT pg_current_xact_id(), at timestamptz NOT NULL DEFAULT statement_timestamp(), '
-        'n integer NOT NULL DEFAULT 1, part oid, op "char" NOT NULL) WITH (vacuum_truncate = false)', outbox),
-      format('CREATE INDEX ON %s (xid)', outbox), format('ALTER TABLE %s REPLICA IDENTITY FULL', outbox)];
-  END IF;
-  SELECT array_agg(DISTINCT format('ADD v_%s %1$s[], ALTER v_%1$s SET STORAGE EXTERNAL', w.wire)),
-    bool_or(w.wire IN (SELECT wire FROM summaryctl_private.slots WHERE source = s.id))
-  INTO lacking, needed FROM pg_attribute a, summaryctl_private.wire_of(a.atttypid) w
-  WHERE a.attrelid = s.relid AND a.attnum > 0 AND NOT a.attisdropped AND 'v_' || w.wire <> ALL (present);
-  IF needed OR lacking IS NOT NULL AND present = '{}' THEN
-    statements := statements || format('ALTER TABLE %s %s', outbox, array_to_string(lacking, ', '));
-  END IF;
-  IF statements <> '{}' THEN
-    IF to_regclass(outbox) IS NOT NULL THEN
-      PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'ACCESS EXCLUSIVE');
-    END IF;
-    PERFORM summaryctl_private.run(statements);
-  END IF;
-  IF present = '{}' THEN
-    PERFORM summaryctl_private.make_private(outbox::regclass);
-  END IF;
-  triggers := summaryctl_private.outbox_trigger_sql(s.id);
-  IF triggers <> '{}' THEN
-    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'SHARE ROW EXCLUSIVE');
-  END IF;
-  RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
-END $$;
-
--- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
--- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too
--- little: the table or partition was truncated, has left, or had changes that were not captured.
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox_sql(source integer) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN format($sql$SELECT xid, CASE WHEN part IS NULL OR part OPERATOR(pg_catalog.=) ANY (
-      SELECT pg_catalog.unnest(members) FROM summaryctl_private.sources WHERE id OPERATOR(pg_catalog.=) %s)
-    THEN summaryctl_private.removed(op, n) END AS removed, n, part%s FROM %s$sql$, source,
-    (SELECT string_agg(DISTINCT ', v_' || l.wire, '' ORDER BY ', v_' || l.wire) FROM summaryctl_private.slots l WHERE l.source = outbox_sql.source),
-    summaryctl_private.outbox(source));
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.removed(op "char", n integer) RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN CASE op WHEN 'I' THEN 0 WHEN 'B' THEN 1 WHEN 'D' THEN n WHEN 'U' THEN 0 WHEN 'u' THEN n END;
-
--- Returns a SELECT of an outbox's changes, one a row: xid, part, the weight w, and a<attnum> for each of the columns,
--- in its wire type. Weight 0 stands for a NULL in removed. It is valid while some definition reads those columns.
-CREATE OR REPLACE FUNCTION summaryctl_private.changes_sql(source integer, attnums smallint[]) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  columns text;
-  missing smallint;
-BEGIN
-  SELECT string_agg(format(', pg_catalog.unnest(v_%s[%s:%2$s]) AS a%s', l.wire, l.place, a.attnum), '' ORDER BY a.position),
-    min(a.attnum) FILTER (WHERE l.attnum IS NULL)
-  INTO columns, missing
-  FROM unnest(attnums) WITH ORDINALITY a(attnum, position)
-  LEFT JOIN summaryctl_private.slots l ON l.source = changes_sql.source AND l.attnum = a.attnum;
-  IF missing IS NOT NULL THEN
-    RAISE EXCEPTION 'column % of source % is not captured', missing, source USING ERRCODE = 'undefined_column';
-  END IF;
-  RETURN summaryctl_private.fill($sql$SELECT xid, part, pg_catalog.unnest(CASE WHEN removed IS NULL THEN pg_catalog.array_fill(0, ARRAY[n])
-      ELSE pg_catalog.array_cat(pg_catalog.array_fill(-1, ARRAY[removed]), pg_catalog.array_fill(1, ARRAY[n OPERATOR(pg_catalog.-) removed])) END) AS w{columns}
-    FROM ({outbox}) outbox$sql$, 'columns', columns, 'outbox', summaryctl_private.outbox_sql(source));
-END $$;
-$file$;
-
--- functions/18_overflow.sql
-EXECUTE $file$
--- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows
--- says so with an odd value. A sequence is set outside any transaction, so writers never wait for one another, and
--- whoever sees a write that was left out also sees the value, which is part of the source's digest.
-
-CREATE OR REPLACE FUNCTION summaryctl_private.overflow_sequence(source integer) RETURNS text
-LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat(summaryctl_private.outbox(source), '_overflows');
-
-CREATE OR REPLACE FUNCTION summaryctl_private.overflows(source integer) RETURNS bigint
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN COALESCE(pg_catalog.pg_sequence_last_value(pg_catalog.to_regclass(summaryctl_private.overflow_sequence(source))), 0);
-EXCEPTION WHEN internal_error OR undefined_table THEN
-  RETURN 0; -- it has just been dropped
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox_limit() RETURNS bigint
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE((SELECT outbox_max_bytes FROM summaryctl_private.meta), 4::bigint << 30)
-$$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.stop_enqueueing(source integer) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT setval(to_regclass(summaryctl_private.overflow_sequence(source)), summaryctl_private.overflows(source) | 1)
-$$;
-
--- Says whether an outbox takes another change. The limit is an argument, so that a writer locks nothing of the catalog.
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox_has_room(source integer, most bigint) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF pg_sequence_last_value(summaryctl_private.overflow_sequence(source)::regclass) % 2 = 1 THEN
-    RETURN false;
-  ELSIF pg_total_relation_size(summaryctl_private.outbox(source)::regclass) <= most THEN
-    RETURN true;
-  ELSIF 1 = ANY (summaryctl_private.held_locks('leader')) THEN
-    RETURN true; -- the producer drops only the changes of the summaries that are behind
-  END IF;
-  PERFORM summaryctl_private.stop_enqueueing(source);
-  RETURN false;
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
-LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
-
--- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
--- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
-CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
-      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 127 OPERATOR(pg_catalog.=) 0 AND NOT %s)$sql$,
-    summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
-$$;
-
--- Makes a source's sequence, if it lacks it, and returns the statements. A role that may dump the outbox may dump that too.
-CREATE OR REPLACE FUNCTION summaryctl_private.prepare_overflow(source integer) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  name text := summaryctl_private.overflow_sequence(source);
-  statements text[];
-BEGIN
-  IF to_regclass(name) IS NULL THEN
-    statements := summaryctl_private.run(ARRAY['CREATE SEQUENCE ' || name]);
-    PERFORM summaryctl_private.make_private('TABLE', name, relacl) FROM pg_class WHERE oid = name::regclass;
-    PERFORM summaryctl_private.run(ARRAY(SELECT format('GRANT SELECT ON %s TO %s', name, grantee::regrole) FROM pg_class, aclexplode(relacl)
-      WHERE oid = summaryctl_private.outbox(source)::regclass AND privilege_type = 'SELECT' AND grantee NOT IN (0, relowner)));
-  END IF;
-  RETURN statements;
-END $$;
-
--- Drops a source's sequence, or leaves that to a later call. Whoever has read it keeps it locked until their transaction
--- ends, and may be waiting for this very work.
-CREATE OR REPLACE FUNCTION summaryctl_private.remove_overflow(source integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
-BEGIN
-  EXECUTE 'DROP SEQUENCE IF EXISTS ' || summaryctl_private.overflow_sequence(source);
-EXCEPTION WHEN lock_not_available THEN
+  path := (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names;
+  EXECUTE format('SELECT pg_typeof((NULL::%I.%I).%I)', path[1], path[2], path[3]) INTO type;
+  name := path[3];
+EXCEPTION WHEN OTHERS THEN
   RETURN;
 END $$;
 
--- Lets a full outbox take changes again, in a new epoch. The caller keeps writers out.
-CREATE OR REPLACE FUNCTION summaryctl_private.resume_enqueueing(source integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  counter regclass := summaryctl_private.overflow_sequence(source);
-  outbox regclass := summaryctl_private.outbox(source);
+-- Describes some columns, for a trigger to tell whether they are as it knows them. The first release's call it too.
+CREATE OR REPLACE FUNCTION summaryctl_private.shape(relation regclass, attnums smallint[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  IF summaryctl_private.overflows(source) % 2 = 0 THEN
-    RETURN;
-  END IF;
-  -- Whoever has locked the sequence may have read it before it was set, and would take an empty outbox at its word.
-  IF NOT EXISTS (SELECT FROM summaryctl_private.locks_in_the_way(ARRAY[counter, outbox]::oid[], 'ACCESS EXCLUSIVE')) THEN
-    EXECUTE format('TRUNCATE %s', outbox);
-  ELSIF 1 <> ALL (summaryctl_private.held_locks('leader')) THEN
-    RAISE EXCEPTION 'an open transaction holds a lock on %', outbox USING ERRCODE = 'lock_not_available';
-  END IF;
-  PERFORM setval(counter, summaryctl_private.overflows(source) + 1);
+  RETURN (SELECT ARRAY(SELECT c.type || ':' || c.name
+    FROM unnest(attnums) WITH ORDINALITY a(attnum, place), summaryctl_private.column_now(relation, a.attnum) c ORDER BY a.place));
 END $$;
-$file$;
 
--- functions/19_binding.sql
-EXECUTE $file$
--- What PostgreSQL has bound: the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
-
--- Lists the operators and functions that a tree calls, in order.
-CREATE OR REPLACE FUNCTION summaryctl_private.calls_in(tree text) RETURNS TABLE (place bigint, is_operator boolean, id oid)
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT row_number() OVER (), m[1] ^@ 'op', id::oid
-  FROM regexp_matches(tree, ':(opno|opnos|funcid|aggfnoid|winfnoid) (?:[(]o )?([0-9]+(?: [0-9]+)*)', 'g') m, string_to_table(m[2], ' ') id
+-- Returns the columns with the names that they have now, or NULL if one has another type or the table is gone.
+CREATE OR REPLACE FUNCTION summaryctl_private.columns_now(relation regclass, columns summaryctl_private.captured_column[])
+RETURNS summaryctl_private.captured_column[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE(array_agg((c.attnum, present.name, c.type, c.form, c.varlena, c.wire, c.place)::summaryctl_private.captured_column), '{}')
+  FROM unnest(columns) c, summaryctl_private.column_now(relation, c.attnum) present
+  HAVING bool_and(present.type = c.type) IS NOT FALSE AND relation::text <> relation::oid::text
 $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.view_tree(view oid) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION summaryctl_private.captured_columns(s summaryctl_private.sources) RETURNS summaryctl_private.captured_column[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = view AND rulename = '_RETURN');
+  RETURN (SELECT ARRAY(SELECT (l.attnum, a.attname, l.type, w.form, w.varlena, l.wire, l.place)::summaryctl_private.captured_column
+    FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum AND a.atttypid = l.type,
+      summaryctl_private.wire_of(l.type) w
+    WHERE l.source = s.id ORDER BY l.attnum));
 END $$;
 
--- Lists the schemas of a tree's operators, without pg_catalog. A printed expression needs them on the search path,
--- because IS DISTINCT FROM, NULLIF and CASE are printed without their operator.
-CREATE OR REPLACE FUNCTION summaryctl_private.operator_schemas(tree text) RETURNS text[]
+-- Lists the columns that some definition reads, with the type that each has now.
+CREATE OR REPLACE FUNCTION summaryctl_private.wanted_columns(s summaryctl_private.sources) RETURNS TABLE (attnum smallint, type oid)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN QUERY SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
+    AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.slots_differ(s summaryctl_private.sources) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT ARRAY(SELECT (w.attnum, w.type) FROM summaryctl_private.wanted_columns(s) w)
+    <> ARRAY(SELECT (l.attnum, l.type) FROM summaryctl_private.slots l WHERE l.source = s.id ORDER BY l.attnum));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.lacks_columns(s summaryctl_private.sources) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT DISTINCT o.oprnamespace::regnamespace::text FROM summaryctl_private.calls_in(tree) c JOIN pg_operator o ON o.oid = c.id
-    WHERE c.is_operator AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY 1)
+  SELECT EXISTS (SELECT * FROM summaryctl_private.wanted_columns(s) EXCEPT SELECT attnum, type FROM summaryctl_private.slots WHERE source = s.id)
 $$;
 
--- Runs a statement that was printed from a tree, so that it is bound as that tree was.
-CREATE OR REPLACE FUNCTION summaryctl_private.execute_printed(statement text, schemas text[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', array_to_string('pg_catalog'::text || schemas, ', '),
-    'standard_conforming_strings', 'on', 'array_nulls', 'on', 'transform_null_equals', 'off', 'check_function_bodies', 'off'), statement);
-END $$;
+-- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
+-- Older outbox rows may have another column's value there, but no reader of the new one applies them.
+CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
+  DELETE FROM summaryctl_private.slots
+  WHERE source = s.id AND (attnum, type) NOT IN (SELECT * FROM summaryctl_private.wanted_columns(s));
 
--- Splits a view's text into words. If a word is a relation's name, its use is one of
---   type   in a cast      aliased   in FROM, before an alias      bare   in FROM, with none      call   a function's name
-CREATE OR REPLACE FUNCTION summaryctl_private.view_words(view_text text) RETURNS TABLE (place bigint, word text, use text)
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT place, m[1], CASE
-    WHEN lead(m[1]) OVER whole = '(' THEN 'call'
-    WHEN lag(m[1]) OVER whole = ':' THEN 'type'
-    WHEN lead(m[1]) OVER whole || lead(m[1], 2) OVER whole ~ '^ [a-z_"]' THEN 'aliased'
-    ELSE 'bare' END
-  FROM regexp_matches(view_text, $re$(?:'[^']*')+|(?:(?:"[^"]*")+|[\w.$])+|.$re$, 'g') WITH ORDINALITY t(m, place)
-  WINDOW whole AS (ORDER BY place)
-$$;
-
--- Lists the user's relations and functions whose name is a word of some text, in whatever schema.
-CREATE OR REPLACE FUNCTION summaryctl_private.named_in(body text) RETURNS TABLE (class regclass, id oid)
-LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  words name[] := ARRAY(
-    SELECT lower(m[1] COLLATE "C") FROM regexp_matches(body, '(?:[\w$]|[^\x01-\x7f])+', 'g') m
-    UNION SELECT m[1] FROM regexp_matches(body, '\w+', 'g') m
-    UNION SELECT replace(m[1], '""', '"') FROM regexp_matches(body, '"((?:[^"]|"")+)"', 'g') m);
-BEGIN
-  RETURN QUERY SELECT tableoid::regclass, oid FROM pg_class
-  WHERE relname = ANY (words) AND oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
-  UNION ALL SELECT tableoid::regclass, oid FROM pg_proc WHERE proname = ANY (words) AND oid >= 16384;
-END $$;
-
--- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through
--- views and functions, but not through a fresh view. A function whose body is text is bound only when it runs, so for
--- that it lists all that the body names. Via is the view or function that refers to the object.
-CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
-RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
-LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET work_mem = '64kB' AS $$
-#variable_conflict use_column
-BEGIN
-  -- The planner expects very many rows, and would clear as much memory for them as it may.
-  RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
-    SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
-    UNION ALL
-    SELECT n.*, 0, true FROM summaryctl_private.named_in(query) n WHERE view IS NULL
-    UNION
-    SELECT next.*, u.id, u.in_function OR u.class <> 'pg_class'::regclass FROM under u, LATERAL (
-      SELECT d.refclassid::regclass, d.refobjid FROM pg_class c JOIN pg_rewrite r ON r.ev_class = c.oid AND r.rulename = '_RETURN'
-      JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
-      WHERE u.class = 'pg_class'::regclass AND c.oid = u.id AND d.refobjid <> u.id AND (c.relkind = 'v' OR c.oid = view)
-        AND NOT EXISTS (SELECT FROM pg_depend t WHERE t.classid = 'pg_rewrite'::regclass AND t.objid = r.oid
-          AND t.refclassid = 'pg_class'::regclass AND t.refobjid = 'summaryctl_private.token'::regclass)
-      UNION ALL
-      SELECT d.refclassid, d.refobjid FROM pg_depend d WHERE u.class <> 'pg_class'::regclass AND d.classid = u.class AND d.objid = u.id
-      UNION ALL
-      SELECT n.* FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang AND l.lanname NOT IN ('c', 'internal'), summaryctl_private.named_in(p.prosrc) n
-      WHERE u.class = 'pg_proc'::regclass AND p.oid = u.id AND p.pronamespace <> 'summaryctl_private'::regnamespace
-      OFFSET 0) next(class, id)
-    WHERE next.class IN ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_operator'::regclass)
+  WITH taken AS (
+    SELECT attnum, wire, place FROM summaryctl_private.slots WHERE source = s.id
+  ), added AS (
+    SELECT c.attnum, c.type, w.wire, row_number() OVER (PARTITION BY w.wire ORDER BY c.attnum) AS turn
+    FROM summaryctl_private.wanted_columns(s) c, summaryctl_private.wire_of(c.type) w WHERE c.attnum NOT IN (SELECT attnum FROM taken)
+  ), free AS (
+    SELECT wire, place, row_number() OVER (PARTITION BY wire ORDER BY place) AS turn
+    FROM (SELECT wire, generate_series(1, max(turn) + (SELECT count(*) FROM taken)) AS place FROM added GROUP BY wire EXCEPT SELECT wire, place FROM taken) places
   )
-  SELECT * FROM under;
-END $$;
+  INSERT INTO summaryctl_private.slots (source, attnum, type, wire, place) SELECT s.id, attnum, type, wire, place FROM added JOIN free USING (wire, turn)
+$$;
 $file$;
 
--- functions/20_fingerprints.sql
+-- functions/capture/enqueue.sql
+EXECUTE $file$
+-- The statements that write to an outbox. They run as its owner under the writer's search path, so every function,
+-- operator and type in them is qualified. An image is the SQL name of a row: OLD, NEW or an alias.
+
+-- Returns ", v_int4, v_text" or the like: the outbox's arrays that hold the columns.
+CREATE OR REPLACE FUNCTION summaryctl_private.array_names_sql(columns summaryctl_private.captured_column[], prefix text DEFAULT '') RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used);
+END $$;
+
+-- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in
+-- the images. A place that is free, or whose column is gone, holds NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.arrays_sql(columns summaryctl_private.captured_column[], element text, first text, second text DEFAULT NULL)
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format(', ARRAY[%s]', elements), '' ORDER BY wire) FROM (
+    SELECT p.wire, string_agg(summaryctl_private.fill(element,
+      'first', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', first, c.name)) END,
+      'second', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', second, c.name)) END
+    ), ', ' ORDER BY p.place) AS elements
+    FROM (SELECT wire, generate_series(1, max(place)) AS place, 'NULL::pg_catalog.' || wire AS absent FROM unnest(columns) GROUP BY wire) p
+    LEFT JOIN unnest(columns) c USING (wire, place) GROUP BY p.wire) arrays);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.values_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT string_agg(format('%s.%I', image, name), ', ' ORDER BY attnum) FROM unnest(columns) WHERE name IS NOT NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.differ_sql(columns summaryctl_private.captured_column[], first text, second text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))', summaryctl_private.values_sql(columns, first), summaryctl_private.values_sql(columns, second))
+$$;
+
+-- Returns a cheap test that any row passes which may be too large, however well it compresses. It is NULL if no row can be.
+CREATE OR REPLACE FUNCTION summaryctl_private.large_sql(columns summaryctl_private.captured_column[], VARIADIC images text[]) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT '((' || string_agg(format('pg_catalog.pg_column_size(%s.%I) OPERATOR(pg_catalog.>) %s', image, name, share), ' OR ') || ') IS TRUE)'
+  FROM (SELECT name, (512 << 10) / count(*) OVER () AS share FROM unnest(columns) WHERE varlena AND wire <> 'numeric') c, unnest(images) image);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.too_large_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT 'CASE WHEN ' || summaryctl_private.large_sql(columns, image) || ' THEN summaryctl_private.too_large(ARRAY[' || string_agg(format(
+    CASE WHEN form = 'same' AND wire IN ('text', 'bytea') THEN 'pg_catalog.octet_length(%s.%I::pg_catalog.%s)' ELSE 'summaryctl_private.text_bytes(%s.%I)' END,
+    image, name, wire), ', ') || ']) END'
+  FROM unnest(columns) WHERE varlena AND wire <> 'numeric');
+END $$;
+
+-- Returns the INSERT of one row. An update's two images go in one outbox row.
+CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_row_sql(source integer, columns summaryctl_private.captured_column[],
+  event text, part text, old text, new text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.fill('INSERT INTO {outbox} (op, n, part{names}) SELECT {op_and_count}, {part}{arrays}',
+    'outbox', summaryctl_private.outbox(source), 'names', summaryctl_private.array_names_sql(columns), 'part', part,
+    'op_and_count', CASE event WHEN 'INSERT' THEN '''I'', 1' WHEN 'DELETE' THEN '''D'', 1' ELSE '''B'', 2' END,
+    'arrays', CASE event
+      WHEN 'INSERT' THEN summaryctl_private.arrays_sql(columns, '{first}', new)
+      WHEN 'DELETE' THEN summaryctl_private.arrays_sql(columns, '{first}', old)
+      ELSE summaryctl_private.arrays_sql(columns, '[{first}, {second}]', old, new)
+    END)
+$$;
+
+-- Returns a subquery that packs a table's rows, up to a thousand into one, which spares a row header, an index entry
+-- and a WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
+CREATE OR REPLACE FUNCTION summaryctl_private.packed_sql(columns summaryctl_private.captured_column[], rows text, alias text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT summaryctl_private.fill($sql$(SELECT r.pack, pg_catalog.count(*){arrays}
+        FROM (SELECT CASE WHEN false{long} THEN OPERATOR(pg_catalog.-) pg_catalog.row_number() OVER ()
+          ELSE pg_catalog.row_number() OVER () OPERATOR(pg_catalog./) {size} END AS pack{values} FROM {rows} r) r GROUP BY r.pack) {alias} (pack, n{names})$sql$,
+    'rows', rows, 'alias', alias, 'names', summaryctl_private.array_names_sql(columns),
+    'size', LEAST(1000, 20000 / GREATEST(1, cardinality(columns)))::text,
+    'long', string_agg(format(' OR pg_catalog.pg_column_size(r.%I) OPERATOR(pg_catalog.>) 512 OR pg_catalog.pg_column_compression(r.%1$I) IS NOT NULL', name), '')
+      FILTER (WHERE varlena),
+    'values', string_agg(format(', r.%I AS a%s', name, attnum), ''),
+    'arrays', summaryctl_private.arrays_sql(ARRAY(SELECT
+      (c.attnum, CASE WHEN c.name IS NOT NULL THEN 'a' || c.attnum END, c.type, c.form, c.varlena, c.wire, c.place)::summaryctl_private.captured_column
+      FROM unnest(columns) c), 'pg_catalog.array_agg({first})', 'r'))
+  FROM unnest(columns) WHERE name IS NOT NULL);
+END $$;
+
+-- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
+-- The volatile condition has_room is tested for each pack but one of a few short rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
+  event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.fill('INSERT INTO {outbox} (part, op, n{names})
+      ' || CASE event
+      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {a_is_small} OR {has_room}$sql$
+      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {b_is_small} OR {has_room}$sql$
+      ELSE $sql$SELECT {part}, image.* FROM {old_packs}
+      FULL JOIN {new_packs} ON a.pack OPERATOR(pg_catalog.=) b.pack,
+      LATERAL (VALUES ('u'::pg_catalog."char", b.n{before}), ('U', a.n{after})) image (op, n)
+      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND ({a_is_small} AND {b_is_small} OR {has_room})$sql$
+    END,
+    'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns), 'has_room', has_room,
+    'a_is_small', 'a.pack OPERATOR(pg_catalog.=) 0 AND a.n OPERATOR(pg_catalog.<) 10', 'b_is_small', 'b.pack OPERATOR(pg_catalog.=) 0 AND b.n OPERATOR(pg_catalog.<) 10',
+    'before', summaryctl_private.array_names_sql(columns, 'b.'), 'after', summaryctl_private.array_names_sql(columns, 'a.'),
+    'old_packs', CASE WHEN event <> 'INSERT' THEN summaryctl_private.packed_sql(columns, old, 'b') END,
+    'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
+$$;
+
+-- Returns the INSERT of a row that has no values: a truncation, or a loss.
+CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_reset_sql(source integer, op text, part text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format('INSERT INTO %s (op, part) VALUES (%L, %s)', summaryctl_private.outbox(source), op, part)
+$$;
+$file$;
+
+-- functions/capture/fingerprints.sql
 EXECUTE $file$
 -- Differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a promoted standby, keeps it, and is
 -- consistent in itself. It cannot change within a session, so it is called IMMUTABLE and plans keep its value.
@@ -1395,527 +1231,203 @@ CREATE OR REPLACE FUNCTION summaryctl_private.fingerprint(id bigint) RETURNS tex
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT f.fingerprint FROM summaryctl_private.fingerprints(ARRAY[id]) f); END $$;
 $file$;
 
--- functions/30_columns.sql
+-- functions/capture/outbox.sql
 EXECUTE $file$
--- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot,
--- and never raises. It and its callers below are called IMMUTABLE so that a trigger evaluates them when it is
--- planned, which happens again after any ALTER of the table.
-CREATE OR REPLACE FUNCTION summaryctl_private.column_now(relation regclass, attnum smallint, OUT name text, OUT type oid)
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+-- An outbox has one array for each wire type, however many columns it captures, so any row fits and it loses no column.
+-- An outbox row holds n rows of the source. An array has one element for each captured column of its type, which
+-- is itself an array of n values if n is more than 1. Its op is one of
+--   I, D   rows that were inserted, deleted          B   an updated row, before and after
+--   u, U   updated rows before, after                T   a truncation      L   changes that were not captured
+-- and part is the member table that was written, if the source is captured by row.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
+
+-- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Every array costs a writer
+-- a little, and adding one has to wait for the outbox's readers, so it gets those of all the table's columns, and no others.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_outbox(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  path text[];
+  outbox text := summaryctl_private.outbox(s.id);
+  present text[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(outbox));
+  statements text[] := '{}';
+  lacking text[];
+  needed boolean;
+  triggers text[];
 BEGIN
-  path := (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names;
-  EXECUTE format('SELECT pg_typeof((NULL::%I.%I).%I)', path[1], path[2], path[3]) INTO type;
-  name := path[3];
-EXCEPTION WHEN OTHERS THEN
+  -- The first release's has a column s<n> for each captured one.
+  IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
+    statements := ARRAY[format('DROP TABLE %s', outbox)];
+    present := '{}';
+  END IF;
+  IF present = '{}' THEN
+    statements := statements || ARRAY[
+      format('CREATE TABLE %s (xid xid8 NOT NULL DEFAULT pg_current_xact_id(), at timestamptz NOT NULL DEFAULT statement_timestamp(), '
+        'n integer NOT NULL DEFAULT 1, part oid, op "char" NOT NULL) WITH (vacuum_truncate = false)', outbox),
+      format('CREATE INDEX ON %s (xid)', outbox), format('ALTER TABLE %s REPLICA IDENTITY FULL', outbox)];
+  END IF;
+  SELECT array_agg(DISTINCT format('ADD v_%s %1$s[], ALTER v_%1$s SET STORAGE EXTERNAL', w.wire)),
+    bool_or(w.wire IN (SELECT wire FROM summaryctl_private.slots WHERE source = s.id))
+  INTO lacking, needed FROM pg_attribute a, summaryctl_private.wire_of(a.atttypid) w
+  WHERE a.attrelid = s.relid AND a.attnum > 0 AND NOT a.attisdropped AND 'v_' || w.wire <> ALL (present);
+  IF needed OR lacking IS NOT NULL AND present = '{}' THEN
+    statements := statements || format('ALTER TABLE %s %s', outbox, array_to_string(lacking, ', '));
+  END IF;
+  IF statements <> '{}' THEN
+    IF to_regclass(outbox) IS NOT NULL THEN
+      PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'ACCESS EXCLUSIVE');
+    END IF;
+    PERFORM summaryctl_private.run(statements);
+  END IF;
+  IF present = '{}' THEN
+    PERFORM summaryctl_private.make_private(outbox::regclass);
+  END IF;
+  triggers := summaryctl_private.outbox_trigger_sql(s.id);
+  IF triggers <> '{}' THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[outbox::regclass::oid], 'SHARE ROW EXCLUSIVE');
+  END IF;
+  RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
+END $$;
+
+-- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
+-- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too
+-- little: the table or partition was truncated, has left, or had changes that were not captured.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_sql(source integer) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN format($sql$SELECT xid, CASE WHEN part IS NULL OR part OPERATOR(pg_catalog.=) ANY (
+      SELECT pg_catalog.unnest(members) FROM summaryctl_private.sources WHERE id OPERATOR(pg_catalog.=) %s)
+    THEN summaryctl_private.removed(op, n) END AS removed, n, part%s FROM %s$sql$, source,
+    (SELECT string_agg(DISTINCT ', v_' || l.wire, '' ORDER BY ', v_' || l.wire) FROM summaryctl_private.slots l WHERE l.source = outbox_sql.source),
+    summaryctl_private.outbox(source));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.removed(op "char", n integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN CASE op WHEN 'I' THEN 0 WHEN 'B' THEN 1 WHEN 'D' THEN n WHEN 'U' THEN 0 WHEN 'u' THEN n END;
+
+-- Returns a SELECT of an outbox's changes, one a row: xid, part, the weight w, and a<attnum> for each of the columns,
+-- in its wire type. Weight 0 stands for a NULL in removed. It is valid while some definition reads those columns.
+CREATE OR REPLACE FUNCTION summaryctl_private.changes_sql(source integer, attnums smallint[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  columns text;
+  missing smallint;
+BEGIN
+  SELECT string_agg(format(', pg_catalog.unnest(v_%s[%s:%2$s]) AS a%s', l.wire, l.place, a.attnum), '' ORDER BY a.position),
+    min(a.attnum) FILTER (WHERE l.attnum IS NULL)
+  INTO columns, missing
+  FROM unnest(attnums) WITH ORDINALITY a(attnum, position)
+  LEFT JOIN summaryctl_private.slots l ON l.source = changes_sql.source AND l.attnum = a.attnum;
+  IF missing IS NOT NULL THEN
+    RAISE EXCEPTION 'column % of source % is not captured', missing, source USING ERRCODE = 'undefined_column';
+  END IF;
+  RETURN summaryctl_private.fill($sql$SELECT xid, part, pg_catalog.unnest(CASE WHEN removed IS NULL THEN pg_catalog.array_fill(0, ARRAY[n])
+      ELSE pg_catalog.array_cat(pg_catalog.array_fill(-1, ARRAY[removed]), pg_catalog.array_fill(1, ARRAY[n OPERATOR(pg_catalog.-) removed])) END) AS w{columns}
+    FROM ({outbox}) outbox$sql$, 'columns', columns, 'outbox', summaryctl_private.outbox_sql(source));
+END $$;
+$file$;
+
+-- functions/capture/overflow.sql
+EXECUTE $file$
+-- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows
+-- says so with an odd value. A sequence is set outside any transaction, so writers never wait for one another, and
+-- whoever sees a write that was left out also sees the value, which is part of the source's digest.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.overflow_sequence(source integer) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat(summaryctl_private.outbox(source), '_overflows');
+
+CREATE OR REPLACE FUNCTION summaryctl_private.overflows(source integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN COALESCE(pg_catalog.pg_sequence_last_value(pg_catalog.to_regclass(summaryctl_private.overflow_sequence(source))), 0);
+EXCEPTION WHEN internal_error OR undefined_table THEN
+  RETURN 0; -- it has just been dropped
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_limit() RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE((SELECT outbox_max_bytes FROM summaryctl_private.meta), 4::bigint << 30)
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.stop_enqueueing(source integer) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT setval(to_regclass(summaryctl_private.overflow_sequence(source)), summaryctl_private.overflows(source) | 1)
+$$;
+
+-- Says whether an outbox takes another change. The limit is an argument, so that a writer locks nothing of the catalog.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_has_room(source integer, most bigint) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF pg_sequence_last_value(summaryctl_private.overflow_sequence(source)::regclass) % 2 = 1 THEN
+    RETURN false;
+  ELSIF pg_total_relation_size(summaryctl_private.outbox(source)::regclass) <= most THEN
+    RETURN true;
+  ELSIF 1 = ANY (summaryctl_private.held_locks('leader')) THEN
+    RETURN true; -- the producer drops only the changes of the summaries that are behind
+  END IF;
+  PERFORM summaryctl_private.stop_enqueueing(source);
+  RETURN false;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
+LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
+
+-- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
+-- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
+      OR pg_catalog.date_part('microseconds', pg_catalog.clock_timestamp())::integer OPERATOR(pg_catalog.%%) 127 OPERATOR(pg_catalog.=) 0 AND NOT %s)$sql$,
+    summaryctl_private.overflow_sequence(source), summaryctl_private.has_room_sql(source))
+$$;
+
+-- Makes a source's sequence, if it lacks it, and returns the statements. A role that may dump the outbox may dump that too.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_overflow(source integer) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  name text := summaryctl_private.overflow_sequence(source);
+  statements text[];
+BEGIN
+  IF to_regclass(name) IS NULL THEN
+    statements := summaryctl_private.run(ARRAY['CREATE SEQUENCE ' || name]);
+    PERFORM summaryctl_private.make_private('TABLE', name, relacl) FROM pg_class WHERE oid = name::regclass;
+    PERFORM summaryctl_private.run(ARRAY(SELECT format('GRANT SELECT ON %s TO %s', name, grantee::regrole) FROM pg_class, aclexplode(relacl)
+      WHERE oid = summaryctl_private.outbox(source)::regclass AND privilege_type = 'SELECT' AND grantee NOT IN (0, relowner)));
+  END IF;
+  RETURN statements;
+END $$;
+
+-- Drops a source's sequence, or leaves that to a later call. Whoever has read it keeps it locked until their transaction
+-- ends, and may be waiting for this very work.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_overflow(source integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
+BEGIN
+  EXECUTE 'DROP SEQUENCE IF EXISTS ' || summaryctl_private.overflow_sequence(source);
+EXCEPTION WHEN lock_not_available THEN
   RETURN;
 END $$;
 
--- Describes some columns, for a trigger to tell whether they are as it knows them. The first release's call it too.
-CREATE OR REPLACE FUNCTION summaryctl_private.shape(relation regclass, attnums smallint[]) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT ARRAY(SELECT c.type || ':' || c.name
-    FROM unnest(attnums) WITH ORDINALITY a(attnum, place), summaryctl_private.column_now(relation, a.attnum) c ORDER BY a.place));
-END $$;
-
--- Returns the columns with the names that they have now, or NULL if one has another type or the table is gone.
-CREATE OR REPLACE FUNCTION summaryctl_private.columns_now(relation regclass, columns summaryctl_private.captured_column[])
-RETURNS summaryctl_private.captured_column[] LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE(array_agg((c.attnum, present.name, c.type, c.form, c.varlena, c.wire, c.place)::summaryctl_private.captured_column), '{}')
-  FROM unnest(columns) c, summaryctl_private.column_now(relation, c.attnum) present
-  HAVING bool_and(present.type = c.type) IS NOT FALSE AND relation::text <> relation::oid::text
-$$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.captured_columns(s summaryctl_private.sources) RETURNS summaryctl_private.captured_column[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT ARRAY(SELECT (l.attnum, a.attname, l.type, w.form, w.varlena, l.wire, l.place)::summaryctl_private.captured_column
-    FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum AND a.atttypid = l.type,
-      summaryctl_private.wire_of(l.type) w
-    WHERE l.source = s.id ORDER BY l.attnum));
-END $$;
-
--- Lists the columns that some definition reads, with the type that each has now.
-CREATE OR REPLACE FUNCTION summaryctl_private.wanted_columns(s summaryctl_private.sources) RETURNS TABLE (attnum smallint, type oid)
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN QUERY SELECT a.attnum, a.atttypid FROM pg_attribute a WHERE a.attrelid = s.relid AND NOT a.attisdropped
-    AND a.attnum IN (SELECT unnest(r.attnums) FROM summaryctl_private.reads r WHERE r.source = s.id) ORDER BY 1;
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.slots_differ(s summaryctl_private.sources) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT ARRAY(SELECT (w.attnum, w.type) FROM summaryctl_private.wanted_columns(s) w)
-    <> ARRAY(SELECT (l.attnum, l.type) FROM summaryctl_private.slots l WHERE l.source = s.id ORDER BY l.attnum));
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.lacks_columns(s summaryctl_private.sources) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT EXISTS (SELECT * FROM summaryctl_private.wanted_columns(s) EXCEPT SELECT attnum, type FROM summaryctl_private.slots WHERE source = s.id)
-$$;
-
--- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
--- Older outbox rows may have another column's value there, but no reader of the new one applies them.
-CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
-  DELETE FROM summaryctl_private.slots
-  WHERE source = s.id AND (attnum, type) NOT IN (SELECT * FROM summaryctl_private.wanted_columns(s));
-
-  WITH taken AS (
-    SELECT attnum, wire, place FROM summaryctl_private.slots WHERE source = s.id
-  ), added AS (
-    SELECT c.attnum, c.type, w.wire, row_number() OVER (PARTITION BY w.wire ORDER BY c.attnum) AS turn
-    FROM summaryctl_private.wanted_columns(s) c, summaryctl_private.wire_of(c.type) w WHERE c.attnum NOT IN (SELECT attnum FROM taken)
-  ), free AS (
-    SELECT wire, place, row_number() OVER (PARTITION BY wire ORDER BY place) AS turn
-    FROM (SELECT wire, generate_series(1, max(turn) + (SELECT count(*) FROM taken)) AS place FROM added GROUP BY wire EXCEPT SELECT wire, place FROM taken) places
-  )
-  INSERT INTO summaryctl_private.slots (source, attnum, type, wire, place) SELECT s.id, attnum, type, wire, place FROM added JOIN free USING (wire, turn)
-$$;
-$file$;
-
--- functions/31_enqueue.sql
-EXECUTE $file$
--- The statements that write to an outbox. They run as its owner under the writer's search path, so every function,
--- operator and type in them is qualified. An image is the SQL name of a row: OLD, NEW or an alias.
-
--- Returns ", v_int4, v_text" or the like: the outbox's arrays that hold the columns.
-CREATE OR REPLACE FUNCTION summaryctl_private.array_names_sql(columns summaryctl_private.captured_column[], prefix text DEFAULT '') RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used);
-END $$;
-
--- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in
--- the images. A place that is free, or whose column is gone, holds NULL.
-CREATE OR REPLACE FUNCTION summaryctl_private.arrays_sql(columns summaryctl_private.captured_column[], element text, first text, second text DEFAULT NULL)
-RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT string_agg(format(', ARRAY[%s]', elements), '' ORDER BY wire) FROM (
-    SELECT p.wire, string_agg(summaryctl_private.fill(element,
-      'first', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', first, c.name)) END,
-      'second', CASE WHEN c.name IS NULL THEN absent ELSE summaryctl_private.encode_sql(c.form, c.wire, format('%s.%I', second, c.name)) END
-    ), ', ' ORDER BY p.place) AS elements
-    FROM (SELECT wire, generate_series(1, max(place)) AS place, 'NULL::pg_catalog.' || wire AS absent FROM unnest(columns) GROUP BY wire) p
-    LEFT JOIN unnest(columns) c USING (wire, place) GROUP BY p.wire) arrays);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.values_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT string_agg(format('%s.%I', image, name), ', ' ORDER BY attnum) FROM unnest(columns) WHERE name IS NOT NULL);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.differ_sql(columns summaryctl_private.captured_column[], first text, second text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))', summaryctl_private.values_sql(columns, first), summaryctl_private.values_sql(columns, second))
-$$;
-
--- Returns a cheap test that any row passes which may be too large, however well it compresses. It is NULL if no row can be.
-CREATE OR REPLACE FUNCTION summaryctl_private.large_sql(columns summaryctl_private.captured_column[], VARIADIC images text[]) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT '((' || string_agg(format('pg_catalog.pg_column_size(%s.%I) OPERATOR(pg_catalog.>) %s', image, name, share), ' OR ') || ') IS TRUE)'
-  FROM (SELECT name, (512 << 10) / count(*) OVER () AS share FROM unnest(columns) WHERE varlena AND wire <> 'numeric') c, unnest(images) image);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.too_large_sql(columns summaryctl_private.captured_column[], image text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT 'CASE WHEN ' || summaryctl_private.large_sql(columns, image) || ' THEN summaryctl_private.too_large(ARRAY[' || string_agg(format(
-    CASE WHEN form = 'same' AND wire IN ('text', 'bytea') THEN 'pg_catalog.octet_length(%s.%I::pg_catalog.%s)' ELSE 'summaryctl_private.text_bytes(%s.%I)' END,
-    image, name, wire), ', ') || ']) END'
-  FROM unnest(columns) WHERE varlena AND wire <> 'numeric');
-END $$;
-
--- Returns the INSERT of one row. An update's two images go in one outbox row.
-CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_row_sql(source integer, columns summaryctl_private.captured_column[],
-  event text, part text, old text, new text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.fill('INSERT INTO {outbox} (op, n, part{names}) SELECT {op_and_count}, {part}{arrays}',
-    'outbox', summaryctl_private.outbox(source), 'names', summaryctl_private.array_names_sql(columns), 'part', part,
-    'op_and_count', CASE event WHEN 'INSERT' THEN '''I'', 1' WHEN 'DELETE' THEN '''D'', 1' ELSE '''B'', 2' END,
-    'arrays', CASE event
-      WHEN 'INSERT' THEN summaryctl_private.arrays_sql(columns, '{first}', new)
-      WHEN 'DELETE' THEN summaryctl_private.arrays_sql(columns, '{first}', old)
-      ELSE summaryctl_private.arrays_sql(columns, '[{first}, {second}]', old, new)
-    END)
-$$;
-
--- Returns a subquery that packs a table's rows, up to a thousand into one, which spares a row header, an index entry
--- and a WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
-CREATE OR REPLACE FUNCTION summaryctl_private.packed_sql(columns summaryctl_private.captured_column[], rows text, alias text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT summaryctl_private.fill($sql$(SELECT r.pack, pg_catalog.count(*){arrays}
-        FROM (SELECT CASE WHEN false{long} THEN OPERATOR(pg_catalog.-) pg_catalog.row_number() OVER ()
-          ELSE pg_catalog.row_number() OVER () OPERATOR(pg_catalog./) {size} END AS pack{values} FROM {rows} r) r GROUP BY r.pack) {alias} (pack, n{names})$sql$,
-    'rows', rows, 'alias', alias, 'names', summaryctl_private.array_names_sql(columns),
-    'size', LEAST(1000, 20000 / GREATEST(1, cardinality(columns)))::text,
-    'long', string_agg(format(' OR pg_catalog.pg_column_size(r.%I) OPERATOR(pg_catalog.>) 512 OR pg_catalog.pg_column_compression(r.%1$I) IS NOT NULL', name), '')
-      FILTER (WHERE varlena),
-    'values', string_agg(format(', r.%I AS a%s', name, attnum), ''),
-    'arrays', summaryctl_private.arrays_sql(ARRAY(SELECT
-      (c.attnum, CASE WHEN c.name IS NOT NULL THEN 'a' || c.attnum END, c.type, c.form, c.varlena, c.wire, c.place)::summaryctl_private.captured_column
-      FROM unnest(columns) c), 'pg_catalog.array_agg({first})', 'r'))
-  FROM unnest(columns) WHERE name IS NOT NULL);
-END $$;
-
--- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
--- The volatile condition has_room is tested for each pack but one of a few short rows.
-CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
-  event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.fill('INSERT INTO {outbox} (part, op, n{names})
-      ' || CASE event
-      WHEN 'INSERT' THEN $sql$SELECT {part}, 'I', a.n{after} FROM {new_packs} WHERE {a_is_small} OR {has_room}$sql$
-      WHEN 'DELETE' THEN $sql$SELECT {part}, 'D', b.n{before} FROM {old_packs} WHERE {b_is_small} OR {has_room}$sql$
-      ELSE $sql$SELECT {part}, image.* FROM {old_packs}
-      FULL JOIN {new_packs} ON a.pack OPERATOR(pg_catalog.=) b.pack,
-      LATERAL (VALUES ('u'::pg_catalog."char", b.n{before}), ('U', a.n{after})) image (op, n)
-      WHERE image.n IS NOT NULL AND pg_catalog.record_image_ne(ROW(b.n{before}), ROW(a.n{after})) AND ({a_is_small} AND {b_is_small} OR {has_room})$sql$
-    END,
-    'outbox', summaryctl_private.outbox(source), 'part', part, 'names', summaryctl_private.array_names_sql(columns), 'has_room', has_room,
-    'a_is_small', 'a.pack OPERATOR(pg_catalog.=) 0 AND a.n OPERATOR(pg_catalog.<) 10', 'b_is_small', 'b.pack OPERATOR(pg_catalog.=) 0 AND b.n OPERATOR(pg_catalog.<) 10',
-    'before', summaryctl_private.array_names_sql(columns, 'b.'), 'after', summaryctl_private.array_names_sql(columns, 'a.'),
-    'old_packs', CASE WHEN event <> 'INSERT' THEN summaryctl_private.packed_sql(columns, old, 'b') END,
-    'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
-$$;
-
--- Returns the INSERT of a row that has no values: a truncation, or a loss.
-CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_reset_sql(source integer, op text, part text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('INSERT INTO %s (op, part) VALUES (%L, %s)', summaryctl_private.outbox(source), op, part)
-$$;
-$file$;
-
--- functions/32_trigger_functions.sql
-EXECUTE $file$
--- The bodies of the trigger functions. They have no SET clause, which would cost a writer more than their tests do.
-
--- Returns the test that the columns, and the table, are those that a trigger function was written for.
-CREATE OR REPLACE FUNCTION summaryctl_private.as_known_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('summaryctl_private.shape(%L::pg_catalog.regclass, %L) OPERATOR(pg_catalog.=) %L', s.relid, attnums, summaryctl_private.shape(s.relid, attnums))
-    || CASE WHEN s.by_row THEN '' ELSE format(' AND TG_RELID OPERATOR(pg_catalog.=) %L', s.relid) END
-  FROM (SELECT ARRAY(SELECT attnum FROM unnest(columns)) AS attnums) a
-$$;
-
--- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has written the function anew.
-CREATE OR REPLACE FUNCTION summaryctl_private.after_alter_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
-  execution text, lost text) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.fill($sql$-- A column was renamed, retyped or dropped, or the database was restored.
-    DECLARE
-      columns summaryctl_private.captured_column[] := summaryctl_private.columns_now({table}::pg_catalog.regclass, {columns});
-    BEGIN
-      IF columns IS NULL THEN
-        {lost};
-      ELSE
-        BEGIN
-          EXECUTE {execution};
-        EXCEPTION WHEN OTHERS THEN
-          {lost};
-        END;
-      END IF;
-    END$sql$, 'table', quote_literal(s.relid), 'columns', quote_literal(columns), 'execution', execution, 'lost', lost)
-$$;
-
--- Returns PL/pgSQL that runs a statement, or records a loss if a test holds. A NULL test never does.
-CREATE OR REPLACE FUNCTION summaryctl_private.unless_lost_sql(test text, lost text, statement text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT CASE WHEN test IS NULL THEN statement ELSE format('IF (%s) THEN
-      %s;
-    ELSE
-      %s;
-    END IF', test, lost, statement) END
-$$;
-
--- The function of the row triggers and of the TRUNCATE trigger.
-CREATE OR REPLACE FUNCTION summaryctl_private.row_function_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  part text := CASE WHEN s.by_row THEN 'TG_RELID' ELSE 'NULL' END;
-  lost text := summaryctl_private.enqueue_reset_sql(s.id, 'L', part);
-  old_too_large text := summaryctl_private.too_large_sql(columns, 'OLD');
-  new_too_large text := summaryctl_private.too_large_sql(columns, 'NEW');
-BEGIN
-  RETURN summaryctl_private.fill($body$
-BEGIN
-  IF {is_full} THEN
-    RETURN NULL;
-  ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
-    {insert};
-  ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' AND {as_known} THEN
-    {update};
-  ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' AND {as_known} THEN
-    {delete};
-  ELSIF TG_OP OPERATOR(pg_catalog.=) 'TRUNCATE' THEN
-    {truncate};
-  ELSE
-    {after_alter};
-  END IF;
-  RETURN NULL;
-END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns), 'is_full', summaryctl_private.is_full_sql(s.id),
-    'insert', summaryctl_private.unless_lost_sql(new_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'INSERT', part, 'OLD', 'NEW')),
-    'delete', summaryctl_private.unless_lost_sql(old_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'DELETE', part, 'OLD', 'NEW')),
-    'update', summaryctl_private.unless_lost_sql(old_too_large || ' OR ' || new_too_large, lost, format('IF %s THEN %s; END IF',
-      summaryctl_private.differ_sql(columns, 'OLD', 'NEW'), summaryctl_private.enqueue_row_sql(s.id, columns, 'UPDATE', part, 'OLD', 'NEW'))),
-    'truncate', summaryctl_private.enqueue_reset_sql(s.id, 'T', part),
-    'after_alter', summaryctl_private.after_alter_sql(s, columns,
-      format($sql$summaryctl_private.enqueue_row_sql(%s, columns, TG_OP, '$3', '($1)', '($2)') USING OLD, NEW, %s::pg_catalog.oid$sql$, s.id, part), lost));
-END $$;
-
--- The function of a statement trigger. A statement that wrote one row of ordinary size costs one plain INSERT.
-CREATE OR REPLACE FUNCTION summaryctl_private.statement_function_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
-  event text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  lost text := summaryctl_private.enqueue_reset_sql(s.id, 'L', 'NULL');
-  images text[] := CASE event WHEN 'INSERT' THEN '{new_rows}' WHEN 'DELETE' THEN '{old_rows}' ELSE '{old_rows, new_rows}' END;
-  -- The plan is kept for statements of any size, and LIMIT keeps it from ever looking costly enough for JIT.
-  first_row text := (SELECT string_agg(format('(SELECT %s FROM %s LIMIT 1) %2$s', summaryctl_private.values_sql(columns, image), image), ', ') FROM unnest(images) image);
-  unusual text := concat_ws(' OR ', format('EXISTS (SELECT FROM %s OFFSET 1)', images[1]), summaryctl_private.large_sql(columns, VARIADIC images));
-  too_large text := (SELECT string_agg('EXISTS (SELECT FROM ' || image || ' WHERE ' || summaryctl_private.too_large_sql(columns, image) || ')', ' OR ')
-    FROM unnest(images) image);
-BEGIN
-  RETURN summaryctl_private.fill($body$
-BEGIN
-  IF NOT {is_full} AND {as_known} AND {plans_well} THEN
-    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
-    IF FOUND THEN
-      RETURN NEW; -- it is NULL, and needs no expression to be set up
-    ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
-      RETURN NEW;
-    END IF;
-  END IF;
-  IF {is_full} THEN
-    RETURN NULL;
-  ELSIF {as_known} THEN
-    DECLARE
-      jit pg_catalog.text := pg_catalog.current_setting('jit');
-      ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
-    BEGIN
-      {enqueue_rows};
-      ignored := pg_catalog.set_config('jit', jit, true);
-    END;
-  ELSE
-    {after_alter};
-  END IF;
-  RETURN NULL;
-END$body$,
-    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
-    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
-    'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
-    'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
-    'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),
-    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost,
-      summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows', summaryctl_private.has_room_sql(s.id))),
-    'after_alter', summaryctl_private.after_alter_sql(s, columns,
-      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows', %L)$sql$, s.id, summaryctl_private.has_room_sql(s.id)), lost));
-END $$;
-$file$;
-
--- functions/33_triggers.sql
-EXECUTE $file$
--- Lists the triggers that a source may have. Where every write names the table it is captured by statement, and by
--- row only in the replica role, in which logical replication fires no statement trigger.
-CREATE OR REPLACE FUNCTION summaryctl_private.triggers(s summaryctl_private.sources)
-RETURNS TABLE (name text, function text, events text, level text, enabled "char", wanted boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format('summaryctl_%s_%s', s.id, suffix), format('summaryctl_private.capture_%s%s()', s.id, CASE WHEN enabled = 'O' THEN '_' || suffix END),
-    events, level, enabled::"char", enabled <> 'O' OR NOT s.by_row
-  FROM (VALUES
-    ('truncate', 'TRUNCATE', 'FOR EACH STATEMENT', 'A'),
-    ('row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', CASE WHEN s.by_row THEN 'A' ELSE 'R' END),
-    ('insert', 'INSERT', 'REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT', 'O'),
-    ('update', 'UPDATE', 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT', 'O'),
-    ('delete', 'DELETE', 'REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT', 'O')
-  ) t(suffix, events, level, enabled)
-$$;
-
--- Returns the statements that give one of a source's tables the triggers that it lacks, or makes all of them anew.
-CREATE OR REPLACE FUNCTION summaryctl_private.create_triggers_sql(s summaryctl_private.sources, member regclass, anew boolean) RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT statement
-  FROM pg_class c CROSS JOIN summaryctl_private.triggers(s) t LEFT JOIN pg_trigger present ON present.tgrelid = c.oid AND present.tgname = t.name,
-  -- A partition gets its row trigger from its parent.
-  LATERAL (SELECT t.level = 'FOR EACH ROW' AND c.relispartition AND c.oid <> s.relid) i(inherited),
-  unnest(ARRAY[
-    CASE WHEN NOT inherited AND (anew OR present.oid IS NULL) THEN
-      format('CREATE OR REPLACE TRIGGER %s AFTER %s ON %s %s EXECUTE FUNCTION %s', t.name, t.events, member, t.level, t.function) END,
-    CASE WHEN anew AND NOT inherited OR present.tgenabled IS DISTINCT FROM t.enabled THEN
-      format('ALTER TABLE %s ENABLE %s TRIGGER %s', member, CASE t.enabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, t.name) END
-  ]) statement
-  WHERE c.oid = member AND t.wanted AND statement IS NOT NULL
-    -- Truncating a partitioned table fires the trigger of each partition.
-    AND (c.relkind = 'r' OR c.relkind = 'p' AND t.events <> 'TRUNCATE')
-$$;
-
--- Lists a source's triggers as they are, but for those that a partition has from its parent.
-CREATE OR REPLACE FUNCTION summaryctl_private.present_triggers(source integer) RETURNS TABLE (name name, relation regclass, partitioned boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT t.tgname, t.tgrelid, c.relkind = 'p' FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_proc p ON p.oid = t.tgfoid
-  WHERE p.pronamespace = 'summaryctl_private'::regnamespace AND p.proname ~ format('^capture_%s(_|$)', source) AND t.tgparentid = 0
-$$;
-
--- Drops those of a source's triggers on some tables that it should not have there, and returns the statements.
-CREATE OR REPLACE FUNCTION summaryctl_private.drop_triggers(s summaryctl_private.sources, tables oid[]) RETURNS text[]
+-- Lets a full outbox take changes again, in a new epoch. The caller keeps writers out.
+CREATE OR REPLACE FUNCTION summaryctl_private.resume_enqueueing(source integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  statements text[];
-  affected oid[];
+  counter regclass := summaryctl_private.overflow_sequence(source);
+  outbox regclass := summaryctl_private.outbox(source);
 BEGIN
-  SELECT array_agg(format('DROP TRIGGER %I ON %s', p.name, p.relation)), array_agg(p.relation::oid) INTO statements, affected
-  FROM summaryctl_private.present_triggers(s.id) p
-  WHERE p.relation = ANY (tables) AND (p.relation <> ALL (s.members)
-    OR p.name NOT IN (SELECT t.name FROM summaryctl_private.triggers(s) t WHERE t.wanted AND NOT (p.partitioned AND t.events = 'TRUNCATE')));
-  IF statements IS NOT NULL THEN
-    PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(affected), 'ACCESS EXCLUSIVE');
+  IF summaryctl_private.overflows(source) % 2 = 0 THEN
+    RETURN;
   END IF;
-  RETURN summaryctl_private.run(statements);
-END $$;
-
--- Runs statements, and returns them.
-CREATE OR REPLACE FUNCTION summaryctl_private.run(statements text[]) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  statement text;
-BEGIN
-  FOREACH statement IN ARRAY COALESCE(statements, '{}') LOOP
-    EXECUTE statement;
-  END LOOP;
-  RETURN COALESCE(statements, '{}');
-END $$;
-
--- Digests what the trigger functions' text and privileges depend on.
-CREATE OR REPLACE FUNCTION summaryctl_private.outline(s summaryctl_private.sources) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN md5(concat_ws(' ', (SELECT relowner FROM pg_class WHERE oid = s.relid), s.by_row,
-    summaryctl_private.script_digest(), summaryctl_private.outbox_limit(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
-      FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum WHERE l.source = s.id)));
-END $$;
-
--- Writes a source's trigger functions, which locks no table, and returns the statements.
-CREATE OR REPLACE FUNCTION summaryctl_private.write_trigger_functions(s summaryctl_private.sources) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  columns summaryctl_private.captured_column[] := summaryctl_private.captured_columns(s);
-  statements text[] := '{}';
-  t record;
-BEGIN
-  FOR t IN SELECT * FROM summaryctl_private.triggers(s) WHERE wanted AND events <> 'TRUNCATE' LOOP
-    statements := statements || summaryctl_private.run(ARRAY[format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS %L',
-      t.function, CASE
-        WHEN t.level = 'FOR EACH ROW' THEN summaryctl_private.row_function_sql(s, columns)
-        ELSE summaryctl_private.statement_function_sql(s, columns, t.events)
-      END)]);
-    PERFORM summaryctl_private.make_private('FUNCTION', t.function, proacl) FROM pg_proc WHERE oid = to_regprocedure(t.function);
-    -- Creating a partition clones the row trigger, for which the table's owner has to be allowed to run it.
-    statements := statements || summaryctl_private.run(format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', t.function)
-      || ARRAY(SELECT format('GRANT EXECUTE ON FUNCTION %s TO %s', t.function, relowner::regrole) FROM pg_class WHERE oid = s.relid));
-  END LOOP;
-  UPDATE summaryctl_private.sources SET shape = summaryctl_private.outline(s) WHERE id = s.id;
-  RETURN statements;
+  -- Whoever has locked the sequence may have read it before it was set, and would take an empty outbox at its word.
+  IF NOT EXISTS (SELECT FROM summaryctl_private.locks_in_the_way(ARRAY[counter, outbox]::oid[], 'ACCESS EXCLUSIVE')) THEN
+    EXECUTE format('TRUNCATE %s', outbox);
+  ELSIF 1 <> ALL (summaryctl_private.held_locks('leader')) THEN
+    RAISE EXCEPTION 'an open transaction holds a lock on %', outbox USING ERRCODE = 'lock_not_available';
+  END IF;
+  PERFORM setval(counter, summaryctl_private.overflows(source) + 1);
 END $$;
 $file$;
 
--- functions/34_survey.sql
-EXECUTE $file$
--- Returns tables and their partitions at every level, parents first. Unlike pg_partition_tree it locks nothing.
-CREATE OR REPLACE FUNCTION summaryctl_private.with_partitions(tables oid[]) RETURNS oid[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  WITH RECURSIVE tree(id) AS (
-    SELECT unnest(tables)
-    UNION
-    SELECT unnest(ARRAY(SELECT i.inhrelid FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhparent WHERE i.inhparent = tree.id AND c.relkind = 'p')) FROM tree
-  )
-  SELECT ARRAY(TABLE tree)
-$$;
-
--- Lists the tables whose rows are a source's, parents first.
-CREATE OR REPLACE FUNCTION summaryctl_private.member_tables(s summaryctl_private.sources) RETURNS SETOF pg_catalog.pg_class
-LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  WITH RECURSIVE member(id) AS (
-    SELECT s.relid
-    UNION
-    SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = member.id AND NOT inhdetachpending ORDER BY 1)) FROM member WHERE NOT s.alone
-  )
-  SELECT c.* FROM member, LATERAL (SELECT * FROM pg_class WHERE oid = member.id AND relpersistence <> 't' OFFSET 0) c
-$$;
-
--- Returns a source's row as it should be recorded if its capture is whole now. The signature describes all that
--- can change its rows and fire no trigger, in parts, so that a difference says what has happened.
-CREATE OR REPLACE FUNCTION summaryctl_private.survey(s summaryctl_private.sources) RETURNS summaryctl_private.sources
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
-DECLARE
-  members jsonb;
-  expressions jsonb;
-  unguarded jsonb;
-BEGIN
-  SELECT array_agg(c.oid), COALESCE(array_agg(c.oid) FILTER (WHERE NOT s.alone AND (c.relkind = 'p' OR NOT c.relispartition)), '{}'), min(c.oid), max(c.oid),
-    jsonb_build_object('files', jsonb_agg(c.relfilenode::text) FILTER (WHERE c.relfilenode <> 0), 'unlogged', bool_or(c.relpersistence = 'u'),
-      'table', concat_ws(' ', bool_or(c.relkind = 'f'), bool_or(c.relhassubclass AND NOT s.by_row),
-        summaryctl_private.row_security_applies(s.relid, (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private')))),
-    jsonb_object_agg(c.oid, concat(
-      (SELECT string_agg(t.xmin::text, ',' ORDER BY t.oid) FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgname ^@ format('summaryctl_%s_', s.id)), ' ',
-      (SELECT string_agg(i.xmin::text, ',' ORDER BY i.inhseqno) FROM pg_inherits i WHERE i.inhrelid = c.oid AND (c.oid <> s.relid OR NOT s.by_row))))
-  INTO s.members, s.parents, s.first_member, s.last_member, s.signature, members FROM summaryctl_private.member_tables(s) c;
-
-  SELECT COALESCE(array_agg(DISTINCT d.adrelid), '{}'), jsonb_agg(jsonb_build_object('member', d.adrelid, 'attnum', root.attnum, 'id', d.oid))
-  INTO s.generated, expressions
-  FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attgenerated <> ''
-  JOIN pg_attribute root ON root.attrelid = s.relid AND root.attname = a.attname WHERE d.adrelid = ANY (s.members);
-
-  SELECT COALESCE(array_agg(c.oid), '{}'), COALESCE(jsonb_object_agg(c.oid, c.relfilenode), '{}') INTO s.unguarded, unguarded
-  FROM pg_class c WHERE c.oid = ANY (s.members) AND c.relkind = 'r'
-    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = format('summaryctl_%s_truncate', s.id)::name AND tgenabled = 'A');
-
-  SELECT s.signature || jsonb_build_object('members', members, 'expressions', COALESCE(expressions, '[]'),
-    'unguarded', unguarded, 'overflows', summaryctl_private.overflows(s.id),
-    'columns', jsonb_object_agg(attnum, xmin::text), 'grants', md5(string_agg(attacl::text, ' ' ORDER BY attnum)))
-  INTO s.signature FROM pg_attribute WHERE attrelid = s.relid AND attnum > 0;
-
-  s.canary := summaryctl_private.canary_token();
-  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded));
-  RETURN s;
-END $$;
-
--- Says whether, between two surveys, any of a source's rows may have changed unseen.
-CREATE OR REPLACE FUNCTION summaryctl_private.missed_changes(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  was jsonb := earlier.signature;
-  now jsonb := later.signature;
-  captured smallint[] := ARRAY(SELECT attnum FROM summaryctl_private.slots WHERE source = earlier.id);
-  altered smallint[] := ARRAY(SELECT key::smallint FROM jsonb_each(NULLIF(was -> 'columns', 'null')) WHERE value <> now -> 'columns' -> key);
-BEGIN
-  RETURN was IS NULL OR (
-    was -> 'table' <> now -> 'table' OR was -> 'members' -> earlier.relid::text <> now -> 'members' -> earlier.relid::text
-    OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
-    -- A crash empties unlogged tables.
-    OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
-    -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
-    OR NOT earlier.by_row AND was -> 'grants' = now -> 'grants'
-      AND cardinality(altered) = (SELECT NULLIF(count(*), 0) FROM jsonb_object_keys(NULLIF(was -> 'columns', 'null')))
-    -- ALTER COLUMN TYPE ... USING, which a view forbids unless it reads the column as part of a whole row.
-    OR altered && captured AND NOT now -> 'files' ?| ARRAY(SELECT jsonb_array_elements_text(NULLIF(was -> 'files', 'null')))
-      AND EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.definitions d ON d.id = r.definition
-        WHERE r.source = earlier.id AND d.watch @> jsonb_build_array(jsonb_build_object('class', 'pg_class', 'id', earlier.relid::bigint)))
-    -- SET EXPRESSION, on any member.
-    OR EXISTS (SELECT FROM jsonb_to_recordset(was -> 'expressions') a(member oid, attnum smallint, id oid)
-      JOIN jsonb_to_recordset(now -> 'expressions') b(member oid, attnum smallint, id oid) USING (member, attnum)
-      WHERE a.id <> b.id AND attnum = ANY (captured))
-  ) IS TRUE;
-END $$;
-$file$;
-
--- functions/35_partitions.sql
+-- functions/capture/partitions.sql
 EXECUTE $file$
 -- Members that come and go, each at the cost of its own rows and with a lock on no other.
 
@@ -2018,7 +1530,7 @@ EXCEPTION WHEN lock_not_available THEN
 END $$;
 $file$;
 
--- functions/36_reconcile.sql
+-- functions/capture/reconcile.sql
 EXECUTE $file$
 CREATE OR REPLACE FUNCTION summaryctl_private.record_survey(s summaryctl_private.sources) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -2214,176 +1726,144 @@ BEGIN
 END $$;
 $file$;
 
--- functions/37_restore.sql
+-- functions/capture/source_reads.sql
 EXECUTE $file$
--- Says whether the catalog's rows are another database's, or gone, as after a schema-only dump or a test cleaner.
-CREATE OR REPLACE FUNCTION summaryctl_private.is_restored() RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+-- Lists a table's indexes that serve an equality, each with its first columns as far as those are plain ones.
+CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity());
+  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
+  FROM pg_index i, LATERAL (
+    SELECT place, i.indkey[place] AS attnum, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
+      AND (o.opcdefault OR o.opcname ~ '_pattern_ops$'), false)) OVER (ORDER BY place) AS plain
+    FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_opclass o ON o.oid = i.indclass[place] JOIN pg_am m ON m.oid = o.opcmethod
+    LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[place]) k
+  WHERE i.indrelid = relation AND i.indisvalid AND i.indpred IS NULL AND k.plain
+  GROUP BY i.indexrelid ORDER BY count(*), i.indexrelid;
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR summaryctl_private.needs_revival(); END $$;
-
--- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
--- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
-CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  is_clone boolean := EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity() || ' copied');
+-- Returns the present names of a table's columns, whatever the caller's snapshot. A plan's SQL holds those names.
+CREATE OR REPLACE FUNCTION summaryctl_private.column_names(relation oid, attnums smallint[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF NOT summaryctl_private.needs_recovery() THEN
-    RETURN false;
-  END IF;
-  INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
-  ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
-  IF FOUND THEN
-    PERFORM summaryctl_private.close_objects(true) WHERE NOT is_clone;
-    INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
-    DELETE FROM summaryctl_private.sources;
-    DELETE FROM summaryctl_private.batches;
-    UPDATE summaryctl_private.definitions SET watch = '[]';
-    UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
-    PERFORM summaryctl_private.advance_sequences();
-  END IF;
-  PERFORM summaryctl_private.revive();
-  RETURN true;
+  RETURN (SELECT pg_catalog.string_agg((pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, relation, attnum)).identity, ' ')
+    FROM pg_catalog.unnest(attnums) attnum);
 END $$;
 
--- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a
--- write to this table, so that is refused, with an error that it takes for a passing one.
-CREATE OR REPLACE FUNCTION summaryctl_private.refuse_older_program() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Reports whether the outboxes that a definition reads still have every change past a snapshot.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_reaches(definition_id bigint, since pg_snapshot) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF current_setting('application_name') ^@ 'summaryctl ' AND current_setting('summaryctl.writing', true) = 'on'
-      AND COALESCE(NULLIF(current_setting('summaryctl.catalog_version', true), ''), '1')::integer < summaryctl_private.catalog_version() THEN
-    RAISE EXCEPTION 'the catalog has been upgraded, and this summaryctl is older'
-      USING ERRCODE = 'cannot_connect_now', HINT = 'Replace this process with the newer release.';
-  END IF;
-  RETURN NULL;
+  RETURN since IS NOT NULL AND NOT EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source
+    WHERE r.definition = definition_id AND NOT summaryctl_private.covers(since, s.trimmed));
 END $$;
 
-CREATE OR REPLACE TRIGGER refuse_older_program BEFORE INSERT OR UPDATE OR DELETE ON summaryctl_private.summaries
-FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.refuse_older_program();
-$file$;
-
--- functions/38_copies.sql
-EXECUTE $file$
--- A logical copy of a clone, as in a blue/green deployment, has our oids and system identifier but its own transaction
--- ids. So the rows that hold such ids have replica triggers, and the first to arrive marks the database as restored.
-
-CREATE OR REPLACE FUNCTION summaryctl_private.note_copy() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Reports whether one of the tables, or a partition of one, was truncated, rewritten or dropped since the caller's
+-- snapshot, which may then see it as empty. The caller has locked them.
+CREATE OR REPLACE FUNCTION summaryctl_private.was_rewritten(relations oid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  UPDATE summaryctl_private.meta SET identity = identity || ' copied' WHERE identity NOT LIKE '% copied';
-  IF FOUND THEN
-    -- Nothing here will apply changes, or trim them, before all is built again.
-    PERFORM summaryctl_private.stop_enqueueing(source) FROM summaryctl_private.installed_sources() source;
-  END IF;
-  RETURN NULL;
-END $$;
-
--- Returns the statements that give a table a row trigger for writes that somebody else makes in the replica role. The
--- condition names that role because ENABLE TRIGGER ALL, which test fixtures run, makes it an ordinary trigger.
-CREATE OR REPLACE FUNCTION summaryctl_private.replica_trigger_sql(name text, relation regclass, events text, condition text, function text) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT array_remove(ARRAY[CASE WHEN t.oid IS NULL THEN format($sql$CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (
-      pg_catalog.current_setting('session_replication_role') = 'replica' AND pg_catalog.current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND %s)
-      EXECUTE FUNCTION %s$sql$, name, events, relation, condition, function) END,
-    CASE WHEN t.tgenabled IS DISTINCT FROM 'R' THEN format('ALTER TABLE %s ENABLE REPLICA TRIGGER %I', relation, name) END], NULL)
-  FROM (SELECT) one LEFT JOIN pg_trigger t ON t.tgrelid = relation AND t.tgname = name::name
-$$;
-
--- Our own inserts into an outbox come from a trigger.
-CREATE OR REPLACE FUNCTION summaryctl_private.outbox_trigger_sql(source integer) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.replica_trigger_sql('note_copy', to_regclass(summaryctl_private.outbox(source)), 'INSERT', 'pg_catalog.pg_trigger_depth() = 0',
-    'summaryctl_private.note_copy()')
-$$;
-
-SELECT summaryctl_private.run(
-  summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.positions', 'INSERT OR UPDATE OF snapshot',
-    'NEW.snapshot IS NOT NULL', 'summaryctl_private.note_copy()')
-  -- A row that arrives must not take the mark away.
-  || summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.meta', 'UPDATE',
-    $$OLD.identity LIKE '% copied' AND NEW.generation = OLD.generation$$, 'summaryctl_private.note_copy()'));
-
-CREATE OR REPLACE FUNCTION summaryctl_private.is_subscription() RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN current_query() IS NULL AND current_setting('session_replication_role') = 'replica';
-END $$;
-$file$;
-
--- functions/38_replica_identity.sql
-EXECUTE $file$
--- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. One that has no equality, as json
--- has none, stops its whole subscription, so a table with such a column needs a key instead.
-
-CREATE OR REPLACE FUNCTION summaryctl_private.incomparable_columns(relation regclass) RETURNS SETOF name
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  a record;
-BEGIN
-  FOR a IN SELECT attname, atttypid::regtype AS type FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
-      AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = atttypid AND opcdefault AND opcmethod = 403) ORDER BY attnum LOOP
-    BEGIN
-      EXECUTE format('SELECT DISTINCT NULL::%s WHERE false', a.type);
-    EXCEPTION WHEN undefined_function THEN
-      RETURN NEXT a.attname;
-    END;
+  WHILE relations <> '{}' LOOP
+    IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (relations) AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)) THEN
+      RETURN true;
+    END IF;
+    relations := ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = ANY (relations));
   END LOOP;
+  RETURN false;
 END $$;
-
--- Gives a new table of state a key, if it needs one.
-CREATE OR REPLACE FUNCTION summaryctl_private.identify_state(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
-    EXECUTE format('ALTER TABLE %s ADD row_id uuid PRIMARY KEY DEFAULT gen_random_uuid(), REPLICA IDENTITY DEFAULT', relation);
-  END IF;
-END $$;
-
--- Returns the statements that give a summary's table a key, if it needs one, or that take away a key of ours which is
--- not this one. The key's columns are unique and never NULL in the query's rows; it is NULL if there are none such.
-CREATE OR REPLACE FUNCTION summaryctl_private.key_sql(relation regclass, key name[], OUT removal text[], OUT addition text[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  present record;
-  name text := 'summaryctl_key_' || relation::oid;
-BEGIN
-  SELECT i.indexrelid::regclass AS index, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum = ANY (i.indkey) ORDER BY attnum) AS columns
-  INTO present FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_key_\d+$';
-  IF key IS NOT NULL AND NOT EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
-    key := NULL;
-  END IF;
-  IF present.columns IS NOT DISTINCT FROM key THEN
-    RETURN;
-  ELSIF present.columns IS NOT NULL THEN
-    removal := ARRAY[format('ALTER TABLE %s REPLICA IDENTITY FULL', relation), 'DROP INDEX ' || present.index]
-      || ARRAY(SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', relation, attname) FROM pg_attribute WHERE attrelid = relation AND attname = ANY (present.columns)
-        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisprimary AND attnum = ANY (indkey)));
-  END IF;
-  IF key IS NOT NULL THEN
-    addition := ARRAY[format('CREATE UNIQUE INDEX %s ON %s (%s)', name, relation, (SELECT string_agg(quote_ident(c), ', ') FROM unnest(key) c)),
-      format('ALTER TABLE %s %s', relation, (SELECT string_agg(format('ALTER %I SET NOT NULL', c), ', ') FROM unnest(key) c)),
-      format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s', relation, name)];
-  END IF;
-END $$;
-
--- Lists the published tables of ours that would stop a subscriber, each with such a column.
-CREATE OR REPLACE FUNCTION summaryctl_private.unfit_for_subscribers() RETURNS TABLE (summary uuid, relation regclass, column_name name)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  SELECT p.uid, c.oid, (SELECT min(name) FROM summaryctl_private.incomparable_columns(c.oid) name)
-  FROM summaryctl_private.positions p, LATERAL (SELECT p.relation::oid UNION ALL SELECT oid FROM summaryctl_private.relations_of(p.build)) own(id)
-  JOIN pg_class c ON c.oid = own.id JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE c.relreplident = 'f' AND (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM pg_publication_tables)
-    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) AND EXISTS (SELECT FROM summaryctl_private.incomparable_columns(c.oid))
-$$;
 $file$;
 
--- functions/39_suspend.sql
+-- functions/capture/survey.sql
+EXECUTE $file$
+-- Returns tables and their partitions at every level, parents first. Unlike pg_partition_tree it locks nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.with_partitions(tables oid[]) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  WITH RECURSIVE tree(id) AS (
+    SELECT unnest(tables)
+    UNION
+    SELECT unnest(ARRAY(SELECT i.inhrelid FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhparent WHERE i.inhparent = tree.id AND c.relkind = 'p')) FROM tree
+  )
+  SELECT ARRAY(TABLE tree)
+$$;
+
+-- Lists the tables whose rows are a source's, parents first.
+CREATE OR REPLACE FUNCTION summaryctl_private.member_tables(s summaryctl_private.sources) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH RECURSIVE member(id) AS (
+    SELECT s.relid
+    UNION
+    SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = member.id AND NOT inhdetachpending ORDER BY 1)) FROM member WHERE NOT s.alone
+  )
+  SELECT c.* FROM member, LATERAL (SELECT * FROM pg_class WHERE oid = member.id AND relpersistence <> 't' OFFSET 0) c
+$$;
+
+-- Returns a source's row as it should be recorded if its capture is whole now. The signature describes all that
+-- can change its rows and fire no trigger, in parts, so that a difference says what has happened.
+CREATE OR REPLACE FUNCTION summaryctl_private.survey(s summaryctl_private.sources) RETURNS summaryctl_private.sources
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+  members jsonb;
+  expressions jsonb;
+  unguarded jsonb;
+BEGIN
+  SELECT array_agg(c.oid), COALESCE(array_agg(c.oid) FILTER (WHERE NOT s.alone AND (c.relkind = 'p' OR NOT c.relispartition)), '{}'), min(c.oid), max(c.oid),
+    jsonb_build_object('files', jsonb_agg(c.relfilenode::text) FILTER (WHERE c.relfilenode <> 0), 'unlogged', bool_or(c.relpersistence = 'u'),
+      'table', concat_ws(' ', bool_or(c.relkind = 'f'), bool_or(c.relhassubclass AND NOT s.by_row),
+        summaryctl_private.row_security_applies(s.relid, (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private')))),
+    jsonb_object_agg(c.oid, concat(
+      (SELECT string_agg(t.xmin::text, ',' ORDER BY t.oid) FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgname ^@ format('summaryctl_%s_', s.id)), ' ',
+      (SELECT string_agg(i.xmin::text, ',' ORDER BY i.inhseqno) FROM pg_inherits i WHERE i.inhrelid = c.oid AND (c.oid <> s.relid OR NOT s.by_row))))
+  INTO s.members, s.parents, s.first_member, s.last_member, s.signature, members FROM summaryctl_private.member_tables(s) c;
+
+  SELECT COALESCE(array_agg(DISTINCT d.adrelid), '{}'), jsonb_agg(jsonb_build_object('member', d.adrelid, 'attnum', root.attnum, 'id', d.oid))
+  INTO s.generated, expressions
+  FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum AND a.attgenerated <> ''
+  JOIN pg_attribute root ON root.attrelid = s.relid AND root.attname = a.attname WHERE d.adrelid = ANY (s.members);
+
+  SELECT COALESCE(array_agg(c.oid), '{}'), COALESCE(jsonb_object_agg(c.oid, c.relfilenode), '{}') INTO s.unguarded, unguarded
+  FROM pg_class c WHERE c.oid = ANY (s.members) AND c.relkind = 'r'
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = format('summaryctl_%s_truncate', s.id)::name AND tgenabled = 'A');
+
+  SELECT s.signature || jsonb_build_object('members', members, 'expressions', COALESCE(expressions, '[]'),
+    'unguarded', unguarded, 'overflows', summaryctl_private.overflows(s.id),
+    'columns', jsonb_object_agg(attnum, xmin::text), 'grants', md5(string_agg(attacl::text, ' ' ORDER BY attnum)))
+  INTO s.signature FROM pg_attribute WHERE attrelid = s.relid AND attnum > 0;
+
+  s.canary := summaryctl_private.canary_token();
+  s.digest := (SELECT * FROM summaryctl_private.catalog_digest(s.id, s.relid, s.parents, s.generated, s.first_member, s.last_member, s.unguarded));
+  RETURN s;
+END $$;
+
+-- Says whether, between two surveys, any of a source's rows may have changed unseen.
+CREATE OR REPLACE FUNCTION summaryctl_private.missed_changes(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  was jsonb := earlier.signature;
+  now jsonb := later.signature;
+  captured smallint[] := ARRAY(SELECT attnum FROM summaryctl_private.slots WHERE source = earlier.id);
+  altered smallint[] := ARRAY(SELECT key::smallint FROM jsonb_each(NULLIF(was -> 'columns', 'null')) WHERE value <> now -> 'columns' -> key);
+BEGIN
+  RETURN was IS NULL OR (
+    was -> 'table' <> now -> 'table' OR was -> 'members' -> earlier.relid::text <> now -> 'members' -> earlier.relid::text
+    OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
+    -- A crash empties unlogged tables.
+    OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
+    -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
+    OR NOT earlier.by_row AND was -> 'grants' = now -> 'grants'
+      AND cardinality(altered) = (SELECT NULLIF(count(*), 0) FROM jsonb_object_keys(NULLIF(was -> 'columns', 'null')))
+    -- ALTER COLUMN TYPE ... USING, which a view forbids unless it reads the column as part of a whole row.
+    OR altered && captured AND NOT now -> 'files' ?| ARRAY(SELECT jsonb_array_elements_text(NULLIF(was -> 'files', 'null')))
+      AND EXISTS (SELECT FROM summaryctl_private.reads r JOIN summaryctl_private.definitions d ON d.id = r.definition
+        WHERE r.source = earlier.id AND d.watch @> jsonb_build_array(jsonb_build_object('class', 'pg_class', 'id', earlier.relid::bigint)))
+    -- SET EXPRESSION, on any member.
+    OR EXISTS (SELECT FROM jsonb_to_recordset(was -> 'expressions') a(member oid, attnum smallint, id oid)
+      JOIN jsonb_to_recordset(now -> 'expressions') b(member oid, attnum smallint, id oid) USING (member, attnum)
+      WHERE a.id <> b.id AND attnum = ANY (captured))
+  ) IS TRUE;
+END $$;
+$file$;
+
+-- functions/capture/suspend.sql
 EXECUTE $file$
 -- Makes every trigger do nothing, at once and without locking a table. Summaries keep their last contents.
 CREATE OR REPLACE FUNCTION summaryctl.suspend_capture() RETURNS void
@@ -2405,50 +1885,379 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
--- functions/40_settings.sql
+-- functions/capture/trigger_functions.sql
 EXECUTE $file$
--- The settings that can change a query's result. A summary keeps those of the session that defined it.
-CREATE OR REPLACE FUNCTION summaryctl_private.session_settings() RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN (SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest(ARRAY[
-    'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'lc_monetary', 'lc_numeric', 'lc_time',
-    'default_text_search_config', 'xmlbinary', 'xmloption']) name)
-  -- An extension's settings exist only once its library is loaded, so the commonest have their defaults here.
-  || COALESCE((SELECT pg_catalog.jsonb_object_agg(name, COALESCE(NULLIF(pg_catalog.current_setting(name, true), ''), value)) FROM (
-    VALUES ('pg_trgm.similarity_threshold', '0.3'), ('pg_trgm.word_similarity_threshold', '0.6'), ('pg_trgm.strict_word_similarity_threshold', '0.5')
-    UNION ALL SELECT name, setting FROM pg_catalog.pg_settings WHERE context = 'user' AND name LIKE '%.%' AND name NOT LIKE 'plpgsql.%') s(name, value)
-    WHERE pg_catalog.split_part(name, '.', 1) IN (SELECT extname FROM pg_catalog.pg_extension)), '{}')
-  || pg_catalog.jsonb_build_object('row_security', 'on', 'search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
-    FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s !~ '^pg_temp'));
+-- The bodies of the trigger functions. They have no SET clause, which would cost a writer more than their tests do.
 
--- Sets some settings for the rest of the transaction, and returns what they were. A NULL stands for the default.
-CREATE OR REPLACE FUNCTION summaryctl_private.swap_settings(settings jsonb) RETURNS jsonb
-LANGUAGE plpgsql AS $$
-DECLARE
-  previous jsonb := (SELECT pg_catalog.jsonb_object_agg(key, pg_catalog.current_setting(key, true)) FROM pg_catalog.jsonb_object_keys(settings) key);
-BEGIN
-  PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
-  RETURN previous;
-END $$;
-
--- Keeps a caller's temporary tables from hiding those that a summary's settings lead to.
-CREATE OR REPLACE FUNCTION summaryctl_private.temp_last(settings jsonb) RETURNS jsonb
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT settings || jsonb_build_object('search_path', concat_ws(', ', NULLIF(settings ->> 'search_path', ''), 'pg_temp'))
+-- Returns the test that the columns, and the table, are those that a trigger function was written for.
+CREATE OR REPLACE FUNCTION summaryctl_private.as_known_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format('summaryctl_private.shape(%L::pg_catalog.regclass, %L) OPERATOR(pg_catalog.=) %L', s.relid, attnums, summaryctl_private.shape(s.relid, attnums))
+    || CASE WHEN s.by_row THEN '' ELSE format(' AND TG_RELID OPERATOR(pg_catalog.=) %L', s.relid) END
+  FROM (SELECT ARRAY(SELECT attnum FROM unnest(columns)) AS attnums) a
 $$;
 
--- Runs a statement under some settings, the search path among them.
-CREATE OR REPLACE FUNCTION summaryctl_private.execute_with(settings jsonb, statement text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has written the function anew.
+CREATE OR REPLACE FUNCTION summaryctl_private.after_alter_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
+  execution text, lost text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.fill($sql$-- A column was renamed, retyped or dropped, or the database was restored.
+    DECLARE
+      columns summaryctl_private.captured_column[] := summaryctl_private.columns_now({table}::pg_catalog.regclass, {columns});
+    BEGIN
+      IF columns IS NULL THEN
+        {lost};
+      ELSE
+        BEGIN
+          EXECUTE {execution};
+        EXCEPTION WHEN OTHERS THEN
+          {lost};
+        END;
+      END IF;
+    END$sql$, 'table', quote_literal(s.relid), 'columns', quote_literal(columns), 'execution', execution, 'lost', lost)
+$$;
+
+-- Returns PL/pgSQL that runs a statement, or records a loss if a test holds. A NULL test never does.
+CREATE OR REPLACE FUNCTION summaryctl_private.unless_lost_sql(test text, lost text, statement text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN test IS NULL THEN statement ELSE format('IF (%s) THEN
+      %s;
+    ELSE
+      %s;
+    END IF', test, lost, statement) END
+$$;
+
+-- The function of the row triggers and of the TRUNCATE trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.row_function_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  previous jsonb := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings));
+  part text := CASE WHEN s.by_row THEN 'TG_RELID' ELSE 'NULL' END;
+  lost text := summaryctl_private.enqueue_reset_sql(s.id, 'L', part);
+  old_too_large text := summaryctl_private.too_large_sql(columns, 'OLD');
+  new_too_large text := summaryctl_private.too_large_sql(columns, 'NEW');
 BEGIN
-  EXECUTE statement;
-  PERFORM summaryctl_private.swap_settings(previous);
+  RETURN summaryctl_private.fill($body$
+BEGIN
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'INSERT' AND {as_known} THEN
+    {insert};
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' AND {as_known} THEN
+    {update};
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'DELETE' AND {as_known} THEN
+    {delete};
+  ELSIF TG_OP OPERATOR(pg_catalog.=) 'TRUNCATE' THEN
+    {truncate};
+  ELSE
+    {after_alter};
+  END IF;
+  RETURN NULL;
+END$body$,
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'is_full', summaryctl_private.is_full_sql(s.id),
+    'insert', summaryctl_private.unless_lost_sql(new_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'INSERT', part, 'OLD', 'NEW')),
+    'delete', summaryctl_private.unless_lost_sql(old_too_large, lost, summaryctl_private.enqueue_row_sql(s.id, columns, 'DELETE', part, 'OLD', 'NEW')),
+    'update', summaryctl_private.unless_lost_sql(old_too_large || ' OR ' || new_too_large, lost, format('IF %s THEN %s; END IF',
+      summaryctl_private.differ_sql(columns, 'OLD', 'NEW'), summaryctl_private.enqueue_row_sql(s.id, columns, 'UPDATE', part, 'OLD', 'NEW'))),
+    'truncate', summaryctl_private.enqueue_reset_sql(s.id, 'T', part),
+    'after_alter', summaryctl_private.after_alter_sql(s, columns,
+      format($sql$summaryctl_private.enqueue_row_sql(%s, columns, TG_OP, '$3', '($1)', '($2)') USING OLD, NEW, %s::pg_catalog.oid$sql$, s.id, part), lost));
+END $$;
+
+-- The function of a statement trigger. A statement that wrote one row of ordinary size costs one plain INSERT.
+CREATE OR REPLACE FUNCTION summaryctl_private.statement_function_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
+  event text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  lost text := summaryctl_private.enqueue_reset_sql(s.id, 'L', 'NULL');
+  images text[] := CASE event WHEN 'INSERT' THEN '{new_rows}' WHEN 'DELETE' THEN '{old_rows}' ELSE '{old_rows, new_rows}' END;
+  -- The plan is kept for statements of any size, and LIMIT keeps it from ever looking costly enough for JIT.
+  first_row text := (SELECT string_agg(format('(SELECT %s FROM %s LIMIT 1) %2$s', summaryctl_private.values_sql(columns, image), image), ', ') FROM unnest(images) image);
+  unusual text := concat_ws(' OR ', format('EXISTS (SELECT FROM %s OFFSET 1)', images[1]), summaryctl_private.large_sql(columns, VARIADIC images));
+  too_large text := (SELECT string_agg('EXISTS (SELECT FROM ' || image || ' WHERE ' || summaryctl_private.too_large_sql(columns, image) || ')', ' OR ')
+    FROM unnest(images) image);
+BEGIN
+  RETURN summaryctl_private.fill($body$
+BEGIN
+  IF NOT {is_full} AND {as_known} AND {plans_well} THEN
+    {enqueue_row} FROM {first_row} WHERE CASE WHEN {unusual} THEN false ELSE {changed} END;
+    IF FOUND THEN
+      RETURN NEW; -- it is NULL, and needs no expression to be set up
+    ELSIF NOT EXISTS (SELECT FROM {first_row} WHERE {unusual}) THEN
+      RETURN NEW;
+    END IF;
+  END IF;
+  IF {is_full} THEN
+    RETURN NULL;
+  ELSIF {as_known} THEN
+    DECLARE
+      jit pg_catalog.text := pg_catalog.current_setting('jit');
+      ignored pg_catalog.text := pg_catalog.set_config('jit', 'off', true);
+    BEGIN
+      {enqueue_rows};
+      ignored := pg_catalog.set_config('jit', jit, true);
+    END;
+  ELSE
+    {after_alter};
+  END IF;
+  RETURN NULL;
+END$body$,
+    'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
+    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
+    'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
+    'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
+    'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),
+    'enqueue_rows', summaryctl_private.unless_lost_sql(too_large, lost,
+      summaryctl_private.enqueue_rows_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows', summaryctl_private.has_room_sql(s.id))),
+    'after_alter', summaryctl_private.after_alter_sql(s, columns,
+      format($sql$summaryctl_private.enqueue_rows_sql(%s, columns, TG_OP, 'NULL', 'old_rows', 'new_rows', %L)$sql$, s.id, summaryctl_private.has_room_sql(s.id)), lost));
 END $$;
 $file$;
 
--- functions/41_definitions.sql
+-- functions/capture/triggers.sql
+EXECUTE $file$
+-- Lists the triggers that a source may have. Where every write names the table it is captured by statement, and by
+-- row only in the replica role, in which logical replication fires no statement trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.triggers(s summaryctl_private.sources)
+RETURNS TABLE (name text, function text, events text, level text, enabled "char", wanted boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format('summaryctl_%s_%s', s.id, suffix), format('summaryctl_private.capture_%s%s()', s.id, CASE WHEN enabled = 'O' THEN '_' || suffix END),
+    events, level, enabled::"char", enabled <> 'O' OR NOT s.by_row
+  FROM (VALUES
+    ('truncate', 'TRUNCATE', 'FOR EACH STATEMENT', 'A'),
+    ('row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', CASE WHEN s.by_row THEN 'A' ELSE 'R' END),
+    ('insert', 'INSERT', 'REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT', 'O'),
+    ('update', 'UPDATE', 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT', 'O'),
+    ('delete', 'DELETE', 'REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT', 'O')
+  ) t(suffix, events, level, enabled)
+$$;
+
+-- Returns the statements that give one of a source's tables the triggers that it lacks, or makes all of them anew.
+CREATE OR REPLACE FUNCTION summaryctl_private.create_triggers_sql(s summaryctl_private.sources, member regclass, anew boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT statement
+  FROM pg_class c CROSS JOIN summaryctl_private.triggers(s) t LEFT JOIN pg_trigger present ON present.tgrelid = c.oid AND present.tgname = t.name,
+  -- A partition gets its row trigger from its parent.
+  LATERAL (SELECT t.level = 'FOR EACH ROW' AND c.relispartition AND c.oid <> s.relid) i(inherited),
+  unnest(ARRAY[
+    CASE WHEN NOT inherited AND (anew OR present.oid IS NULL) THEN
+      format('CREATE OR REPLACE TRIGGER %s AFTER %s ON %s %s EXECUTE FUNCTION %s', t.name, t.events, member, t.level, t.function) END,
+    CASE WHEN anew AND NOT inherited OR present.tgenabled IS DISTINCT FROM t.enabled THEN
+      format('ALTER TABLE %s ENABLE %s TRIGGER %s', member, CASE t.enabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, t.name) END
+  ]) statement
+  WHERE c.oid = member AND t.wanted AND statement IS NOT NULL
+    -- Truncating a partitioned table fires the trigger of each partition.
+    AND (c.relkind = 'r' OR c.relkind = 'p' AND t.events <> 'TRUNCATE')
+$$;
+
+-- Lists a source's triggers as they are, but for those that a partition has from its parent.
+CREATE OR REPLACE FUNCTION summaryctl_private.present_triggers(source integer) RETURNS TABLE (name name, relation regclass, partitioned boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT t.tgname, t.tgrelid, c.relkind = 'p' FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_proc p ON p.oid = t.tgfoid
+  WHERE p.pronamespace = 'summaryctl_private'::regnamespace AND p.proname ~ format('^capture_%s(_|$)', source) AND t.tgparentid = 0
+$$;
+
+-- Drops those of a source's triggers on some tables that it should not have there, and returns the statements.
+CREATE OR REPLACE FUNCTION summaryctl_private.drop_triggers(s summaryctl_private.sources, tables oid[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statements text[];
+  affected oid[];
+BEGIN
+  SELECT array_agg(format('DROP TRIGGER %I ON %s', p.name, p.relation)), array_agg(p.relation::oid) INTO statements, affected
+  FROM summaryctl_private.present_triggers(s.id) p
+  WHERE p.relation = ANY (tables) AND (p.relation <> ALL (s.members)
+    OR p.name NOT IN (SELECT t.name FROM summaryctl_private.triggers(s) t WHERE t.wanted AND NOT (p.partitioned AND t.events = 'TRUNCATE')));
+  IF statements IS NOT NULL THEN
+    PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(affected), 'ACCESS EXCLUSIVE');
+  END IF;
+  RETURN summaryctl_private.run(statements);
+END $$;
+
+-- Runs statements, and returns them.
+CREATE OR REPLACE FUNCTION summaryctl_private.run(statements text[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statement text;
+BEGIN
+  FOREACH statement IN ARRAY COALESCE(statements, '{}') LOOP
+    EXECUTE statement;
+  END LOOP;
+  RETURN COALESCE(statements, '{}');
+END $$;
+
+-- Digests what the trigger functions' text and privileges depend on.
+CREATE OR REPLACE FUNCTION summaryctl_private.outline(s summaryctl_private.sources) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN md5(concat_ws(' ', (SELECT relowner FROM pg_class WHERE oid = s.relid), s.by_row,
+    summaryctl_private.script_digest(), summaryctl_private.outbox_limit(), (SELECT string_agg(concat_ws(':', l.attnum, l.place, a.atttypid, a.attname), ',' ORDER BY l.attnum)
+      FROM summaryctl_private.slots l JOIN pg_attribute a ON a.attrelid = s.relid AND a.attnum = l.attnum WHERE l.source = s.id)));
+END $$;
+
+-- Writes a source's trigger functions, which locks no table, and returns the statements.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_trigger_functions(s summaryctl_private.sources) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  columns summaryctl_private.captured_column[] := summaryctl_private.captured_columns(s);
+  statements text[] := '{}';
+  t record;
+BEGIN
+  FOR t IN SELECT * FROM summaryctl_private.triggers(s) WHERE wanted AND events <> 'TRUNCATE' LOOP
+    statements := statements || summaryctl_private.run(ARRAY[format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS %L',
+      t.function, CASE
+        WHEN t.level = 'FOR EACH ROW' THEN summaryctl_private.row_function_sql(s, columns)
+        ELSE summaryctl_private.statement_function_sql(s, columns, t.events)
+      END)]);
+    PERFORM summaryctl_private.make_private('FUNCTION', t.function, proacl) FROM pg_proc WHERE oid = to_regprocedure(t.function);
+    -- Creating a partition clones the row trigger, for which the table's owner has to be allowed to run it.
+    statements := statements || summaryctl_private.run(format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', t.function)
+      || ARRAY(SELECT format('GRANT EXECUTE ON FUNCTION %s TO %s', t.function, relowner::regrole) FROM pg_class WHERE oid = s.relid));
+  END LOOP;
+  UPDATE summaryctl_private.sources SET shape = summaryctl_private.outline(s) WHERE id = s.id;
+  RETURN statements;
+END $$;
+$file$;
+
+-- functions/definitions/adoption.sql
+EXECUTE $file$
+-- Says why a view's rows depend on who reads or owns it, or returns NULL. A summary has the same rows for everybody.
+CREATE OR REPLACE FUNCTION summaryctl_private.depends_on_role(view regclass, strategy text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  -- A function runs as the reader of a view, and as the owner of a materialized view.
+  caller oid := (SELECT relowner FROM pg_class WHERE oid = view AND relkind = 'm');
+BEGIN
+  RETURN (WITH under AS MATERIALIZED (
+    SELECT o.class, o.id, CASE
+        WHEN v.oid IS NOT NULL AND NOT summaryctl_private.is_security_invoker(v.oid) THEN v.relowner
+        WHEN f.prosecdef THEN f.proowner
+        WHEN NOT o.in_function OR NOT EXISTS (SELECT FROM summaryctl_private.objects_under(view) d JOIN pg_proc p ON p.oid = d.id
+          WHERE d.class = 'pg_proc'::regclass AND p.prosecdef) THEN caller
+      END AS role -- that reads the object; NULL if it varies
+    FROM summaryctl_private.objects_under(view) o LEFT JOIN pg_class v ON v.oid = o.via LEFT JOIN pg_proc f ON f.oid = o.via AND v.oid IS NULL
+  )
+  SELECT reason FROM (
+    SELECT 1, format('the table %s has row security, so its rows depend on who reads or owns the view', t.oid::regclass)
+    FROM under JOIN pg_class t ON class = 'pg_class'::regclass AND t.oid = id AND t.relrowsecurity
+    WHERE role IS NULL OR summaryctl_private.hides_rows(t.oid, role) OR summaryctl_private.hides_rows(t.oid, quote_ident(current_user)::regrole)
+    UNION ALL
+    SELECT 2, format('%s checks the privileges of each reader (security_invoker)', id::regclass)
+    FROM under WHERE class = 'pg_class'::regclass AND caller IS NULL AND summaryctl_private.is_security_invoker(id)
+    UNION ALL
+    -- For the other strategies the compiler refuses these, and knows a call from a mere word.
+    SELECT 3, format('%s uses %s, which differs between readers', (pg_identify_object(class, id, 0)).identity, lower(word[1]))
+    FROM under, regexp_match(CASE class
+        WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(id)
+        WHEN 'pg_proc'::regclass THEN (SELECT COALESCE(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc WHERE oid = id)
+      END, '\m(current_user|current_role|session_user|system_user|(?<![."])user(?![."])|current_setting|pg_has_role|has_\w+_privilege|row_security_active)\M', 'i') word
+    WHERE strategy = 'recompute' AND word IS NOT NULL
+  ) reasons(rank, reason) ORDER BY rank, reason LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.is_security_invoker(view oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT EXISTS (SELECT FROM pg_class c, pg_options_to_table(c.reloptions) WHERE c.oid = view AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+$$;
+
+-- Says why a view cannot become the summary that a definition describes, or returns NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.adoption_obstacle(view regclass, definition bigint) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  d summaryctl_private.definitions;
+  schemas text[] := summaryctl_private.operator_schemas(summaryctl_private.view_tree(view));
+BEGIN
+  SELECT * INTO STRICT d FROM summaryctl_private.definitions WHERE id = definition;
+  RETURN COALESCE(
+    summaryctl_private.depends_on_role(view, d.strategy) || ', and a summary would show everybody the same rows; '
+      'make a summary of all rows under another name, and give it a policy',
+    CASE WHEN schemas <> summaryctl_private.operator_schemas(summaryctl_private.view_tree(d.view_name::regclass)) THEN
+      format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', array_to_string(schemas, ', ')) END,
+    (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
+      FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
+    (SELECT format('%s depends on it, and cannot be made again for the table; drop that first', pg_describe_object(class, id, 0))
+      FROM summaryctl_private.dependents(view, NULL, NULL) WHERE NOT remakable ORDER BY depth, id LIMIT 1));
+END $$;
+$file$;
+
+-- functions/definitions/builds.sql
+EXECUTE $file$
+-- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
+CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  RETURN QUERY SELECT c.* FROM unnest(ARRAY['state_' || build, 'output_' || build]) prefix, LATERAL (SELECT * FROM pg_class
+    WHERE relname > (prefix || '_')::name AND relname < (prefix || '`')::name OFFSET 0) c
+  WHERE c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind IN ('r', 'v');
+END $$;
+
+-- Drops the state of a summary's builds, except the one to keep.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_builds(summary uuid, keep bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  build bigint;
+  relation record;
+BEGIN
+  FOR build IN DELETE FROM summaryctl_private.builds WHERE uid = summary AND id IS DISTINCT FROM keep RETURNING id LOOP
+    FOR relation IN SELECT oid::regclass AS name, relkind FROM summaryctl_private.relations_of(build) LOOP
+      EXECUTE format('DROP %s %s', CASE relation.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, relation.name);
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- Drops a summary's table, state and position, in the database that holds them.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_output(summary uuid, keep_table boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  relation regclass;
+  own_index regclass;
+BEGIN
+  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  DELETE FROM summaryctl_private.positions p WHERE uid = summary RETURNING p.relation INTO relation;
+  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r') THEN
+    RETURN;
+  ELSIF NOT keep_table THEN
+    EXECUTE format('DROP TABLE %s', relation);
+    RETURN;
+  END IF;
+  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s; DROP TRIGGER IF EXISTS summaryctl_replica ON %1$s', relation);
+  FOR own_index IN SELECT c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+      WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' LOOP
+    EXECUTE format('DROP INDEX %s', own_index);
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.state_bytes(build bigint) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM summaryctl_private.relations_of(build)
+$$;
+
+-- Drops what a summary's earlier builds left, unless a dump may have listed it.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_earlier_builds(summary uuid, keep bigint, keep_index name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  stale regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.positions p JOIN pg_index i ON i.indrelid = p.relation
+    JOIN pg_class c ON c.oid = i.indexrelid WHERE p.uid = summary AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> keep_index);
+  -- A build gets another view of the table whenever the bound of its frozen rows moves.
+  views regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.builds b, summaryctl_private.relations_of(b.id) c
+    WHERE b.id = keep AND c.relkind = 'v' AND c.oid <> to_regclass(b.content #>> '{Plan,View}'));
+BEGIN
+  IF stale = '{}' AND views = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
+    RETURN;
+  END IF;
+  PERFORM summaryctl_private.remove_builds(summary, keep);
+  IF views <> '{}' THEN
+    EXECUTE 'DROP VIEW ' || array_to_string(views, ', ');
+  END IF;
+  IF stale <> '{}' THEN
+    EXECUTE 'DROP INDEX ' || array_to_string(stale, ', ');
+  END IF;
+  IF summaryctl_private.dump_is_running() THEN
+    RAISE EXCEPTION 'a dump is running' USING ERRCODE = 'lock_not_available';
+  END IF;
+END $$;
+$file$;
+
+-- functions/definitions/definitions.sql
 EXECUTE $file$
 CREATE OR REPLACE FUNCTION summaryctl_private.view_of(definition bigint) RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$
@@ -2508,6 +2317,17 @@ BEGIN
   RAISE SQLSTATE 'SCT01'; -- takes the view back
 EXCEPTION WHEN SQLSTATE 'SCT01' OR syntax_error_or_access_rule_violation OR invalid_schema_name OR data_exception OR feature_not_supported THEN
   RETURN same IS TRUE;
+END $$;
+
+-- Reports whether giving a summary this query, strategy and interval, in place of one of its definitions, would change
+-- nothing. One that is broken or has lost its table is never the same, since defining it again may repair it.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_same_definition(definition bigint, query text, path text, strategy text, every interval) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary JOIN summaryctl_private.named n ON n.id = s.id
+  WHERE d.id = $1 AND d.strategy = $4 AND d.every IS NOT DISTINCT FROM $5 AND (s.state <> 'broken' OR s.definition <> d.id)
+    AND (n.relid IS NOT NULL OR s.target <> '');
+  RETURN FOUND AND summaryctl_private.means_the_same($1, $2, $3);
 END $$;
 
 -- Gives the relations in a view's text their present names. A relation in FROM keeps its old name as an alias.
@@ -2650,162 +2470,7 @@ BEGIN
 END $$;
 $file$;
 
--- functions/42_builds.sql
-EXECUTE $file$
--- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
-CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
-BEGIN
-  RETURN QUERY SELECT c.* FROM unnest(ARRAY['state_' || build, 'output_' || build]) prefix, LATERAL (SELECT * FROM pg_class
-    WHERE relname > (prefix || '_')::name AND relname < (prefix || '`')::name OFFSET 0) c
-  WHERE c.relnamespace = 'summaryctl_private'::regnamespace AND c.relkind IN ('r', 'v');
-END $$;
-
--- Drops the state of a summary's builds, except the one to keep.
-CREATE OR REPLACE FUNCTION summaryctl_private.remove_builds(summary uuid, keep bigint) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  build bigint;
-  relation record;
-BEGIN
-  FOR build IN DELETE FROM summaryctl_private.builds WHERE uid = summary AND id IS DISTINCT FROM keep RETURNING id LOOP
-    FOR relation IN SELECT oid::regclass AS name, relkind FROM summaryctl_private.relations_of(build) LOOP
-      EXECUTE format('DROP %s %s', CASE relation.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, relation.name);
-    END LOOP;
-  END LOOP;
-END $$;
-
--- Drops a summary's table, state and position, in the database that holds them.
-CREATE OR REPLACE FUNCTION summaryctl_private.remove_output(summary uuid, keep_table boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  relation regclass;
-  own_index regclass;
-BEGIN
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
-  DELETE FROM summaryctl_private.positions p WHERE uid = summary RETURNING p.relation INTO relation;
-  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r') THEN
-    RETURN;
-  ELSIF NOT keep_table THEN
-    EXECUTE format('DROP TABLE %s', relation);
-    RETURN;
-  END IF;
-  EXECUTE format('DROP TRIGGER IF EXISTS summaryctl_guard ON %s; DROP TRIGGER IF EXISTS summaryctl_replica ON %1$s', relation);
-  FOR own_index IN SELECT c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
-      WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' LOOP
-    EXECUTE format('DROP INDEX %s', own_index);
-  END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.state_bytes(build bigint) RETURNS bigint
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE(sum(pg_total_relation_size(oid)), 0)::bigint FROM summaryctl_private.relations_of(build)
-$$;
-
--- Drops what a summary's earlier builds left, unless a dump may have listed it.
-CREATE OR REPLACE FUNCTION summaryctl_private.remove_earlier_builds(summary uuid, keep bigint, keep_index name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  stale regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.positions p JOIN pg_index i ON i.indrelid = p.relation
-    JOIN pg_class c ON c.oid = i.indexrelid WHERE p.uid = summary AND c.relname ~ '^summaryctl_[0-9a-f]{32}$' AND c.relname <> keep_index);
-  -- A build gets another view of the table whenever the bound of its frozen rows moves.
-  views regclass[] := ARRAY(SELECT c.oid FROM summaryctl_private.builds b, summaryctl_private.relations_of(b.id) c
-    WHERE b.id = keep AND c.relkind = 'v' AND c.oid <> to_regclass(b.content #>> '{Plan,View}'));
-BEGIN
-  IF stale = '{}' AND views = '{}' AND NOT EXISTS (SELECT FROM summaryctl_private.builds WHERE uid = summary AND id <> keep) THEN
-    RETURN;
-  END IF;
-  PERFORM summaryctl_private.remove_builds(summary, keep);
-  IF views <> '{}' THEN
-    EXECUTE 'DROP VIEW ' || array_to_string(views, ', ');
-  END IF;
-  IF stale <> '{}' THEN
-    EXECUTE 'DROP INDEX ' || array_to_string(stale, ', ');
-  END IF;
-  IF summaryctl_private.dump_is_running() THEN
-    RAISE EXCEPTION 'a dump is running' USING ERRCODE = 'lock_not_available';
-  END IF;
-END $$;
-$file$;
-
--- functions/43_names.sql
-EXECUTE $file$
--- A summary goes by the present name of its table.
-CREATE OR REPLACE VIEW summaryctl_private.named AS
-SELECT s.id, COALESCE(n.nspname::text, s.schema_name) AS schema_name, COALESCE(c.relname::text, s.table_name) AS table_name,
-  pg_catalog.format('%I.%I', COALESCE(n.nspname::text, s.schema_name), COALESCE(c.relname::text, s.table_name)) AS name, c.oid AS relid
-FROM summaryctl_private.summaries s
-LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
-LEFT JOIN pg_catalog.pg_class c ON c.oid = p.relation AND c.relkind = 'r'
-LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace;
-
--- Lists the schemas of a search path. Inside a SECURITY DEFINER function, "$user" still has to mean the caller.
-CREATE OR REPLACE FUNCTION summaryctl_private.callers_path(search_path text) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT ARRAY(SELECT CASE schema WHEN '$user' THEN summaryctl_private.session_role()::text ELSE schema END
-    FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
-$$;
-
--- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
-CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  parts text[] := parse_ident(name)::name[];
-  found integer[];
-  on_path boolean;
-BEGIN
-  SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
-  FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
-  IF found IS NULL THEN
-    RAISE EXCEPTION 'there is no summary named %', name
-      USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'summaryctl status lists the summaries.';
-  ELSIF cardinality(found) > 1 AND on_path IS NOT TRUE THEN
-    RAISE EXCEPTION 'several summaries are named %', name USING ERRCODE = 'ambiguous_alias', SCHEMA = 'summaryctl', HINT = 'Add its schema.';
-  END IF;
-  RETURN found[1];
-END $$;
-
--- Refuses a name that PostgreSQL would cut short.
-CREATE OR REPLACE FUNCTION summaryctl_private.check_length(word text) RETURNS void
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF word::name::text <> word THEN
-    RAISE EXCEPTION '% is longer than the 63 bytes that PostgreSQL allows; choose a shorter name', quote_ident(word)
-      USING ERRCODE = 'name_too_long', SCHEMA = 'summaryctl';
-  END IF;
-END $$;
-
--- Returns the schema and the name that a SQL name gives to something new.
-CREATE OR REPLACE FUNCTION summaryctl_private.new_name(sql_name text, default_schema text, OUT schema_name text, OUT name text)
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  parts text[] := parse_ident(sql_name);
-BEGIN
-  name := parts[cardinality(parts)];
-  schema_name := CASE cardinality(parts) WHEN 1 THEN default_schema WHEN 2 THEN parts[1] END;
-  IF schema_name IS NULL THEN
-    RAISE EXCEPTION 'cannot tell the schema of %', sql_name USING ERRCODE = 'invalid_name', SCHEMA = 'summaryctl', HINT = 'Write it as schema.name.';
-  ELSIF schema_name IN ('summaryctl', 'summaryctl_private') OR schema_name ^@ 'pg_' THEN
-    RAISE EXCEPTION 'the schema % is reserved; choose another', schema_name USING ERRCODE = 'reserved_name', SCHEMA = 'summaryctl';
-  END IF;
-  PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
-END $$;
-
--- Is find for a function of the SQL interface that writes to the summary's table.
-CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM summaryctl_private.recover();
-  id := summaryctl_private.find(sql_name, path);
-  uid := (SELECT s.uid FROM summaryctl_private.summaries s WHERE s.id = find_here.id AND s.target = '');
-  IF uid IS NULL THEN
-    RAISE EXCEPTION '% lives in another database, which this transaction cannot write to', sql_name
-      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Use the command line: summaryctl drop, rebuild, freeze or thaw.';
-  END IF;
-END $$;
-$file$;
-
--- functions/44_dependencies.sql
+-- functions/definitions/dependencies.sql
 EXECUTE $file$
 -- Lists the relations that a view reads, through other views.
 CREATE OR REPLACE FUNCTION summaryctl_private.relations_under(view regclass) RETURNS SETOF oid
@@ -2867,150 +2532,768 @@ BEGIN
 END $$;
 $file$;
 
--- functions/45_revive.sql
+-- functions/definitions/settings.sql
 EXECUTE $file$
--- The catalog's rows are data: a schema-only dump leaves them out, and a test suite's cleaner truncates them. So what
--- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
+-- The settings that can change a query's result. A summary keeps those of the session that defined it.
+CREATE OR REPLACE FUNCTION summaryctl_private.session_settings() RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN (SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest(ARRAY[
+    'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'lc_monetary', 'lc_numeric', 'lc_time',
+    'default_text_search_config', 'xmlbinary', 'xmloption']) name)
+  -- An extension's settings exist only once its library is loaded, so the commonest have their defaults here.
+  || COALESCE((SELECT pg_catalog.jsonb_object_agg(name, COALESCE(NULLIF(pg_catalog.current_setting(name, true), ''), value)) FROM (
+    VALUES ('pg_trgm.similarity_threshold', '0.3'), ('pg_trgm.word_similarity_threshold', '0.6'), ('pg_trgm.strict_word_similarity_threshold', '0.5')
+    UNION ALL SELECT name, setting FROM pg_catalog.pg_settings WHERE context = 'user' AND name LIKE '%.%' AND name NOT LIKE 'plpgsql.%') s(name, value)
+    WHERE pg_catalog.split_part(name, '.', 1) IN (SELECT extname FROM pg_catalog.pg_extension)), '{}')
+  || pg_catalog.jsonb_build_object('row_security', 'on', 'search_path', (SELECT COALESCE(pg_catalog.string_agg(pg_catalog.quote_ident(s), ', '), '')
+    FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s !~ '^pg_temp'));
 
-CREATE OR REPLACE FUNCTION summaryctl_private.recorded_ids() RETURNS SETOF integer
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN QUERY SELECT substr(proname, 9)::integer FROM pg_proc
-  WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace;
-END $$;
-
--- Reading a function's text, unlike calling it, gives the version that belongs to the caller's snapshot.
-CREATE OR REPLACE FUNCTION summaryctl_private.record_of(summary integer) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN (SELECT split_part(prosrc, '$json$', 2)::jsonb FROM pg_proc
-    WHERE proname = ('summary_' || summary)::name AND pronamespace = 'summaryctl_private'::regnamespace);
-END $$;
-
--- Returns the summary whose table this is, or NULL.
-CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard') THEN
-    RETURN NULL;
-  END IF;
-  RETURN COALESCE((SELECT id FROM summaryctl_private.named WHERE relid = relation), (SELECT min(id) FROM summaryctl_private.recorded_ids() id, summaryctl_private.record_of(id) content
-    WHERE summaryctl_private.claimed_table((content ->> 'uid')::uuid, content ->> 'schema_name', content ->> 'table_name') = relation));
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.write_record(summary_id integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET IntervalStyle = 'iso_8601' AS $$
+-- Sets some settings for the rest of the transaction, and returns what they were. A NULL stands for the default.
+CREATE OR REPLACE FUNCTION summaryctl_private.swap_settings(settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
 DECLARE
-  routine text := format('summaryctl_private.summary_%s()', summary_id);
-  body text;
+  previous jsonb := (SELECT pg_catalog.jsonb_object_agg(key, pg_catalog.current_setting(key, true)) FROM pg_catalog.jsonb_object_keys(settings) key);
 BEGIN
-  SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
-    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
-    -- The present one, and then any that is wanted.
-    'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
-        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
-      FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
-  INTO body FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
-  WHERE s.id = summary_id AND EXISTS (SELECT FROM summaryctl_private.definitions WHERE id = s.definition);
-  IF body IS NULL OR body = (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
-    RETURN;
-  END IF;
-  -- Of two that replace one function at once, PostgreSQL fails the second.
-  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, summary_id);
-  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS jsonb LANGUAGE sql AS %L', routine, body);
-  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner)))
-  FROM pg_proc WHERE oid = to_regprocedure(routine);
+  PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(settings);
+  RETURN previous;
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.keep_record() RETURNS trigger
+-- Keeps a caller's temporary tables from hiding those that a summary's settings lead to.
+CREATE OR REPLACE FUNCTION summaryctl_private.temp_last(settings jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT settings || jsonb_build_object('search_path', concat_ws(', ', NULLIF(settings ->> 'search_path', ''), 'pg_temp'))
+$$;
+
+-- Runs a statement under some settings, the search path among them.
+CREATE OR REPLACE FUNCTION summaryctl_private.execute_with(settings jsonb, statement text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM summaryctl_private.write_record((to_jsonb(NEW) ->> TG_ARGV[0])::integer);
-  RETURN NULL;
-END $$;
-
-DO $$
 DECLARE
-  t record;
+  previous jsonb := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings));
 BEGIN
-  FOR t IN SELECT * FROM (VALUES
-      ('summaryctl_private.summaries', 'id', 'definition, schema_name, table_name'),
-      ('summaryctl_private.controls', 'summary', 'wanted, applied'),
-      ('summaryctl_private.definitions', 'summary', 'renamed, view_name')) v(name, summary, columns)
-    WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = name::regclass AND tgname = 'keep_record')
-  LOOP
-    EXECUTE pg_catalog.format('CREATE TRIGGER keep_record AFTER UPDATE OF %s ON %s FOR EACH ROW EXECUTE FUNCTION summaryctl_private.keep_record(%L)',
-      t.columns, t.name, t.summary);
-  END LOOP;
-  PERFORM summaryctl_private.write_record(id) FROM summaryctl_private.summaries;
-END $$;
-
--- Lists the summaries that the schema has and the catalog lacks, in whole or in part. Every command calls it.
-CREATE OR REPLACE FUNCTION summaryctl_private.lost_summaries() RETURNS integer[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-  RETURN ARRAY(
-    SELECT summaryctl_private.recorded_ids()
-    EXCEPT
-    SELECT s.id FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
-    JOIN summaryctl_private.definitions d ON d.id = s.definition LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
-    WHERE CASE WHEN p.uid IS NULL AND s.target = '' THEN summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) IS NULL ELSE true END);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
-LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
-
--- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
--- number, which must be one never used.
-CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
-      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
-      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
-      ('exceptions', (SELECT max(id) FROM summaryctl_private.exceptions)),
-      ('builds', GREATEST((SELECT max(id) FROM summaryctl_private.builds), pg_current_xact_id()::text::bigint))) v(name, highest),
-    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
-END $$;
-
--- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
-CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-  lost record;
-  s summaryctl_private.summaries;
-  orphan record;
-BEGIN
-  IF NOT summaryctl_private.needs_revival() THEN
-    RETURN false;
-  END IF;
-  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, 0);
-  FOR lost IN SELECT * FROM summaryctl_private.lost_summaries() ids, unnest(ids) id, summaryctl_private.record_of(id) content ORDER BY id LOOP
-    s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
-    INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
-    VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
-    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name
-    FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.controls (summary, wanted, applied)
-    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.positions (uid, relation)
-    SELECT s.uid, t FROM summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) t WHERE t IS NOT NULL AND s.target = ''
-    ON CONFLICT DO NOTHING;
-    PERFORM summaryctl_private.invalidate(s.uid);
-  END LOOP;
-  PERFORM summaryctl_private.advance_sequences();
-  FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
-    AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
-      OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))
-  LOOP
-    EXECUTE format('DROP %s IF EXISTS %s CASCADE', CASE orphan.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, orphan.name);
-  END LOOP;
-  RETURN true;
+  EXECUTE statement;
+  PERFORM summaryctl_private.swap_settings(previous);
 END $$;
 $file$;
 
--- functions/46_fresh_changes.sql
+-- functions/tables/attachments.sql
+EXECUTE $file$
+-- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
+-- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
+-- The tree is what a statement was printed from.
+CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
+RETURNS TABLE (category text, what text, statement text, removal text, tree text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
+SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
+  WITH col AS (
+    SELECT attnum, attname, attacl, attname <> ALL (staying) AS lost FROM pg_attribute
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND (going IS NULL OR attname = ANY (going))
+  ), hanging AS (
+    SELECT classid, objid, COALESCE(bool_or(col.lost), false) AS lost FROM pg_depend LEFT JOIN col ON col.attnum = refobjsubid
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = relation GROUP BY 1, 2 HAVING bool_or(going IS NULL OR col.attnum IS NOT NULL)
+  ), own_index AS (
+    SELECT c.oid, concat(i.indexprs, i.indpred) AS tree FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_([0-9a-f]{32}|key_\d+)$' AND NOT lost
+  ), privilege AS (
+    SELECT '' AS columns, a.* FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) a WHERE oid = relation AND going IS NULL
+    UNION ALL
+    SELECT format(' (%I)', attname), a.* FROM col, aclexplode(attacl) a WHERE NOT lost
+  )
+  SELECT 'index', 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL, tree FROM own_index
+  UNION ALL
+  SELECT 'comment', 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL, NULL
+  FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
+  UNION ALL
+  SELECT 'constraint', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL, conbin::text
+  FROM hanging JOIN pg_constraint ON classid = 'pg_constraint'::regclass AND oid = objid WHERE conrelid = relation AND NOT lost
+  UNION ALL
+  SELECT 'trigger', 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation), tgqual::text
+  FROM hanging JOIN pg_trigger ON classid = 'pg_trigger'::regclass AND oid = objid WHERE tgrelid = relation AND NOT tgisinternal
+  UNION ALL
+  SELECT 'policy', 'the policy ' || polname, concat(format('CREATE POLICY %I ON %s', polname, polrelid::regclass), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
+      ' FOR ' || CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' END,
+      ' TO ' || (SELECT string_agg(r::regrole::text, ', ') FROM unnest(polroles) r WHERE r <> 0),
+      ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'),
+    format('DROP POLICY IF EXISTS %I ON %s', polname, polrelid::regclass), concat(polqual, polwithcheck)
+  FROM hanging JOIN pg_policy ON classid = 'pg_policy'::regclass AND oid = objid
+  UNION ALL
+  SELECT CASE grantee WHEN (SELECT relowner FROM pg_class WHERE oid = relation) THEN 'ownership' ELSE 'grant' END, 'a grant',
+    format('GRANT %s%s ON %s TO %s%s', privilege_type, columns, relation, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+    CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL, NULL FROM privilege
+  UNION ALL
+  SELECT 'comment', 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL, NULL FROM col, col_description(relation, attnum) note
+  WHERE note IS NOT NULL AND NOT lost
+  UNION ALL
+  SELECT 'comment', 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL, NULL FROM obj_description(relation, 'pg_class') note
+  WHERE note IS NOT NULL AND going IS NULL
+$$;
+
+-- Lists what depends on the going columns of a relation, or on all of it and its row type if those are NULL; on a
+-- fresh view; and on any of these in turn. Each is deeper than what it depends on. Views and functions can be made again.
+CREATE OR REPLACE FUNCTION summaryctl_private.dependents(relation regclass, going name[], fresh regclass)
+RETURNS TABLE (class regclass, id oid, depth integer, remakable boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  WITH RECURSIVE found(class, id, depth) AS (
+    SELECT 'pg_class'::regclass, seed::oid, 0 FROM unnest(ARRAY[relation, fresh]) seed WHERE seed IS NOT NULL
+    UNION
+    SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass END::regclass, COALESCE(r.ev_class, d.objid), f.depth + 1
+    FROM found f, LATERAL (SELECT f.class = 'pg_class'::regclass AND f.id = relation AND going IS NOT NULL) p(partly), LATERAL (
+      SELECT f.class, f.id
+      UNION ALL
+      SELECT 'pg_type'::regclass, unnest(ARRAY[t.oid, t.typarray]) FROM pg_type t JOIN pg_class c ON c.reltype = t.oid
+      WHERE f.class = 'pg_class'::regclass AND c.oid = f.id AND NOT partly) used(class, id)
+    JOIN pg_depend d ON d.refclassid = used.class AND d.refobjid = used.id AND d.deptype = 'n'
+    LEFT JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
+    WHERE f.depth < 100 AND COALESCE(r.ev_class, d.objid) <> f.id
+      AND (f.class = 'pg_proc'::regclass OR f.class = 'pg_class'::regclass AND (f.depth = 0 OR (SELECT relkind FROM pg_class WHERE oid = f.id) IN ('v', 'm')))
+      AND (NOT partly OR d.refobjsubid IN (SELECT attnum FROM pg_attribute WHERE attrelid = relation AND attname = ANY (going)))
+      -- A policy or a trigger that names a relation is among its attachments.
+      AND NOT (d.classid IN ('pg_policy'::regclass, 'pg_trigger'::regclass, 'pg_constraint'::regclass) AND d.refclassid = 'pg_class'::regclass)
+  )
+  SELECT class, id, max(depth), CASE class
+    WHEN 'pg_class'::regclass THEN (SELECT relkind IN ('v', 'm') AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = id)
+    WHEN 'pg_proc'::regclass THEN (SELECT prokind <> 'a' AND pg_has_role(proowner, 'USAGE') FROM pg_proc WHERE oid = id)
+    ELSE false END AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND deptype = 'e')
+  FROM found WHERE (class, id) <> ('pg_class'::regclass, relation::oid) GROUP BY 1, 2
+$$;
+
+-- Returns the steps that make a function again, with its owner, privileges and comment.
+CREATE OR REPLACE FUNCTION summaryctl_private.function_steps(function regprocedure) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
+SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
+  SELECT jsonb_agg(jsonb_build_object('what', 'the function ' || function, 'sql', sql,
+    'schemas', summaryctl_private.operator_schemas(concat(p.prosqlbody, p.proargdefaults))) ORDER BY place)
+  FROM pg_proc p, unnest(ARRAY[
+      pg_get_functiondef(function),
+      format('SELECT summaryctl_private.make_private(''ROUTINE'', %L, COALESCE(proacl, acldefault(''f'', proowner))) FROM pg_proc WHERE oid = %1$L::regprocedure', function),
+      format('ALTER ROUTINE %s OWNER TO %s', function, p.proowner::regrole),
+      format('COMMENT ON ROUTINE %s IS %L', function, obj_description(function, 'pg_proc'))]
+    || ARRAY(SELECT format('GRANT EXECUTE ON ROUTINE %s TO %s%s', function, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) FROM aclexplode(COALESCE(p.proacl, acldefault('f', p.proowner))))) WITH ORDINALITY s(sql, place)
+  WHERE p.oid = function
+$$;
+
+-- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views and
+-- functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything
+-- back once a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
+DECLARE
+  fresh regclass := summaryctl_private.fresh_view_name(summary_id);
+  steps jsonb := '[]';
+  policies jsonb := '[]'; -- they may name any of the views and functions, so they come last
+  removals text[] := '{}';
+  first_removals text[] := '{}';
+  v record;
+  own record;
+BEGIN
+  IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
+    removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
+    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));
+  END IF;
+  FOR v IN
+    SELECT d.class, d.id, c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,
+      CASE c.relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END AS kind,
+      (SELECT 'WITH (' || string_agg(o, ', ') || ')' FROM unnest(c.reloptions) o) AS options,
+      COALESCE('the summary ' || n.name, 'the view ' || c.oid::regclass) AS what,
+      ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid) AS columns
+    FROM summaryctl_private.dependents(relation, going, fresh) d
+    LEFT JOIN pg_class c ON d.class = 'pg_class'::regclass AND c.oid = d.id AND c.relkind IN ('v', 'm') LEFT JOIN pg_namespace s ON s.oid = c.relnamespace
+    LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
+    WHERE d.class = 'pg_proc'::regclass OR s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
+    ORDER BY d.depth, d.id
+  LOOP
+    IF v.class = 'pg_proc'::regclass THEN
+      removals := format('DROP ROUTINE IF EXISTS %s', v.id::regprocedure) || removals;
+      IF v.id::regprocedure::text !~ '^summaryctl\.policies_\d' THEN
+        steps := steps || summaryctl_private.function_steps(v.id);
+      END IF;
+      CONTINUE;
+    ELSIF v.name = fresh THEN
+      removals := format('SELECT summaryctl_private.set_fresh_view(%s, NULL, NULL)', summary_id) || removals;
+      steps := steps || jsonb_build_object('what', v.what, 'sql', format('SELECT summaryctl_private.set_fresh_view(%s, %L, %L)', summary_id, v.nspname, v.relname));
+      v.columns := staying;
+    ELSE
+      removals := format('DROP %s %s', v.kind, v.name) || removals;
+      steps := steps || (SELECT jsonb_agg(jsonb_build_object('what', v.what, 'sql', sql, 'summary', v.summary,
+          'schemas', summaryctl_private.operator_schemas(summaryctl_private.view_tree(v.name)))) FROM unnest(ARRAY[
+        format('CREATE %s %s %s AS %s %s', v.kind, v.name, v.options, rtrim(summaryctl_private.view_text(v.name), ';'), CASE v.kind WHEN 'VIEW' THEN '' ELSE 'WITH NO DATA' END),
+        format('SELECT summaryctl_private.make_private(%L::regclass)', v.name),
+        format('ALTER %s %s OWNER TO %s', v.kind, v.name, v.owner)]) sql);
+      IF v.kind <> 'VIEW' AND v.relispopulated THEN
+        -- It is filled as its owner, from whom policies may hide rows.
+        steps := steps || jsonb_build_object('what', v.what, 'sql', format('REFRESH MATERIALIZED VIEW %s', v.name), 'runs_functions', true);
+      END IF;
+    END IF;
+    FOR own IN SELECT * FROM summaryctl_private.attachments(v.name, v.kind, NULL, v.columns) LOOP
+      IF own.category = 'policy' THEN
+        policies := policies || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
+      ELSE
+        steps := steps || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
+      END IF;
+      first_removals := first_removals || own.removal;
+    END LOOP;
+  END LOOP;
+  SELECT COALESCE(jsonb_agg(step) FILTER (WHERE a.category <> 'policy'), '[]') || steps, policies || COALESCE(jsonb_agg(step) FILTER (WHERE a.category = 'policy'), '[]'),
+    array_agg(a.removal) || first_removals
+  INTO steps, policies, first_removals
+  FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a, summaryctl_private.attachment_step(a.what, a.statement, a.tree) step;
+  PERFORM summaryctl_private.run(array_remove(first_removals || removals, NULL));
+  RETURN steps || (SELECT COALESCE(jsonb_agg(DISTINCT step), '[]') FROM jsonb_array_elements(policies) step)
+    || jsonb_build_object('sql', 'SELECT summaryctl_private.sync_policies(id) FROM summaryctl_private.summaries');
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.attachment_step(what text, statement text, tree text) RETURNS jsonb
+LANGUAGE sql STABLE RETURN pg_catalog.jsonb_build_object('what', what, 'sql', statement, 'schemas', summaryctl_private.operator_schemas(tree),
+  'runs_functions', statement OPERATOR(pg_catalog.~) '^(CREATE (UNIQUE )?INDEX|ALTER TABLE)');
+
+-- Runs the steps that detach returned. The error for another summary's query has that summary's id as its column.
+CREATE OR REPLACE FUNCTION summaryctl_private.reattach(steps jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  step record;
+BEGIN
+  FOR step IN SELECT * FROM pg_catalog.jsonb_to_recordset(steps) s(what text, sql text, summary text, schemas text[], runs_functions boolean) LOOP
+    -- Building an index or filling a materialized view runs the user's functions, which may need the caller's search path.
+    PERFORM summaryctl_private.execute_printed(step.sql, step.schemas
+      || ARRAY(SELECT pg_catalog.quote_ident(s) FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE step.runs_functions));
+  END LOOP;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR integrity_constraint_violation OR data_exception OR feature_not_supported OR program_limit_exceeded THEN
+  RAISE EXCEPTION '% does not fit the new query, so change or drop it first: %', step.what, SQLERRM
+    USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl', TABLE = 'summaries', COLUMN = COALESCE(step.summary, '');
+END $$;
+$file$;
+
+-- functions/tables/frozen.sql
+EXECUTE $file$
+-- Frozen rows cannot be computed again, so their bound is kept twice: as a row of the catalog, which logical replication
+-- carries, and as the function frozen_<uid>, which any dump of the schema has and which follows an enum's labels.
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_function(summary uuid) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.format('summaryctl_private.frozen_%s()', pg_catalog.replace(summary::text, '-', ''));
+
+-- Stores a summary's bound, or with NULL takes it away.
+CREATE OR REPLACE FUNCTION summaryctl_private.store_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+BEGIN
+  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
+  IF bound.uid IS NULL THEN
+    EXECUTE 'DROP FUNCTION IF EXISTS ' || routine;
+    RETURN;
+  END IF;
+  INSERT INTO summaryctl_private.frozen SELECT (bound).*;
+  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS TABLE (column_name text, place integer, written text, value text, type text) LANGUAGE sql STABLE
+    BEGIN ATOMIC SELECT %L, %s, %L, summaryctl_private.portable_text(v), format_type(pg_typeof(v), -1) FROM (SELECT %4$L::%5$s) bound(v); END',
+    routine, bound.column_name, bound.place, bound.value, bound.type);
+  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner))) FROM pg_proc WHERE oid = routine::regprocedure;
+END $$;
+
+-- Returns a summary's bound, or NULLs if it has none or its table was dropped. Where the schema came without the
+-- catalog's rows, it has one if its table has rows before it: a dump of the schema alone freezes nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_of(summary uuid) RETURNS summaryctl_private.frozen
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+  bound summaryctl_private.frozen;
+  kept record;
+  has_rows boolean;
+BEGIN
+  SELECT * INTO bound FROM summaryctl_private.frozen f WHERE f.uid = summary AND (f.relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = f.relation));
+  IF NOT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
+    RETURN bound;
+  END IF;
+  EXECUTE 'SELECT * FROM ' || routine INTO kept;
+  IF bound.value = kept.written THEN
+    bound.value := kept.value;
+    bound.type := kept.type;
+    bound.place := kept.place; -- as the table is now, whatever the caller's snapshot
+  ELSIF bound.uid IS NULL AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE uid = summary AND build IS NOT NULL) THEN
+    bound := ROW(summary, summaryctl_private.claimed_table(summary, '', ''), kept.column_name, kept.place, kept.value, kept.type);
+    IF bound.relation IS NOT NULL THEN
+      EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', bound.relation, summaryctl_private.bound_condition(bound)) INTO has_rows;
+    END IF;
+    RETURN CASE WHEN has_rows THEN bound END;
+  END IF;
+  RETURN bound;
+END $$;
+
+-- Makes the row and the function agree. It comes before any write to the table, which would blur what bound_of goes by.
+CREATE OR REPLACE FUNCTION summaryctl_private.settle_bound(summary uuid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  routine text := summaryctl_private.bound_function(summary);
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  written text;
+BEGIN
+  IF to_regprocedure(routine) IS NOT NULL THEN
+    EXECUTE 'SELECT written FROM ' || routine INTO written;
+  END IF;
+  IF bound.value IS DISTINCT FROM written OR bound.value IS DISTINCT FROM (SELECT value FROM summaryctl_private.frozen WHERE uid = summary) THEN
+    PERFORM summaryctl_private.store_bound(summary, bound);
+  END IF;
+END $$;
+
+-- A row is frozen when column < bound is true. Both are NULL for a summary that has no frozen rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.frozen_bound(uid uuid, OUT column_name text, OUT bound text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  SELECT f.column_name, format('%L::%s', f.value, f.type) FROM summaryctl_private.bound_of(frozen_bound.uid) f WHERE f.uid IS NOT NULL
+  INTO column_name, bound;
+END $$;
+
+-- Returns the condition that a frozen row meets, in the names of the summary's table.
+CREATE OR REPLACE FUNCTION summaryctl_private.bound_condition(bound summaryctl_private.frozen) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE((SELECT format('%I < %L::%s', a.attname, bound.value, bound.type)
+    FROM (SELECT attname, row_number() OVER (ORDER BY attnum) AS place FROM pg_attribute WHERE attrelid = bound.relation AND attnum > 0 AND NOT attisdropped) a
+    ORDER BY a.attname = bound.column_name DESC, a.place = bound.place DESC LIMIT 1), 'false')
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.frozen_condition(summary uuid) RETURNS text
+LANGUAGE sql STABLE RETURN summaryctl_private.bound_condition(summaryctl_private.bound_of(summary));
+
+-- Refuses something that would destroy a summary's frozen rows, if it has any.
+CREATE OR REPLACE FUNCTION summaryctl_private.protect_frozen(summary uuid, what text, advice text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  f record;
+BEGIN
+  SELECT z.*, COALESCE(z.relation::text, n.name) AS name INTO f FROM summaryctl_private.bound_of(summary) z
+  LEFT JOIN summaryctl_private.summaries s ON s.uid = z.uid LEFT JOIN summaryctl_private.named n ON n.id = s.id
+  WHERE z.uid IS NOT NULL;
+  IF FOUND THEN
+    RAISE EXCEPTION '% would lose the frozen rows of % (% before %), which its sources may no longer have', what, f.name, quote_ident(f.column_name), f.value
+      USING ERRCODE = 'object_not_in_prerequisite_state', SCHEMA = 'summaryctl', HINT = advice;
+  END IF;
+END $$;
+
+-- Without its bound, the next rebuild would delete a summary's frozen rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_bounds() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or give them up with summaryctl thaw.')
+  FROM summaryctl_private.frozen;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER guard_bounds BEFORE TRUNCATE ON summaryctl_private.frozen
+FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard_bounds();
+$file$;
+
+-- functions/tables/reshape.sql
+EXECUTE $file$
+-- Lists a relation's columns, each as its name and its type with any modifiers and collation.
+CREATE OR REPLACE FUNCTION summaryctl_private.columns_of(relation regclass, OUT names name[], OUT types text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  SELECT array_agg(a.attname ORDER BY a.attnum), array_agg(format_type(a.atttypid, a.atttypmod) ||
+    CASE WHEN a.attcollation NOT IN (0, t.typcollation) THEN ' COLLATE ' || a.attcollation::regcollation::text ELSE '' END ORDER BY a.attnum)
+  FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped
+  INTO names, types;
+END $$;
+
+-- Says what it takes to give a summary's table the columns of its query, and which names they then have: 'create' if
+-- there is no table, 'update' if only rows differ, and else 'reshape'. While the definition stays the same, a column
+-- that the user renamed keeps its name.
+CREATE OR REPLACE FUNCTION summaryctl_private.table_change(relation regclass, INOUT names name[], types text[], same_definition boolean, OUT change text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  present record := summaryctl_private.columns_of(relation);
+BEGIN
+  IF same_definition AND cardinality(present.names) = cardinality(names) THEN
+    names := present.names;
+  END IF;
+  change := CASE WHEN relation IS NULL THEN 'create' WHEN present.names = names AND present.types = types THEN 'update' ELSE 'reshape' END;
+END $$;
+
+-- Copies a summary's frozen rows to the table pg_temp.summaryctl_frozen, in new columns, or says why they do not fit.
+CREATE OR REPLACE FUNCTION summaryctl_private.save_frozen(summary uuid, relation regclass, names name[], types text[], settings jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  advice CONSTANT text := 'Keep its columns and their types, or give the rows up with summaryctl thaw.';
+  present record := summaryctl_private.columns_of(relation);
+  frozen text := summaryctl_private.frozen_condition(summary);
+  old record;
+  kept boolean;
+BEGIN
+  FOR old IN SELECT o.*, types[array_position(names, o.name)] AS new_type FROM unnest(present.names, present.types) o(name, type) LOOP
+    kept := COALESCE(old.new_type = old.type, false);
+    IF old.new_type <> old.type THEN
+      BEGIN
+        -- Each value must come back as it was, and the bound must still divide the rows as it did.
+        EXECUTE format('SELECT bool_and(record_image_eq(ROW(%1$I), ROW((%1$I::%2$s)::%3$s))) IS NOT FALSE FROM ONLY %4$s WHERE %5$s',
+          old.name, old.new_type, old.type, relation, frozen) INTO kept;
+      EXCEPTION WHEN data_exception OR syntax_error_or_access_rule_violation THEN
+        kept := false;
+      END;
+    END IF;
+    IF NOT kept THEN
+      PERFORM summaryctl_private.protect_frozen(summary,
+        format(CASE WHEN old.new_type IS NULL THEN 'a query without the column %I' ELSE 'making %I a %s' END, old.name, old.new_type), advice);
+    END IF;
+  END LOOP;
+  PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_frozen AS SELECT %s FROM ONLY %s WHERE %s',
+    string_agg(format('%s::%s AS %I', CASE WHEN n.name = ANY (present.names) THEN quote_ident(n.name) ELSE 'NULL' END, n.type, n.name), ', '), relation, frozen))
+  FROM unnest(names, types) n(name, type);
+  BEGIN
+    EXECUTE format('SELECT bool_and((%s) IS TRUE) IS NOT FALSE FROM pg_temp.summaryctl_frozen', frozen) INTO kept;
+  EXCEPTION WHEN undefined_function THEN
+    kept := false;
+  END;
+  IF NOT kept THEN
+    PERFORM summaryctl_private.protect_frozen(summary, 'the new type of the column that bounds them', advice);
+  END IF;
+END $$;
+
+-- Gives a summary's table other columns, empties it of all but its frozen rows, and returns the steps for reattach.
+-- It keeps the longest run of columns that can stay. PostgreSQL can only append a column, so any that has to move is
+-- dropped and added again. The search path is for the user's triggers on the table.
+CREATE OR REPLACE FUNCTION summaryctl_private.reshape(summary uuid, relation regclass, names name[], types text[], search_path text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  writing jsonb := summaryctl_private.swap_settings('{"summaryctl.writing": "on"}');
+  present record := summaryctl_private.columns_of(relation);
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  has_frozen boolean := bound.uid IS NOT NULL;
+  path jsonb := jsonb_build_object('search_path', search_path);
+  next integer := 1;
+  going name[] := '{}';
+  steps jsonb;
+BEGIN
+  FOR i IN 1..COALESCE(cardinality(present.names), 0) LOOP
+    IF present.names[i] = names[next] AND present.types[i] = types[next] THEN
+      next := next + 1;
+    ELSE
+      going := going || present.names[i];
+    END IF;
+  END LOOP;
+  IF has_frozen THEN
+    PERFORM summaryctl_private.save_frozen(summary, relation, names, types, path);
+  END IF;
+  -- Views are locked before the table, as their readers do.
+  steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
+  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
+  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
+  PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
+  EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
+    || ARRAY(SELECT format('ADD COLUMN %I %s', name, type) FROM unnest(names[next:], types[next:]) n(name, type)), ', '));
+  IF has_frozen THEN
+    PERFORM summaryctl_private.execute_with(path, format('INSERT INTO %s TABLE pg_temp.summaryctl_frozen', relation));
+    DROP TABLE pg_temp.summaryctl_frozen;
+    bound.place := array_position(names, bound.column_name::name);
+    PERFORM summaryctl_private.store_bound(summary, bound);
+  END IF;
+  PERFORM summaryctl_private.swap_settings(writing);
+  RETURN steps;
+END $$;
+$file$;
+
+-- functions/tables/row_security.sql
+EXECUTE $file$
+-- Row security on the user's tables, and what it means for ours.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.row_security_applies(relation oid, reader oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT c.relrowsecurity AND NOT r.rolsuper AND NOT r.rolbypassrls AND (c.relforcerowsecurity OR NOT pg_has_role(r.oid, c.relowner, 'USAGE'))
+  FROM pg_class c, pg_roles r WHERE c.oid = relation AND r.oid = reader
+$$;
+
+-- Says whether a table's policies may hide rows from a role. They do not if the only one that counts is USING (true).
+CREATE OR REPLACE FUNCTION summaryctl_private.hides_rows(relation oid, reader oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.row_security_applies(relation, reader)
+    AND (bool_or(polpermissive AND shows_all) AND bool_and(polpermissive OR shows_all)) IS NOT TRUE
+  FROM pg_policy, LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true') e(shows_all)
+  WHERE polrelid = relation AND polcmd IN ('r', '*') AND EXISTS (SELECT FROM unnest(polroles) role WHERE role = 0 OR pg_has_role(reader, role, 'USAGE'))
+$$;
+
+-- Says whether some source or summary has row security.
+CREATE OR REPLACE FUNCTION summaryctl_private.uses_row_security() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (ARRAY(
+    SELECT relid FROM summaryctl_private.sources UNION ALL SELECT relation FROM summaryctl_private.positions)));
+END $$;
+
+-- A member of pg_read_all_data may read every table, but not past row security. So while the user's tables have that, it
+-- is on for ours that hold their rows, with no policy. Otherwise it is off, since it fails that member's pg_dump.
+-- This lists the tables on which it has to be switched.
+CREATE OR REPLACE FUNCTION summaryctl_private.tables_to_hide() RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY SELECT c.oid::regclass FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspowner = c.relowner
+  WHERE n.nspname = 'summaryctl_private' AND c.relkind = 'r' AND c.relrowsecurity <> (SELECT summaryctl_private.uses_row_security())
+    AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
+END $$;
+
+-- Switches it on one of those, unless that is busy.
+CREATE OR REPLACE FUNCTION summaryctl_private.try_to_hide(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+BEGIN
+  IF relation IN (SELECT summaryctl_private.tables_to_hide()) THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[relation::oid], 'ACCESS EXCLUSIVE');
+    EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', relation, CASE WHEN summaryctl_private.uses_row_security() THEN 'ENABLE' ELSE 'DISABLE' END);
+    IF relation = 'summaryctl_private.token'::regclass THEN
+      DELETE FROM summaryctl_private.token; -- anybody may have seen it
+      INSERT INTO summaryctl_private.token DEFAULT VALUES;
+    END IF;
+  END IF;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN;
+END $$;
+
+-- The role that the session acts as, also inside a SECURITY DEFINER function.
+CREATE OR REPLACE FUNCTION summaryctl_private.session_role() RETURNS name
+LANGUAGE sql STABLE RETURN COALESCE(NULLIF(pg_catalog.current_setting('role'), 'none')::name, session_user);
+
+-- Says whether the session may be shown the error of a summary's query, which can quote any row.
+CREATE OR REPLACE FUNCTION summaryctl_private.may_see_errors() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN has_table_privilege(summaryctl_private.session_role(), 'summaryctl.status', 'SELECT') OR NOT summaryctl_private.uses_row_security();
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.raise_without_text(code text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RAISE EXCEPTION 'the query of a summary failed with SQLSTATE %', code USING ERRCODE = code,
+    DETAIL = 'Its message is left out, because it may quote a row that row security hides.', HINT = 'The summary''s owner can see it with summaryctl exceptions.';
+END $$;
+
+-- Lists the roles that can read all rows of a summary although a table under it hides rows from them.
+CREATE OR REPLACE FUNCTION summaryctl_private.exposed_summaries() RETURNS TABLE (summary integer, relation regclass, source regclass, reader regrole)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN QUERY WITH secured AS MATERIALIZED (
+    SELECT DISTINCT n.id, n.relid, t.oid AS source
+    FROM summaryctl_private.named n, summaryctl_private.with_upstream(ARRAY[n.id]) u, summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) input, pg_class t
+    WHERE s.id = u.summary AND t.oid = input AND t.relrowsecurity AND n.relid IS NOT NULL
+  )
+  SELECT s.id, shown::regclass, s.source::regclass, r.oid::regrole
+  FROM secured s, unnest(ARRAY[s.relid, to_regclass(summaryctl_private.fresh_view_name(s.id))]) shown, pg_roles r
+  WHERE r.oid >= 16384 AND CASE WHEN has_any_column_privilege(r.oid, shown, 'SELECT')
+    THEN summaryctl_private.hides_rows(s.source, r.oid) AND NOT summaryctl_private.hides_rows(s.relid, r.oid)
+      AND NOT pg_has_role(r.oid, (SELECT relowner FROM pg_class WHERE oid = s.relid), 'USAGE') END;
+END $$;
+$file$;
+
+-- functions/tables/successor.sql
+EXECUTE $file$
+-- A table gets other columns, or takes a view's place, with its readers held for a moment only: a successor is filled
+-- and indexed beside it under other names, and then the two are swapped. Where that cannot be, reshape does it in place.
+
+-- Says whether a successor could have all that a relation has. A subscriber would be sent its rows under the wrong
+-- name, a trigger would miss them, and a materialized view on top would be filled with everybody locked out.
+CREATE OR REPLACE FUNCTION summaryctl_private.can_be_succeeded(relation regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+BEGIN
+  IF EXISTS (SELECT FROM pg_publication WHERE puballtables) OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnnspid = c.relnamespace) THEN
+    RETURN false;
+  END IF;
+  RETURN c.relkind <> 'r' OR has_schema_privilege(c.relnamespace, 'CREATE') AND has_schema_privilege(c.relowner, c.relnamespace, 'CREATE')
+    AND c.reltablespace = 0 AND NOT c.relispartition
+    AND NOT EXISTS (SELECT FROM pg_inherits WHERE relation IN (inhrelid, inhparent))
+    AND NOT EXISTS (SELECT FROM pg_seclabel WHERE objoid = relation)
+    AND NOT EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND relation IN (conrelid, confrelid))
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal AND NOT tgname ^@ 'summaryctl_')
+    AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = relation)
+    AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND NOT attisdropped AND attnum > 0 AND (attstattarget > 0 OR attoptions IS NOT NULL))
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND classid <> ALL (
+      '{pg_class, pg_type, pg_constraint, pg_trigger, pg_policy, pg_rewrite, pg_proc}'::regclass[]))
+    AND NOT EXISTS (SELECT FROM summaryctl_private.dependents(relation, NULL, NULL) d LEFT JOIN pg_class v ON d.class = 'pg_class'::regclass AND v.oid = d.id
+      WHERE NOT d.remakable OR v.relkind = 'm' OR NOT has_schema_privilege(v.relowner, v.relnamespace, 'CREATE'))
+    AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_policy p ON d.classid = 'pg_policy'::regclass AND p.oid = d.objid JOIN pg_class t ON t.oid = p.polrelid
+      WHERE NOT pg_has_role(t.relowner, 'USAGE') AND d.refclassid = 'pg_class'::regclass
+        AND d.refobjid IN (SELECT relation::oid UNION ALL SELECT id FROM summaryctl_private.dependents(relation, NULL, NULL)));
+END $$;
+
+-- Gives a successor the relation's indexes and constraints. It returns, for the statement that would make each, the one
+-- that gives it its name instead.
+CREATE OR REPLACE FUNCTION summaryctl_private.prepare_successor(relation regclass, successor regclass, search_path text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  names name[] := (summaryctl_private.columns_of(successor)).names;
+  a record;
+  interim text;
+  head text;
+  statement text;
+  steps jsonb := '[]';
+  renames jsonb := '{}';
+BEGIN
+  FOR a IN SELECT t.*, c.relname, c.relnamespace::regnamespace AS schema, k.conname, k.contype FROM summaryctl_private.attachments(relation, 'TABLE', NULL, names) t
+      LEFT JOIN pg_class c ON c.oid = CASE t.category WHEN 'index' THEN to_regclass(substr(t.what, length('the index ') + 1)) END
+      LEFT JOIN pg_constraint k ON k.conrelid = relation AND t.what = 'the constraint ' || k.conname
+      WHERE t.category IN ('index', 'constraint') LOOP
+    interim := 'summaryctl_next_' || md5(successor::text || a.what);
+    IF a.contype = 'n' THEN
+      renames := renames || jsonb_build_object(a.statement, 'SELECT');
+      CONTINUE;
+    ELSIF a.category = 'index' THEN
+      head := format('INDEX %I ON %s ', a.relname, relation);
+      statement := overlay(a.statement PLACING format('INDEX %s ON %s ', interim, successor) FROM strpos(a.statement, head) FOR length(head));
+      renames := renames || jsonb_build_object(a.statement, format('ALTER INDEX %s.%s RENAME TO %I', a.schema, interim, a.relname));
+    ELSE
+      head := format('ALTER TABLE %s ADD CONSTRAINT %I ', relation, a.conname);
+      statement := format('ALTER TABLE %s ADD CONSTRAINT %s ', successor, interim) || substr(a.statement, length(head) + 1);
+      renames := renames || jsonb_build_object(a.statement, format('ALTER TABLE %s RENAME CONSTRAINT %s TO %I', relation, interim, a.conname));
+    END IF;
+    steps := steps || summaryctl_private.attachment_step(a.what, statement, a.tree);
+  END LOOP;
+  SELECT steps || COALESCE(jsonb_agg(jsonb_build_object('what', format('NOT NULL on %I', attname), 'sql', format('ALTER TABLE %s ALTER %I SET NOT NULL', successor, attname))), '[]')
+  INTO steps FROM pg_attribute WHERE attrelid = relation AND attnotnull AND attname = ANY (names)
+    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisreplident AND attnum = ANY (indkey));
+  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', search_path), format('SELECT summaryctl_private.reattach(%L)', steps));
+  RETURN renames;
+END $$;
+
+-- Drops a relation and gives its successor its name. It returns the steps for reattach.
+CREATE OR REPLACE FUNCTION summaryctl_private.swap_in(summary uuid, relation regclass, successor regclass, renames jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  old pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
+  kind text := CASE old.relkind WHEN 'r' THEN 'TABLE' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END;
+  names name[] := (summaryctl_private.columns_of(successor)).names;
+  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
+  steps jsonb;
+BEGIN
+  -- LOCK does not take a materialized view; this takes the same lock and changes nothing.
+  EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
+  steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
+  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  EXECUTE format('DROP %s %s', kind, relation);
+  EXECUTE format('ALTER TABLE %s RENAME TO %I', successor, old.relname);
+  PERFORM summaryctl_private.claim(successor, summary, kind <> 'TABLE');
+  IF kind = 'TABLE' THEN
+    EXECUTE concat_ws(', ', format('ALTER TABLE %s OWNER TO %s', successor, old.relowner::regrole), 'SET (' || array_to_string(old.reloptions, ', ') || ')',
+      CASE WHEN old.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END, CASE WHEN old.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END);
+  END IF;
+  IF bound.uid IS NOT NULL THEN
+    bound.relation := successor;
+    bound.place := array_position(names, bound.column_name::name);
+    PERFORM summaryctl_private.store_bound(summary, bound);
+  END IF;
+  -- The summaries above capture the successor anew.
+  RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
+    FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
+END $$;
+$file$;
+
+-- functions/tables/summary_table.sql
+EXECUTE $file$
+-- Takes a summary's apply lock for the rest of the transaction.
+CREATE OR REPLACE FUNCTION summaryctl_private.lock_summary(uid uuid, wait boolean DEFAULT true) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  class CONSTANT integer := summaryctl_private.lock_class('apply');
+BEGIN
+  IF wait THEN
+    PERFORM pg_advisory_xact_lock(class, hashtext(uid::text));
+  END IF;
+  RETURN wait OR pg_try_advisory_xact_lock(class, hashtext(uid::text));
+END $$;
+
+-- Notes that a summary's table no longer matches its state, so that it is rebuilt.
+CREATE OR REPLACE FUNCTION summaryctl_private.invalidate(summary uuid) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  UPDATE summaryctl_private.summaries SET building = true WHERE uid = summary AND NOT building;
+  UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
+$$;
+
+-- In the replica role it lets rows be written, as a restore of data and a subscription have to.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  summary uuid;
+BEGIN
+  IF TG_OP = 'TRUNCATE' THEN
+    summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
+    -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
+    FOR try IN 1..100 LOOP
+      EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
+      PERFORM pg_sleep(0.005);
+    END LOOP;
+    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
+    WHERE NOT summaryctl_private.is_subscription();
+    PERFORM summaryctl_private.invalidate(summary);
+  ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
+    RAISE EXCEPTION '%.% is a summary, and only summaryctl writes to it', quote_ident(TG_TABLE_SCHEMA), quote_ident(TG_TABLE_NAME)
+      USING ERRCODE = 'wrong_object_type', HINT = 'Change the tables that its query reads, or remove it with summaryctl drop.';
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Follows each row that is written in the replica role. A subscription may bring the table without its state.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  summary uuid := TG_ARGV[0];
+  is_frozen boolean;
+BEGIN
+  IF summaryctl_private.is_subscription() THEN
+    PERFORM summaryctl_private.invalidate(summary);
+  ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
+    EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
+    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Returns the statements that give a summary's table the triggers that it lacks, or that fire in the wrong role.
+CREATE OR REPLACE FUNCTION summaryctl_private.guard_sql(relation regclass, summary uuid) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard' AND tgenabled = 'A' AND tgnargs = 1) THEN ARRAY[
+      format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+        FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary),
+      format('ALTER TABLE %s ENABLE ALWAYS TRIGGER summaryctl_guard', relation)] END
+    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
+$$;
+
+-- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
+CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN SELECT p.relation, statements FROM summaryctl_private.positions p JOIN pg_trigger g ON g.tgrelid = p.relation AND g.tgname = 'summaryctl_guard',
+      summaryctl_private.guard_sql(p.relation, p.uid) statements WHERE g.tgenabled <> 'D' AND statements <> '{}' LOOP
+    BEGIN
+      PERFORM summaryctl_private.run(t.statements);
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
+      CONTINUE;
+    END;
+  END LOOP;
+END $$;
+
+-- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
+-- The trigger's argument tells whose table it is where the catalog is empty.
+CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  EXECUTE format('ALTER TABLE %s SET (fillfactor = 90)', relation) || (SELECT CASE WHEN relreplident = 'i' THEN '' ELSE ', REPLICA IDENTITY FULL' END FROM pg_class WHERE oid = relation);
+  PERFORM summaryctl_private.run(summaryctl_private.guard_sql(relation, summary));
+  INSERT INTO summaryctl_private.positions (uid, relation) VALUES (summary, $1) ON CONFLICT (uid) DO UPDATE SET relation = excluded.relation;
+  IF is_new THEN
+    PERFORM summaryctl_private.make_private(relation);
+    PERFORM summaryctl_private.store_bound(summary, NULL);
+  END IF;
+END $$;
+
+-- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and goes by its name.
+CREATE OR REPLACE FUNCTION summaryctl_private.claimed_table(summary uuid, schema_name text, table_name text) RETURNS regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN (SELECT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE t.tgname = 'summaryctl_guard' AND (t.tgargs = convert_to(summary::text, 'UTF8') || decode('00', 'hex')
+    OR t.tgnargs = 0 AND n.nspname = schema_name AND c.relname = table_name));
+END $$;
+$file$;
+
+-- functions/fresh_views/fresh_changes.sql
 EXECUTE $file$
 -- The two functions behind the fresh view of summary n. A build replaces them without locking any reader.
 --
@@ -3236,7 +3519,7 @@ BEGIN
 END $$;
 $file$;
 
--- functions/46_fresh_policies.sql
+-- functions/fresh_views/fresh_policies.sql
 EXECUTE $file$
 -- A fresh view is read as its owner, so PostgreSQL applies none of the summary's policies, and rows that are not yet
 -- in the table have to pass them too. They are therefore bound into a function, summaryctl.policies_<n>, which
@@ -3409,110 +3692,7 @@ BEGIN
 END $$;
 $file$;
 
--- functions/46_fresh_views.sql
-EXECUTE $file$
--- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (SELECT min(r.ev_class::regclass::text) FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-    WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT to_regprocedure(format('summaryctl_private.query_%s(uuid, boolean)', summary))));
-END $$;
-
--- Returns a query for a summary's fresh rows, under its table's column names. The parts of the correction come from one
--- row, so the function runs once. A reader's condition and a join's key reach the table's indexes as long as there is
--- no WITH, the table's branch has no WHERE, and the other branch is a subquery. The filter goes after the last FROM item.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_rows_sql(summary integer, relation regclass, restricted text, filter text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN (SELECT summaryctl_private.fill($sql$SELECT {named} FROM (
-    SELECT bool_or(w = 0) IS TRUE AS answered, jsonb_object_agg(tid::text, true) FILTER (WHERE w < 0) AS removed,
-      array_agg(ROW({numbered})) FILTER (WHERE w > 0) AS added
-    FROM {changes}) correction,
-  LATERAL (
-    SELECT s.ctid, {stored} FROM ONLY {relation} s
-    UNION ALL
-    (SELECT NULL::tid, {declared} FROM (
-      SELECT * FROM unnest(correction.added) added({definitions}) WHERE correction.answered
-      UNION ALL
-      SELECT * FROM {query} WHERE NOT correction.answered) computed OFFSET 0)
-  ) fresh(tid, {numbered}){filter} (fresh.tid IS NULL OR correction.answered AND (correction.removed ? fresh.tid::text) IS NOT TRUE)$sql$,
-    'relation', relation::text, 'filter', filter,
-    'changes', summaryctl_private.fresh_call_sql('changes', summary, relation, restricted),
-    'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
-    'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
-    'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
-    -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
-    'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
-  FROM summaryctl_private.own_columns(summary, relation));
-END $$;
-
--- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no
--- function of a reader's sees a hidden row. A change of policies alone leaves the view, and locks no reader, unless anew is set.
-CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, relation regclass, view text, anew boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = relation);
-  filter text := format(' WHERE summaryctl_private.check_unrestricted(%L) AND', relation);
-BEGIN
-  IF secured THEN
-    anew := anew OR to_regproc('summaryctl_private.visible_' || summary) IS NULL
-      OR NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(view) AND reloptions @> '{security_barrier=true}');
-    PERFORM summaryctl_private.bind_policies(summary, relation);
-    PERFORM summaryctl_private.try_to_hide('summaryctl_private.token');
-    SELECT format(', summaryctl_private.visible_%s(ROW(%s)::%s) visible WHERE', summary, string_agg(COALESCE('fresh.a' || own.attnum, 'NULL'), ', ' ORDER BY attnum), relation)
-    INTO filter FROM summaryctl_private.fresh_columns(relation) LEFT JOIN summaryctl_private.own_columns(summary, relation) own USING (attnum);
-  END IF;
-  IF anew OR NOT secured THEN
-    -- Its columns keep any names that the user gave them.
-    EXECUTE format('CREATE OR REPLACE VIEW %s %s %s AS %s', view,
-      (SELECT '(' || string_agg(name, ', ') || ')' FROM summaryctl_private.fresh_columns(to_regclass(view))),
-      CASE WHEN secured THEN 'WITH (security_barrier = true)' END,
-      summaryctl_private.fresh_rows_sql(summary, relation, CASE WHEN secured THEN format('row_security_active(%L::regclass)', relation) ELSE 'false' END, filter));
-  END IF;
-  IF NOT secured THEN
-    PERFORM summaryctl_private.unbind_policies(summary);
-  END IF;
-END $$;
-
--- Makes or renames a summary's fresh view, or drops it if view_name is NULL.
-CREATE OR REPLACE FUNCTION summaryctl_private.set_fresh_view(summary integer, schema_name text, view_name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  present regclass := summaryctl_private.fresh_view_name(summary);
-  relation regclass := (SELECT n.relid FROM summaryctl_private.named n WHERE n.id = summary);
-  wanted text;
-BEGIN
-  IF view_name IS NULL THEN
-    IF present IS NOT NULL THEN
-      EXECUTE format('DROP VIEW %s', present);
-    END IF;
-    PERFORM summaryctl_private.unbind_policies(summary);
-    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) THEN
-      PERFORM summaryctl_private.drop_fresh_functions(summary);
-    END IF;
-    RETURN;
-  ELSIF relation IS NULL THEN
-    RAISE EXCEPTION 'a fresh view needs the summary''s table in the database that has its sources'
-      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary beside its sources, or rebuild it if its table was dropped.';
-  END IF;
-  wanted := format('%I.%I', schema_name, view_name);
-  PERFORM summaryctl_private.create_fresh_functions(summary, relation);
-  IF present IS NULL THEN
-    -- This fails if the name is taken, which replacing a view would not.
-    EXECUTE format('CREATE VIEW %s AS SELECT', wanted);
-    PERFORM summaryctl_private.write_fresh_view(summary, relation, wanted, true);
-    PERFORM summaryctl_private.make_private(wanted::regclass);
-  ELSIF present IS DISTINCT FROM to_regclass(wanted) THEN
-    EXECUTE format('ALTER VIEW %s SET SCHEMA %I', present, schema_name);
-    IF present IS DISTINCT FROM to_regclass(wanted) THEN
-      EXECUTE format('ALTER VIEW %s RENAME TO %I', present, view_name);
-    END IF;
-  END IF;
-END $$;
-$file$;
-
--- functions/47_fresh_query.sql
+-- functions/fresh_views/fresh_query.sql
 EXECUTE $file$
 -- What a fresh view runs when pending changes cannot answer. None of it needs a row of the catalog, so it also works in
 -- a database that was loaded from a schema-only dump.
@@ -3697,609 +3877,938 @@ BEGIN
 END $$;
 $file$;
 
--- functions/48_frozen.sql
+-- functions/fresh_views/fresh_views.sql
 EXECUTE $file$
--- Frozen rows cannot be computed again, so their bound is kept twice: as a row of the catalog, which logical replication
--- carries, and as the function frozen_<uid>, which any dump of the schema has and which follows an enum's labels.
-CREATE OR REPLACE FUNCTION summaryctl_private.bound_function(summary uuid) RETURNS text
-LANGUAGE sql IMMUTABLE RETURN pg_catalog.format('summaryctl_private.frozen_%s()', pg_catalog.replace(summary::text, '-', ''));
-
--- Stores a summary's bound, or with NULL takes it away.
-CREATE OR REPLACE FUNCTION summaryctl_private.store_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-  routine text := summaryctl_private.bound_function(summary);
-BEGIN
-  DELETE FROM summaryctl_private.frozen WHERE uid = summary;
-  IF bound.uid IS NULL THEN
-    EXECUTE 'DROP FUNCTION IF EXISTS ' || routine;
-    RETURN;
-  END IF;
-  INSERT INTO summaryctl_private.frozen SELECT (bound).*;
-  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS TABLE (column_name text, place integer, written text, value text, type text) LANGUAGE sql STABLE
-    BEGIN ATOMIC SELECT %L, %s, %L, summaryctl_private.portable_text(v), format_type(pg_typeof(v), -1) FROM (SELECT %4$L::%5$s) bound(v); END',
-    routine, bound.column_name, bound.place, bound.value, bound.type);
-  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner))) FROM pg_proc WHERE oid = routine::regprocedure;
-END $$;
-
--- Returns a summary's bound, or NULLs if it has none or its table was dropped. Where the schema came without the
--- catalog's rows, it has one if its table has rows before it: a dump of the schema alone freezes nothing.
-CREATE OR REPLACE FUNCTION summaryctl_private.bound_of(summary uuid) RETURNS summaryctl_private.frozen
+-- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-  routine text := summaryctl_private.bound_function(summary);
-  bound summaryctl_private.frozen;
-  kept record;
-  has_rows boolean;
 BEGIN
-  SELECT * INTO bound FROM summaryctl_private.frozen f WHERE f.uid = summary AND (f.relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = f.relation));
-  IF NOT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
-    RETURN bound;
-  END IF;
-  EXECUTE 'SELECT * FROM ' || routine INTO kept;
-  IF bound.value = kept.written THEN
-    bound.value := kept.value;
-    bound.type := kept.type;
-    bound.place := kept.place; -- as the table is now, whatever the caller's snapshot
-  ELSIF bound.uid IS NULL AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE uid = summary AND build IS NOT NULL) THEN
-    bound := ROW(summary, summaryctl_private.claimed_table(summary, '', ''), kept.column_name, kept.place, kept.value, kept.type);
-    IF bound.relation IS NOT NULL THEN
-      EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', bound.relation, summaryctl_private.bound_condition(bound)) INTO has_rows;
-    END IF;
-    RETURN CASE WHEN has_rows THEN bound END;
-  END IF;
-  RETURN bound;
+  RETURN (SELECT min(r.ev_class::regclass::text) FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT to_regprocedure(format('summaryctl_private.query_%s(uuid, boolean)', summary))));
 END $$;
 
--- Makes the row and the function agree. It comes before any write to the table, which would blur what bound_of goes by.
-CREATE OR REPLACE FUNCTION summaryctl_private.settle_bound(summary uuid) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  routine text := summaryctl_private.bound_function(summary);
-  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
-  written text;
-BEGIN
-  IF to_regprocedure(routine) IS NOT NULL THEN
-    EXECUTE 'SELECT written FROM ' || routine INTO written;
-  END IF;
-  IF bound.value IS DISTINCT FROM written OR bound.value IS DISTINCT FROM (SELECT value FROM summaryctl_private.frozen WHERE uid = summary) THEN
-    PERFORM summaryctl_private.store_bound(summary, bound);
-  END IF;
-END $$;
-
--- A row is frozen when column < bound is true. Both are NULL for a summary that has no frozen rows.
-CREATE OR REPLACE FUNCTION summaryctl_private.frozen_bound(uid uuid, OUT column_name text, OUT bound text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-#variable_conflict use_column
-BEGIN
-  SELECT f.column_name, format('%L::%s', f.value, f.type) FROM summaryctl_private.bound_of(frozen_bound.uid) f WHERE f.uid IS NOT NULL
-  INTO column_name, bound;
-END $$;
-
--- Returns the condition that a frozen row meets, in the names of the summary's table.
-CREATE OR REPLACE FUNCTION summaryctl_private.bound_condition(bound summaryctl_private.frozen) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE((SELECT format('%I < %L::%s', a.attname, bound.value, bound.type)
-    FROM (SELECT attname, row_number() OVER (ORDER BY attnum) AS place FROM pg_attribute WHERE attrelid = bound.relation AND attnum > 0 AND NOT attisdropped) a
-    ORDER BY a.attname = bound.column_name DESC, a.place = bound.place DESC LIMIT 1), 'false')
-$$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.frozen_condition(summary uuid) RETURNS text
-LANGUAGE sql STABLE RETURN summaryctl_private.bound_condition(summaryctl_private.bound_of(summary));
-
--- Refuses something that would destroy a summary's frozen rows, if it has any.
-CREATE OR REPLACE FUNCTION summaryctl_private.protect_frozen(summary uuid, what text, advice text) RETURNS void
+-- Returns a query for a summary's fresh rows, under its table's column names. The parts of the correction come from one
+-- row, so the function runs once. A reader's condition and a join's key reach the table's indexes as long as there is
+-- no WITH, the table's branch has no WHERE, and the other branch is a subquery. The filter goes after the last FROM item.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_rows_sql(summary integer, relation regclass, restricted text, filter text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  f record;
 BEGIN
-  SELECT z.*, COALESCE(z.relation::text, n.name) AS name INTO f FROM summaryctl_private.bound_of(summary) z
-  LEFT JOIN summaryctl_private.summaries s ON s.uid = z.uid LEFT JOIN summaryctl_private.named n ON n.id = s.id
-  WHERE z.uid IS NOT NULL;
-  IF FOUND THEN
-    RAISE EXCEPTION '% would lose the frozen rows of % (% before %), which its sources may no longer have', what, f.name, quote_ident(f.column_name), f.value
-      USING ERRCODE = 'object_not_in_prerequisite_state', SCHEMA = 'summaryctl', HINT = advice;
+  RETURN (SELECT summaryctl_private.fill($sql$SELECT {named} FROM (
+    SELECT bool_or(w = 0) IS TRUE AS answered, jsonb_object_agg(tid::text, true) FILTER (WHERE w < 0) AS removed,
+      array_agg(ROW({numbered})) FILTER (WHERE w > 0) AS added
+    FROM {changes}) correction,
+  LATERAL (
+    SELECT s.ctid, {stored} FROM ONLY {relation} s
+    UNION ALL
+    (SELECT NULL::tid, {declared} FROM (
+      SELECT * FROM unnest(correction.added) added({definitions}) WHERE correction.answered
+      UNION ALL
+      SELECT * FROM {query} WHERE NOT correction.answered) computed OFFSET 0)
+  ) fresh(tid, {numbered}){filter} (fresh.tid IS NULL OR correction.answered AND (correction.removed ? fresh.tid::text) IS NOT TRUE)$sql$,
+    'relation', relation::text, 'filter', filter,
+    'changes', summaryctl_private.fresh_call_sql('changes', summary, relation, restricted),
+    'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
+    'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
+    'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
+    -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
+    'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
+  FROM summaryctl_private.own_columns(summary, relation));
+END $$;
+
+-- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no
+-- function of a reader's sees a hidden row. A change of policies alone leaves the view, and locks no reader, unless anew is set.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, relation regclass, view text, anew boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = relation);
+  filter text := format(' WHERE summaryctl_private.check_unrestricted(%L) AND', relation);
+BEGIN
+  IF secured THEN
+    anew := anew OR to_regproc('summaryctl_private.visible_' || summary) IS NULL
+      OR NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(view) AND reloptions @> '{security_barrier=true}');
+    PERFORM summaryctl_private.bind_policies(summary, relation);
+    PERFORM summaryctl_private.try_to_hide('summaryctl_private.token');
+    SELECT format(', summaryctl_private.visible_%s(ROW(%s)::%s) visible WHERE', summary, string_agg(COALESCE('fresh.a' || own.attnum, 'NULL'), ', ' ORDER BY attnum), relation)
+    INTO filter FROM summaryctl_private.fresh_columns(relation) LEFT JOIN summaryctl_private.own_columns(summary, relation) own USING (attnum);
+  END IF;
+  IF anew OR NOT secured THEN
+    -- Its columns keep any names that the user gave them.
+    EXECUTE format('CREATE OR REPLACE VIEW %s %s %s AS %s', view,
+      (SELECT '(' || string_agg(name, ', ') || ')' FROM summaryctl_private.fresh_columns(to_regclass(view))),
+      CASE WHEN secured THEN 'WITH (security_barrier = true)' END,
+      summaryctl_private.fresh_rows_sql(summary, relation, CASE WHEN secured THEN format('row_security_active(%L::regclass)', relation) ELSE 'false' END, filter));
+  END IF;
+  IF NOT secured THEN
+    PERFORM summaryctl_private.unbind_policies(summary);
   END IF;
 END $$;
 
--- Without its bound, the next rebuild would delete a summary's frozen rows.
-CREATE OR REPLACE FUNCTION summaryctl_private.guard_bounds() RETURNS trigger
+-- Makes or renames a summary's fresh view, or drops it if view_name is NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.set_fresh_view(summary integer, schema_name text, view_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  present regclass := summaryctl_private.fresh_view_name(summary);
+  relation regclass := (SELECT n.relid FROM summaryctl_private.named n WHERE n.id = summary);
+  wanted text;
 BEGIN
-  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or give them up with summaryctl thaw.')
-  FROM summaryctl_private.frozen;
+  IF view_name IS NULL THEN
+    IF present IS NOT NULL THEN
+      EXECUTE format('DROP VIEW %s', present);
+    END IF;
+    PERFORM summaryctl_private.unbind_policies(summary);
+    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) THEN
+      PERFORM summaryctl_private.drop_fresh_functions(summary);
+    END IF;
+    RETURN;
+  ELSIF relation IS NULL THEN
+    RAISE EXCEPTION 'a fresh view needs the summary''s table in the database that has its sources'
+      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary beside its sources, or rebuild it if its table was dropped.';
+  END IF;
+  wanted := format('%I.%I', schema_name, view_name);
+  PERFORM summaryctl_private.create_fresh_functions(summary, relation);
+  IF present IS NULL THEN
+    -- This fails if the name is taken, which replacing a view would not.
+    EXECUTE format('CREATE VIEW %s AS SELECT', wanted);
+    PERFORM summaryctl_private.write_fresh_view(summary, relation, wanted, true);
+    PERFORM summaryctl_private.make_private(wanted::regclass);
+  ELSIF present IS DISTINCT FROM to_regclass(wanted) THEN
+    EXECUTE format('ALTER VIEW %s SET SCHEMA %I', present, schema_name);
+    IF present IS DISTINCT FROM to_regclass(wanted) THEN
+      EXECUTE format('ALTER VIEW %s RENAME TO %I', present, view_name);
+    END IF;
+  END IF;
+END $$;
+$file$;
+
+-- functions/restores/copies.sql
+EXECUTE $file$
+-- A logical copy of a clone, as in a blue/green deployment, has our oids and system identifier but its own transaction
+-- ids. So the rows that hold such ids have replica triggers, and the first to arrive marks the database as restored.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.note_copy() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  UPDATE summaryctl_private.meta SET identity = identity || ' copied' WHERE identity NOT LIKE '% copied';
+  IF FOUND THEN
+    -- Nothing here will apply changes, or trim them, before all is built again.
+    PERFORM summaryctl_private.stop_enqueueing(source) FROM summaryctl_private.installed_sources() source;
+  END IF;
   RETURN NULL;
 END $$;
 
-CREATE OR REPLACE TRIGGER guard_bounds BEFORE TRUNCATE ON summaryctl_private.frozen
-FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard_bounds();
-$file$;
-
--- functions/49_adoption.sql
-EXECUTE $file$
--- Says why a view's rows depend on who reads or owns it, or returns NULL. A summary has the same rows for everybody.
-CREATE OR REPLACE FUNCTION summaryctl_private.depends_on_role(view regclass, strategy text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  -- A function runs as the reader of a view, and as the owner of a materialized view.
-  caller oid := (SELECT relowner FROM pg_class WHERE oid = view AND relkind = 'm');
-BEGIN
-  RETURN (WITH under AS MATERIALIZED (
-    SELECT o.class, o.id, CASE
-        WHEN v.oid IS NOT NULL AND NOT summaryctl_private.is_security_invoker(v.oid) THEN v.relowner
-        WHEN f.prosecdef THEN f.proowner
-        WHEN NOT o.in_function OR NOT EXISTS (SELECT FROM summaryctl_private.objects_under(view) d JOIN pg_proc p ON p.oid = d.id
-          WHERE d.class = 'pg_proc'::regclass AND p.prosecdef) THEN caller
-      END AS role -- that reads the object; NULL if it varies
-    FROM summaryctl_private.objects_under(view) o LEFT JOIN pg_class v ON v.oid = o.via LEFT JOIN pg_proc f ON f.oid = o.via AND v.oid IS NULL
-  )
-  SELECT reason FROM (
-    SELECT 1, format('the table %s has row security, so its rows depend on who reads or owns the view', t.oid::regclass)
-    FROM under JOIN pg_class t ON class = 'pg_class'::regclass AND t.oid = id AND t.relrowsecurity
-    WHERE role IS NULL OR summaryctl_private.hides_rows(t.oid, role) OR summaryctl_private.hides_rows(t.oid, quote_ident(current_user)::regrole)
-    UNION ALL
-    SELECT 2, format('%s checks the privileges of each reader (security_invoker)', id::regclass)
-    FROM under WHERE class = 'pg_class'::regclass AND caller IS NULL AND summaryctl_private.is_security_invoker(id)
-    UNION ALL
-    -- For the other strategies the compiler refuses these, and knows a call from a mere word.
-    SELECT 3, format('%s uses %s, which differs between readers', (pg_identify_object(class, id, 0)).identity, lower(word[1]))
-    FROM under, regexp_match(CASE class
-        WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(id)
-        WHEN 'pg_proc'::regclass THEN (SELECT COALESCE(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc WHERE oid = id)
-      END, '\m(current_user|current_role|session_user|system_user|(?<![."])user(?![."])|current_setting|pg_has_role|has_\w+_privilege|row_security_active)\M', 'i') word
-    WHERE strategy = 'recompute' AND word IS NOT NULL
-  ) reasons(rank, reason) ORDER BY rank, reason LIMIT 1);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.is_security_invoker(view oid) RETURNS boolean
+-- Returns the statements that give a table a row trigger for writes that somebody else makes in the replica role. The
+-- condition names that role because ENABLE TRIGGER ALL, which test fixtures run, makes it an ordinary trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.replica_trigger_sql(name text, relation regclass, events text, condition text, function text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT EXISTS (SELECT FROM pg_class c, pg_options_to_table(c.reloptions) WHERE c.oid = view AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+  SELECT array_remove(ARRAY[CASE WHEN t.oid IS NULL THEN format($sql$CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (
+      pg_catalog.current_setting('session_replication_role') = 'replica' AND pg_catalog.current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND %s)
+      EXECUTE FUNCTION %s$sql$, name, events, relation, condition, function) END,
+    CASE WHEN t.tgenabled IS DISTINCT FROM 'R' THEN format('ALTER TABLE %s ENABLE REPLICA TRIGGER %I', relation, name) END], NULL)
+  FROM (SELECT) one LEFT JOIN pg_trigger t ON t.tgrelid = relation AND t.tgname = name::name
 $$;
 
--- Says why a view cannot become the summary that a definition describes, or returns NULL.
-CREATE OR REPLACE FUNCTION summaryctl_private.adoption_obstacle(view regclass, definition bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  d summaryctl_private.definitions;
-  schemas text[] := summaryctl_private.operator_schemas(summaryctl_private.view_tree(view));
-BEGIN
-  SELECT * INTO STRICT d FROM summaryctl_private.definitions WHERE id = definition;
-  RETURN COALESCE(
-    summaryctl_private.depends_on_role(view, d.strategy) || ', and a summary would show everybody the same rows; '
-      'make a summary of all rows under another name, and give it a policy',
-    CASE WHEN schemas <> summaryctl_private.operator_schemas(summaryctl_private.view_tree(d.view_name::regclass)) THEN
-      format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', array_to_string(schemas, ', ')) END,
-    (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
-      FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
-    (SELECT format('%s depends on it, and cannot be made again for the table; drop that first', pg_describe_object(class, id, 0))
-      FROM summaryctl_private.dependents(view, NULL, NULL) WHERE NOT remakable ORDER BY depth, id LIMIT 1));
-END $$;
-$file$;
-
--- functions/49_attachments.sql
-EXECUTE $file$
--- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
--- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
--- The tree is what a statement was printed from.
-CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
-RETURNS TABLE (category text, what text, statement text, removal text, tree text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
-SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
-  WITH col AS (
-    SELECT attnum, attname, attacl, attname <> ALL (staying) AS lost FROM pg_attribute
-    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND (going IS NULL OR attname = ANY (going))
-  ), hanging AS (
-    SELECT classid, objid, COALESCE(bool_or(col.lost), false) AS lost FROM pg_depend LEFT JOIN col ON col.attnum = refobjsubid
-    WHERE refclassid = 'pg_class'::regclass AND refobjid = relation GROUP BY 1, 2 HAVING bool_or(going IS NULL OR col.attnum IS NOT NULL)
-  ), own_index AS (
-    SELECT c.oid, concat(i.indexprs, i.indpred) AS tree FROM hanging JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-    JOIN pg_index i ON i.indexrelid = c.oid WHERE c.relname !~ '^summaryctl_([0-9a-f]{32}|key_\d+)$' AND NOT lost
-  ), privilege AS (
-    SELECT '' AS columns, a.* FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) a WHERE oid = relation AND going IS NULL
-    UNION ALL
-    SELECT format(' (%I)', attname), a.* FROM col, aclexplode(attacl) a WHERE NOT lost
-  )
-  SELECT 'index', 'the index ' || oid::regclass, pg_get_indexdef(oid), NULL, tree FROM own_index
-  UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON INDEX %s IS %L', oid::regclass, note), NULL, NULL
-  FROM own_index, obj_description(oid, 'pg_class') note WHERE note IS NOT NULL
-  UNION ALL
-  SELECT 'constraint', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', relation, conname, pg_get_constraintdef(oid)), NULL, conbin::text
-  FROM hanging JOIN pg_constraint ON classid = 'pg_constraint'::regclass AND oid = objid WHERE conrelid = relation AND NOT lost
-  UNION ALL
-  SELECT 'trigger', 'the trigger ' || tgname, pg_get_triggerdef(oid), format('DROP TRIGGER %I ON %s', tgname, relation), tgqual::text
-  FROM hanging JOIN pg_trigger ON classid = 'pg_trigger'::regclass AND oid = objid WHERE tgrelid = relation AND NOT tgisinternal
-  UNION ALL
-  SELECT 'policy', 'the policy ' || polname, concat(format('CREATE POLICY %I ON %s', polname, polrelid::regclass), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
-      ' FOR ' || CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' END,
-      ' TO ' || (SELECT string_agg(r::regrole::text, ', ') FROM unnest(polroles) r WHERE r <> 0),
-      ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'),
-    format('DROP POLICY IF EXISTS %I ON %s', polname, polrelid::regclass), concat(polqual, polwithcheck)
-  FROM hanging JOIN pg_policy ON classid = 'pg_policy'::regclass AND oid = objid
-  UNION ALL
-  SELECT CASE grantee WHEN (SELECT relowner FROM pg_class WHERE oid = relation) THEN 'ownership' ELSE 'grant' END, 'a grant',
-    format('GRANT %s%s ON %s TO %s%s', privilege_type, columns, relation, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-    CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL, NULL FROM privilege
-  UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON COLUMN %s.%I IS %L', relation, attname, note), NULL, NULL FROM col, col_description(relation, attnum) note
-  WHERE note IS NOT NULL AND NOT lost
-  UNION ALL
-  SELECT 'comment', 'a comment', format('COMMENT ON %s %s IS %L', kind, relation, note), NULL, NULL FROM obj_description(relation, 'pg_class') note
-  WHERE note IS NOT NULL AND going IS NULL
-$$;
-
--- Lists what depends on the going columns of a relation, or on all of it and its row type if those are NULL; on a
--- fresh view; and on any of these in turn. Each is deeper than what it depends on. Views and functions can be made again.
-CREATE OR REPLACE FUNCTION summaryctl_private.dependents(relation regclass, going name[], fresh regclass)
-RETURNS TABLE (class regclass, id oid, depth integer, remakable boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-  WITH RECURSIVE found(class, id, depth) AS (
-    SELECT 'pg_class'::regclass, seed::oid, 0 FROM unnest(ARRAY[relation, fresh]) seed WHERE seed IS NOT NULL
-    UNION
-    SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass END::regclass, COALESCE(r.ev_class, d.objid), f.depth + 1
-    FROM found f, LATERAL (SELECT f.class = 'pg_class'::regclass AND f.id = relation AND going IS NOT NULL) p(partly), LATERAL (
-      SELECT f.class, f.id
-      UNION ALL
-      SELECT 'pg_type'::regclass, unnest(ARRAY[t.oid, t.typarray]) FROM pg_type t JOIN pg_class c ON c.reltype = t.oid
-      WHERE f.class = 'pg_class'::regclass AND c.oid = f.id AND NOT partly) used(class, id)
-    JOIN pg_depend d ON d.refclassid = used.class AND d.refobjid = used.id AND d.deptype = 'n'
-    LEFT JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
-    WHERE f.depth < 100 AND COALESCE(r.ev_class, d.objid) <> f.id
-      AND (f.class = 'pg_proc'::regclass OR f.class = 'pg_class'::regclass AND (f.depth = 0 OR (SELECT relkind FROM pg_class WHERE oid = f.id) IN ('v', 'm')))
-      AND (NOT partly OR d.refobjsubid IN (SELECT attnum FROM pg_attribute WHERE attrelid = relation AND attname = ANY (going)))
-      -- A policy or a trigger that names a relation is among its attachments.
-      AND NOT (d.classid IN ('pg_policy'::regclass, 'pg_trigger'::regclass, 'pg_constraint'::regclass) AND d.refclassid = 'pg_class'::regclass)
-  )
-  SELECT class, id, max(depth), CASE class
-    WHEN 'pg_class'::regclass THEN (SELECT relkind IN ('v', 'm') AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = id)
-    WHEN 'pg_proc'::regclass THEN (SELECT prokind <> 'a' AND pg_has_role(proowner, 'USAGE') FROM pg_proc WHERE oid = id)
-    ELSE false END AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND deptype = 'e')
-  FROM found WHERE (class, id) <> ('pg_class'::regclass, relation::oid) GROUP BY 1, 2
-$$;
-
--- Returns the steps that make a function again, with its owner, privileges and comment.
-CREATE OR REPLACE FUNCTION summaryctl_private.function_steps(function regprocedure) RETURNS jsonb
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
-SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
-  SELECT jsonb_agg(jsonb_build_object('what', 'the function ' || function, 'sql', sql,
-    'schemas', summaryctl_private.operator_schemas(concat(p.prosqlbody, p.proargdefaults))) ORDER BY place)
-  FROM pg_proc p, unnest(ARRAY[
-      pg_get_functiondef(function),
-      format('SELECT summaryctl_private.make_private(''ROUTINE'', %L, COALESCE(proacl, acldefault(''f'', proowner))) FROM pg_proc WHERE oid = %1$L::regprocedure', function),
-      format('ALTER ROUTINE %s OWNER TO %s', function, p.proowner::regrole),
-      format('COMMENT ON ROUTINE %s IS %L', function, obj_description(function, 'pg_proc'))]
-    || ARRAY(SELECT format('GRANT EXECUTE ON ROUTINE %s TO %s%s', function, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) FROM aclexplode(COALESCE(p.proacl, acldefault('f', p.proowner))))) WITH ORDINALITY s(sql, place)
-  WHERE p.oid = function
-$$;
-
--- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views and
--- functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything
--- back once a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
-CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
-DECLARE
-  fresh regclass := summaryctl_private.fresh_view_name(summary_id);
-  steps jsonb := '[]';
-  policies jsonb := '[]'; -- they may name any of the views and functions, so they come last
-  removals text[] := '{}';
-  first_removals text[] := '{}';
-  v record;
-  own record;
-BEGIN
-  IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
-    removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
-    steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));
-  END IF;
-  FOR v IN
-    SELECT d.class, d.id, c.oid::regclass AS name, c.relname, s.nspname, c.relowner::regrole AS owner, c.relispopulated, n.id AS summary,
-      CASE c.relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END AS kind,
-      (SELECT 'WITH (' || string_agg(o, ', ') || ')' FROM unnest(c.reloptions) o) AS options,
-      COALESCE('the summary ' || n.name, 'the view ' || c.oid::regclass) AS what,
-      ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid) AS columns
-    FROM summaryctl_private.dependents(relation, going, fresh) d
-    LEFT JOIN pg_class c ON d.class = 'pg_class'::regclass AND c.oid = d.id AND c.relkind IN ('v', 'm') LEFT JOIN pg_namespace s ON s.oid = c.relnamespace
-    LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
-    WHERE d.class = 'pg_proc'::regclass OR s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
-    ORDER BY d.depth, d.id
-  LOOP
-    IF v.class = 'pg_proc'::regclass THEN
-      removals := format('DROP ROUTINE IF EXISTS %s', v.id::regprocedure) || removals;
-      IF v.id::regprocedure::text !~ '^summaryctl\.policies_\d' THEN
-        steps := steps || summaryctl_private.function_steps(v.id);
-      END IF;
-      CONTINUE;
-    ELSIF v.name = fresh THEN
-      removals := format('SELECT summaryctl_private.set_fresh_view(%s, NULL, NULL)', summary_id) || removals;
-      steps := steps || jsonb_build_object('what', v.what, 'sql', format('SELECT summaryctl_private.set_fresh_view(%s, %L, %L)', summary_id, v.nspname, v.relname));
-      v.columns := staying;
-    ELSE
-      removals := format('DROP %s %s', v.kind, v.name) || removals;
-      steps := steps || (SELECT jsonb_agg(jsonb_build_object('what', v.what, 'sql', sql, 'summary', v.summary,
-          'schemas', summaryctl_private.operator_schemas(summaryctl_private.view_tree(v.name)))) FROM unnest(ARRAY[
-        format('CREATE %s %s %s AS %s %s', v.kind, v.name, v.options, rtrim(summaryctl_private.view_text(v.name), ';'), CASE v.kind WHEN 'VIEW' THEN '' ELSE 'WITH NO DATA' END),
-        format('SELECT summaryctl_private.make_private(%L::regclass)', v.name),
-        format('ALTER %s %s OWNER TO %s', v.kind, v.name, v.owner)]) sql);
-      IF v.kind <> 'VIEW' AND v.relispopulated THEN
-        -- It is filled as its owner, from whom policies may hide rows.
-        steps := steps || jsonb_build_object('what', v.what, 'sql', format('REFRESH MATERIALIZED VIEW %s', v.name), 'runs_functions', true);
-      END IF;
-    END IF;
-    FOR own IN SELECT * FROM summaryctl_private.attachments(v.name, v.kind, NULL, v.columns) LOOP
-      IF own.category = 'policy' THEN
-        policies := policies || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
-      ELSE
-        steps := steps || summaryctl_private.attachment_step(own.what, own.statement, own.tree);
-      END IF;
-      first_removals := first_removals || own.removal;
-    END LOOP;
-  END LOOP;
-  SELECT COALESCE(jsonb_agg(step) FILTER (WHERE a.category <> 'policy'), '[]') || steps, policies || COALESCE(jsonb_agg(step) FILTER (WHERE a.category = 'policy'), '[]'),
-    array_agg(a.removal) || first_removals
-  INTO steps, policies, first_removals
-  FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a, summaryctl_private.attachment_step(a.what, a.statement, a.tree) step;
-  PERFORM summaryctl_private.run(array_remove(first_removals || removals, NULL));
-  RETURN steps || (SELECT COALESCE(jsonb_agg(DISTINCT step), '[]') FROM jsonb_array_elements(policies) step)
-    || jsonb_build_object('sql', 'SELECT summaryctl_private.sync_policies(id) FROM summaryctl_private.summaries');
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.attachment_step(what text, statement text, tree text) RETURNS jsonb
-LANGUAGE sql STABLE RETURN pg_catalog.jsonb_build_object('what', what, 'sql', statement, 'schemas', summaryctl_private.operator_schemas(tree),
-  'runs_functions', statement OPERATOR(pg_catalog.~) '^(CREATE (UNIQUE )?INDEX|ALTER TABLE)');
-
--- Runs the steps that detach returned. The error for another summary's query has that summary's id as its column.
-CREATE OR REPLACE FUNCTION summaryctl_private.reattach(steps jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  step record;
-BEGIN
-  FOR step IN SELECT * FROM pg_catalog.jsonb_to_recordset(steps) s(what text, sql text, summary text, schemas text[], runs_functions boolean) LOOP
-    -- Building an index or filling a materialized view runs the user's functions, which may need the caller's search path.
-    PERFORM summaryctl_private.execute_printed(step.sql, step.schemas
-      || ARRAY(SELECT pg_catalog.quote_ident(s) FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE step.runs_functions));
-  END LOOP;
-EXCEPTION WHEN syntax_error_or_access_rule_violation OR integrity_constraint_violation OR data_exception OR feature_not_supported OR program_limit_exceeded THEN
-  RAISE EXCEPTION '% does not fit the new query, so change or drop it first: %', step.what, SQLERRM
-    USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl', TABLE = 'summaries', COLUMN = COALESCE(step.summary, '');
-END $$;
-$file$;
-
--- functions/49_reshape.sql
-EXECUTE $file$
--- Lists a relation's columns, each as its name and its type with any modifiers and collation.
-CREATE OR REPLACE FUNCTION summaryctl_private.columns_of(relation regclass, OUT names name[], OUT types text[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-#variable_conflict use_column
-BEGIN
-  SELECT array_agg(a.attname ORDER BY a.attnum), array_agg(format_type(a.atttypid, a.atttypmod) ||
-    CASE WHEN a.attcollation NOT IN (0, t.typcollation) THEN ' COLLATE ' || a.attcollation::regcollation::text ELSE '' END ORDER BY a.attnum)
-  FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped
-  INTO names, types;
-END $$;
-
--- Copies a summary's frozen rows to the table pg_temp.summaryctl_frozen, in new columns, or says why they do not fit.
-CREATE OR REPLACE FUNCTION summaryctl_private.save_frozen(summary uuid, relation regclass, names name[], types text[], settings jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  advice CONSTANT text := 'Keep its columns and their types, or give the rows up with summaryctl thaw.';
-  present record := summaryctl_private.columns_of(relation);
-  frozen text := summaryctl_private.frozen_condition(summary);
-  old record;
-  kept boolean;
-BEGIN
-  FOR old IN SELECT o.*, types[array_position(names, o.name)] AS new_type FROM unnest(present.names, present.types) o(name, type) LOOP
-    kept := COALESCE(old.new_type = old.type, false);
-    IF old.new_type <> old.type THEN
-      BEGIN
-        -- Each value must come back as it was, and the bound must still divide the rows as it did.
-        EXECUTE format('SELECT bool_and(record_image_eq(ROW(%1$I), ROW((%1$I::%2$s)::%3$s))) IS NOT FALSE FROM ONLY %4$s WHERE %5$s',
-          old.name, old.new_type, old.type, relation, frozen) INTO kept;
-      EXCEPTION WHEN data_exception OR syntax_error_or_access_rule_violation THEN
-        kept := false;
-      END;
-    END IF;
-    IF NOT kept THEN
-      PERFORM summaryctl_private.protect_frozen(summary,
-        format(CASE WHEN old.new_type IS NULL THEN 'a query without the column %I' ELSE 'making %I a %s' END, old.name, old.new_type), advice);
-    END IF;
-  END LOOP;
-  PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_frozen AS SELECT %s FROM ONLY %s WHERE %s',
-    string_agg(format('%s::%s AS %I', CASE WHEN n.name = ANY (present.names) THEN quote_ident(n.name) ELSE 'NULL' END, n.type, n.name), ', '), relation, frozen))
-  FROM unnest(names, types) n(name, type);
-  BEGIN
-    EXECUTE format('SELECT bool_and((%s) IS TRUE) IS NOT FALSE FROM pg_temp.summaryctl_frozen', frozen) INTO kept;
-  EXCEPTION WHEN undefined_function THEN
-    kept := false;
-  END;
-  IF NOT kept THEN
-    PERFORM summaryctl_private.protect_frozen(summary, 'the new type of the column that bounds them', advice);
-  END IF;
-END $$;
-
--- Gives a summary's table other columns, empties it of all but its frozen rows, and returns the steps for reattach.
--- It keeps the longest run of columns that can stay. PostgreSQL can only append a column, so any that has to move is
--- dropped and added again. The search path is for the user's triggers on the table.
-CREATE OR REPLACE FUNCTION summaryctl_private.reshape(summary uuid, relation regclass, names name[], types text[], search_path text) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  writing jsonb := summaryctl_private.swap_settings('{"summaryctl.writing": "on"}');
-  present record := summaryctl_private.columns_of(relation);
-  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
-  has_frozen boolean := bound.uid IS NOT NULL;
-  path jsonb := jsonb_build_object('search_path', search_path);
-  next integer := 1;
-  going name[] := '{}';
-  steps jsonb;
-BEGIN
-  FOR i IN 1..COALESCE(cardinality(present.names), 0) LOOP
-    IF present.names[i] = names[next] AND present.types[i] = types[next] THEN
-      next := next + 1;
-    ELSE
-      going := going || present.names[i];
-    END IF;
-  END LOOP;
-  IF has_frozen THEN
-    PERFORM summaryctl_private.save_frozen(summary, relation, names, types, path);
-  END IF;
-  -- Views are locked before the table, as their readers do.
-  steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
-  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
-  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
-  PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
-  EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
-    || ARRAY(SELECT format('ADD COLUMN %I %s', name, type) FROM unnest(names[next:], types[next:]) n(name, type)), ', '));
-  IF has_frozen THEN
-    PERFORM summaryctl_private.execute_with(path, format('INSERT INTO %s TABLE pg_temp.summaryctl_frozen', relation));
-    DROP TABLE pg_temp.summaryctl_frozen;
-    bound.place := array_position(names, bound.column_name::name);
-    PERFORM summaryctl_private.store_bound(summary, bound);
-  END IF;
-  PERFORM summaryctl_private.swap_settings(writing);
-  RETURN steps;
-END $$;
-$file$;
-
--- functions/49_successor.sql
-EXECUTE $file$
--- A table gets other columns, or takes a view's place, with its readers held for a moment only: a successor is filled
--- and indexed beside it under other names, and then the two are swapped. Where that cannot be, reshape does it in place.
-
--- Says whether a successor could have all that a relation has. A subscriber would be sent its rows under the wrong
--- name, a trigger would miss them, and a materialized view on top would be filled with everybody locked out.
-CREATE OR REPLACE FUNCTION summaryctl_private.can_be_succeeded(relation regclass) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  c pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
-BEGIN
-  IF EXISTS (SELECT FROM pg_publication WHERE puballtables) OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnnspid = c.relnamespace) THEN
-    RETURN false;
-  END IF;
-  RETURN c.relkind <> 'r' OR has_schema_privilege(c.relnamespace, 'CREATE') AND has_schema_privilege(c.relowner, c.relnamespace, 'CREATE')
-    AND c.reltablespace = 0 AND NOT c.relispartition
-    AND NOT EXISTS (SELECT FROM pg_inherits WHERE relation IN (inhrelid, inhparent))
-    AND NOT EXISTS (SELECT FROM pg_seclabel WHERE objoid = relation)
-    AND NOT EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND relation IN (conrelid, confrelid))
-    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal AND NOT tgname ^@ 'summaryctl_')
-    AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = relation)
-    AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND NOT attisdropped AND attnum > 0 AND (attstattarget > 0 OR attoptions IS NOT NULL))
-    AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND classid <> ALL (
-      '{pg_class, pg_type, pg_constraint, pg_trigger, pg_policy, pg_rewrite, pg_proc}'::regclass[]))
-    AND NOT EXISTS (SELECT FROM summaryctl_private.dependents(relation, NULL, NULL) d LEFT JOIN pg_class v ON d.class = 'pg_class'::regclass AND v.oid = d.id
-      WHERE NOT d.remakable OR v.relkind = 'm' OR NOT has_schema_privilege(v.relowner, v.relnamespace, 'CREATE'))
-    AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_policy p ON d.classid = 'pg_policy'::regclass AND p.oid = d.objid JOIN pg_class t ON t.oid = p.polrelid
-      WHERE NOT pg_has_role(t.relowner, 'USAGE') AND d.refclassid = 'pg_class'::regclass
-        AND d.refobjid IN (SELECT relation::oid UNION ALL SELECT id FROM summaryctl_private.dependents(relation, NULL, NULL)));
-END $$;
-
--- Gives a successor the relation's indexes and constraints. It returns, for the statement that would make each, the one
--- that gives it its name instead.
-CREATE OR REPLACE FUNCTION summaryctl_private.prepare_successor(relation regclass, successor regclass, search_path text) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  names name[] := (summaryctl_private.columns_of(successor)).names;
-  a record;
-  interim text;
-  head text;
-  statement text;
-  steps jsonb := '[]';
-  renames jsonb := '{}';
-BEGIN
-  FOR a IN SELECT t.*, c.relname, c.relnamespace::regnamespace AS schema, k.conname, k.contype FROM summaryctl_private.attachments(relation, 'TABLE', NULL, names) t
-      LEFT JOIN pg_class c ON c.oid = CASE t.category WHEN 'index' THEN to_regclass(substr(t.what, length('the index ') + 1)) END
-      LEFT JOIN pg_constraint k ON k.conrelid = relation AND t.what = 'the constraint ' || k.conname
-      WHERE t.category IN ('index', 'constraint') LOOP
-    interim := 'summaryctl_next_' || md5(successor::text || a.what);
-    IF a.contype = 'n' THEN
-      renames := renames || jsonb_build_object(a.statement, 'SELECT');
-      CONTINUE;
-    ELSIF a.category = 'index' THEN
-      head := format('INDEX %I ON %s ', a.relname, relation);
-      statement := overlay(a.statement PLACING format('INDEX %s ON %s ', interim, successor) FROM strpos(a.statement, head) FOR length(head));
-      renames := renames || jsonb_build_object(a.statement, format('ALTER INDEX %s.%s RENAME TO %I', a.schema, interim, a.relname));
-    ELSE
-      head := format('ALTER TABLE %s ADD CONSTRAINT %I ', relation, a.conname);
-      statement := format('ALTER TABLE %s ADD CONSTRAINT %s ', successor, interim) || substr(a.statement, length(head) + 1);
-      renames := renames || jsonb_build_object(a.statement, format('ALTER TABLE %s RENAME CONSTRAINT %s TO %I', relation, interim, a.conname));
-    END IF;
-    steps := steps || summaryctl_private.attachment_step(a.what, statement, a.tree);
-  END LOOP;
-  SELECT steps || COALESCE(jsonb_agg(jsonb_build_object('what', format('NOT NULL on %I', attname), 'sql', format('ALTER TABLE %s ALTER %I SET NOT NULL', successor, attname))), '[]')
-  INTO steps FROM pg_attribute WHERE attrelid = relation AND attnotnull AND attname = ANY (names)
-    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisreplident AND attnum = ANY (indkey));
-  PERFORM summaryctl_private.execute_with(jsonb_build_object('search_path', search_path), format('SELECT summaryctl_private.reattach(%L)', steps));
-  RETURN renames;
-END $$;
-
--- Drops a relation and gives its successor its name. It returns the steps for reattach.
-CREATE OR REPLACE FUNCTION summaryctl_private.swap_in(summary uuid, relation regclass, successor regclass, renames jsonb) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  old pg_class := (SELECT t FROM pg_class t WHERE oid = relation);
-  kind text := CASE old.relkind WHEN 'r' THEN 'TABLE' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END;
-  names name[] := (summaryctl_private.columns_of(successor)).names;
-  bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
-  steps jsonb;
-BEGIN
-  -- LOCK does not take a materialized view; this takes the same lock and changes nothing.
-  EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
-  steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
-  EXECUTE format('DROP %s %s', kind, relation);
-  EXECUTE format('ALTER TABLE %s RENAME TO %I', successor, old.relname);
-  PERFORM summaryctl_private.claim(successor, summary, kind <> 'TABLE');
-  IF kind = 'TABLE' THEN
-    EXECUTE concat_ws(', ', format('ALTER TABLE %s OWNER TO %s', successor, old.relowner::regrole), 'SET (' || array_to_string(old.reloptions, ', ') || ')',
-      CASE WHEN old.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END, CASE WHEN old.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END);
-  END IF;
-  IF bound.uid IS NOT NULL THEN
-    bound.relation := successor;
-    bound.place := array_position(names, bound.column_name::name);
-    PERFORM summaryctl_private.store_bound(summary, bound);
-  END IF;
-  -- The summaries above capture the successor anew.
-  RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
-    FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
-END $$;
-$file$;
-
--- functions/50_strategy.sql
-EXECUTE $file$
-CREATE OR REPLACE FUNCTION summaryctl_private.source_bytes(definition_id bigint) RETURNS bigint
+-- Our own inserts into an outbox come from a trigger.
+CREATE OR REPLACE FUNCTION summaryctl_private.outbox_trigger_sql(source integer) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT COALESCE(sum(pg_relation_size(member)), 0)::bigint
-  FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source, unnest(s.members) member
-  WHERE r.definition = definition_id
+  SELECT summaryctl_private.replica_trigger_sql('note_copy', to_regclass(summaryctl_private.outbox(source)), 'INSERT', 'pg_catalog.pg_trigger_depth() = 0',
+    'summaryctl_private.note_copy()')
 $$;
 
--- Says why a rebuild would be quicker than applying the backlog, or returns NULL. Both rates are the summary's
--- own once it has been measured on enough rows.
-CREATE OR REPLACE FUNCTION summaryctl_private.rebuild_is_cheaper(summary_id integer) RETURNS text
+SELECT summaryctl_private.run(
+  summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.positions', 'INSERT OR UPDATE OF snapshot',
+    'NEW.snapshot IS NOT NULL', 'summaryctl_private.note_copy()')
+  -- A row that arrives must not take the mark away.
+  || summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.meta', 'UPDATE',
+    $$OLD.identity LIKE '% copied' AND NEW.generation = OLD.generation$$, 'summaryctl_private.note_copy()'));
+
+CREATE OR REPLACE FUNCTION summaryctl_private.is_subscription() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN current_query() IS NULL AND current_setting('session_replication_role') = 'replica';
+END $$;
+$file$;
+
+-- functions/restores/replica_identity.sql
+EXECUTE $file$
+-- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. One that has no equality, as json
+-- has none, stops its whole subscription, so a table with such a column needs a key instead.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.incomparable_columns(relation regclass) RETURNS SETOF name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  p summaryctl_private.positions;
-  row_bytes CONSTANT integer := 50;
-  per_byte double precision;
-  per_change double precision;
-  rebuild double precision;
-  backlog bigint;
+  a record;
 BEGIN
-  SELECT o.* INTO p FROM summaryctl_private.summaries s JOIN summaryctl_private.positions o ON o.uid = s.uid
-  JOIN summaryctl_private.definitions d ON d.id = s.definition AND d.strategy = 'auto' WHERE s.id = summary_id;
-  backlog := (SELECT sum(summaryctl_private.estimate_backlog(source, p.snapshot)) FROM summaryctl_private.reads WHERE definition = p.definition);
-  IF COALESCE(backlog, 0) < 10000 THEN
+  FOR a IN SELECT attname, atttypid::regtype AS type FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+      AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = atttypid AND opcdefault AND opcmethod = 403) ORDER BY attnum LOOP
+    BEGIN
+      EXECUTE format('SELECT DISTINCT NULL::%s WHERE false', a.type);
+    EXCEPTION WHEN undefined_function THEN
+      RETURN NEXT a.attname;
+    END;
+  END LOOP;
+END $$;
+
+-- Gives a new table of state a key, if it needs one.
+CREATE OR REPLACE FUNCTION summaryctl_private.identify_state(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
+    EXECUTE format('ALTER TABLE %s ADD row_id uuid PRIMARY KEY DEFAULT gen_random_uuid(), REPLICA IDENTITY DEFAULT', relation);
+  END IF;
+END $$;
+
+-- Returns the statements that give a summary's table a key, if it needs one, or that take away a key of ours which is
+-- not this one. The key's columns are unique and never NULL in the query's rows; it is NULL if there are none such.
+CREATE OR REPLACE FUNCTION summaryctl_private.key_sql(relation regclass, key name[], OUT removal text[], OUT addition text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  present record;
+  name text := 'summaryctl_key_' || relation::oid;
+BEGIN
+  SELECT i.indexrelid::regclass AS index, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum = ANY (i.indkey) ORDER BY attnum) AS columns
+  INTO present FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = relation AND c.relname ~ '^summaryctl_key_\d+$';
+  IF key IS NOT NULL AND NOT EXISTS (SELECT FROM summaryctl_private.incomparable_columns(relation)) THEN
+    key := NULL;
+  END IF;
+  IF present.columns IS NOT DISTINCT FROM key THEN
+    RETURN;
+  ELSIF present.columns IS NOT NULL THEN
+    removal := ARRAY[format('ALTER TABLE %s REPLICA IDENTITY FULL', relation), 'DROP INDEX ' || present.index]
+      || ARRAY(SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', relation, attname) FROM pg_attribute WHERE attrelid = relation AND attname = ANY (present.columns)
+        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisprimary AND attnum = ANY (indkey)));
+  END IF;
+  IF key IS NOT NULL THEN
+    addition := ARRAY[format('CREATE UNIQUE INDEX %s ON %s (%s)', name, relation, (SELECT string_agg(quote_ident(c), ', ') FROM unnest(key) c)),
+      format('ALTER TABLE %s %s', relation, (SELECT string_agg(format('ALTER %I SET NOT NULL', c), ', ') FROM unnest(key) c)),
+      format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s', relation, name)];
+  END IF;
+END $$;
+
+-- Lists the published tables of ours that would stop a subscriber, each with such a column.
+CREATE OR REPLACE FUNCTION summaryctl_private.unfit_for_subscribers() RETURNS TABLE (summary uuid, relation regclass, column_name name)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  SELECT p.uid, c.oid, (SELECT min(name) FROM summaryctl_private.incomparable_columns(c.oid) name)
+  FROM summaryctl_private.positions p, LATERAL (SELECT p.relation::oid UNION ALL SELECT oid FROM summaryctl_private.relations_of(p.build)) own(id)
+  JOIN pg_class c ON c.oid = own.id JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relreplident = 'f' AND (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM pg_publication_tables)
+    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) AND EXISTS (SELECT FROM summaryctl_private.incomparable_columns(c.oid))
+$$;
+$file$;
+
+-- functions/restores/restore.sql
+EXECUTE $file$
+-- Says whether the catalog's rows are another database's, or gone, as after a schema-only dump or a test cleaner.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_restored() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN NOT EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity());
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR summaryctl_private.needs_revival(); END $$;
+
+-- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
+-- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
+CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  is_clone boolean := EXISTS (SELECT FROM summaryctl_private.meta WHERE identity = summaryctl_private.identity() || ' copied');
+BEGIN
+  IF NOT summaryctl_private.needs_recovery() THEN
+    RETURN false;
+  END IF;
+  INSERT INTO summaryctl_private.meta AS m (version, identity) VALUES (summaryctl_private.catalog_version(), summaryctl_private.identity())
+  ON CONFLICT (single) DO UPDATE SET identity = excluded.identity, generation = excluded.generation WHERE m.identity IS DISTINCT FROM excluded.identity;
+  IF FOUND THEN
+    PERFORM summaryctl_private.close_objects(true) WHERE NOT is_clone;
+    INSERT INTO summaryctl_private.token SELECT WHERE NOT EXISTS (TABLE summaryctl_private.token);
+    DELETE FROM summaryctl_private.sources;
+    DELETE FROM summaryctl_private.batches;
+    UPDATE summaryctl_private.definitions SET watch = '[]';
+    UPDATE summaryctl_private.positions SET snapshot = NULL, fingerprint = NULL WHERE uid IN (SELECT uid FROM summaryctl_private.summaries);
+    PERFORM summaryctl_private.advance_sequences();
+  END IF;
+  PERFORM summaryctl_private.revive();
+  RETURN true;
+END $$;
+
+-- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a
+-- write to this table, so that is refused, with an error that it takes for a passing one.
+CREATE OR REPLACE FUNCTION summaryctl_private.refuse_older_program() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF current_setting('application_name') ^@ 'summaryctl ' AND current_setting('summaryctl.writing', true) = 'on'
+      AND COALESCE(NULLIF(current_setting('summaryctl.catalog_version', true), ''), '1')::integer < summaryctl_private.catalog_version() THEN
+    RAISE EXCEPTION 'the catalog has been upgraded, and this summaryctl is older'
+      USING ERRCODE = 'cannot_connect_now', HINT = 'Replace this process with the newer release.';
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER refuse_older_program BEFORE INSERT OR UPDATE OR DELETE ON summaryctl_private.summaries
+FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.refuse_older_program();
+$file$;
+
+-- functions/restores/revive.sql
+EXECUTE $file$
+-- The catalog's rows are data: a schema-only dump leaves them out, and a test suite's cleaner truncates them. So what
+-- defines summary n is also in the schema, as the text of the function summary_<n>, which triggers keep up to date.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.recorded_ids() RETURNS SETOF integer
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY SELECT substr(proname, 9)::integer FROM pg_proc
+  WHERE proname >= 'summary_0' AND proname < 'summary_:' AND pronamespace = 'summaryctl_private'::regnamespace;
+END $$;
+
+-- Reading a function's text, unlike calling it, gives the version that belongs to the caller's snapshot.
+CREATE OR REPLACE FUNCTION summaryctl_private.record_of(summary integer) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT split_part(prosrc, '$json$', 2)::jsonb FROM pg_proc
+    WHERE proname = ('summary_' || summary)::name AND pronamespace = 'summaryctl_private'::regnamespace);
+END $$;
+
+-- Returns the summary whose table this is, or NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.recorded_summary(relation oid) RETURNS integer
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'summaryctl_guard') THEN
     RETURN NULL;
   END IF;
-  per_byte := CASE WHEN p.build_bytes > 2000000 THEN p.build_seconds / p.build_bytes END;
-  per_change := COALESCE(p.seconds_per_change, 0.000001 + 3 * row_bytes * per_byte, 0.000002);
-  per_byte := COALESCE(per_byte, per_change / row_bytes / 3);
-  rebuild := GREATEST(per_byte * summaryctl_private.source_bytes(p.definition), LEAST(p.build_seconds, 0.1));
-  RETURN CASE WHEN backlog * per_change > rebuild THEN
-    format('applying some %s changed rows would take about %s s, and a rebuild about %s s',
-      backlog, round((backlog * per_change)::numeric, 2), round(rebuild::numeric, 2)) END;
+  RETURN COALESCE((SELECT id FROM summaryctl_private.named WHERE relid = relation), (SELECT min(id) FROM summaryctl_private.recorded_ids() id, summaryctl_private.record_of(id) content
+    WHERE summaryctl_private.claimed_table((content ->> 'uid')::uuid, content ->> 'schema_name', content ->> 'table_name') = relation));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.write_record(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET IntervalStyle = 'iso_8601' AS $$
+DECLARE
+  routine text := format('summaryctl_private.summary_%s()', summary_id);
+  body text;
+BEGIN
+  SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
+    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
+    -- The present one, and then any that is wanted.
+    'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
+        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
+      FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
+  INTO body FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+  WHERE s.id = summary_id AND EXISTS (SELECT FROM summaryctl_private.definitions WHERE id = s.definition);
+  IF body IS NULL OR body = (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
+    RETURN;
+  END IF;
+  -- Of two that replace one function at once, PostgreSQL fails the second.
+  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, summary_id);
+  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS jsonb LANGUAGE sql AS %L', routine, body);
+  PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner)))
+  FROM pg_proc WHERE oid = to_regprocedure(routine);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.keep_record() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM summaryctl_private.write_record((to_jsonb(NEW) ->> TG_ARGV[0])::integer);
+  RETURN NULL;
+END $$;
+
+DO $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN SELECT * FROM (VALUES
+      ('summaryctl_private.summaries', 'id', 'definition, schema_name, table_name'),
+      ('summaryctl_private.controls', 'summary', 'wanted, applied'),
+      ('summaryctl_private.definitions', 'summary', 'renamed, view_name')) v(name, summary, columns)
+    WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = name::regclass AND tgname = 'keep_record')
+  LOOP
+    EXECUTE pg_catalog.format('CREATE TRIGGER keep_record AFTER UPDATE OF %s ON %s FOR EACH ROW EXECUTE FUNCTION summaryctl_private.keep_record(%L)',
+      t.columns, t.name, t.summary);
+  END LOOP;
+  PERFORM summaryctl_private.write_record(id) FROM summaryctl_private.summaries;
+END $$;
+
+-- Lists the summaries that the schema has and the catalog lacks, in whole or in part. Every command calls it.
+CREATE OR REPLACE FUNCTION summaryctl_private.lost_summaries() RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT summaryctl_private.recorded_ids()
+    EXCEPT
+    SELECT s.id FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.definitions d ON d.id = s.definition LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+    WHERE CASE WHEN p.uid IS NULL AND s.target = '' THEN summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) IS NULL ELSE true END);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
+LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
+
+-- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
+-- number, which must be one never used.
+CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM setval(sequence, GREATEST(highest, nextval(sequence))) FROM (VALUES
+      ('summaries', (SELECT max(id) FROM summaryctl_private.summaries)),
+      ('definitions', (SELECT max(id) FROM summaryctl_private.definitions)),
+      ('exceptions', (SELECT max(id) FROM summaryctl_private.exceptions)),
+      ('builds', GREATEST((SELECT max(id) FROM summaryctl_private.builds), pg_current_xact_id()::text::bigint))) v(name, highest),
+    pg_get_serial_sequence('summaryctl_private.' || name, 'id') sequence;
+END $$;
+
+-- Puts lost summaries back in the catalog, to be rebuilt, and reports whether there were any.
+CREATE OR REPLACE FUNCTION summaryctl_private.revive() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  lost record;
+  s summaryctl_private.summaries;
+  orphan record;
+BEGIN
+  IF NOT summaryctl_private.needs_revival() THEN
+    RETURN false;
+  END IF;
+  PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, 0);
+  FOR lost IN SELECT * FROM summaryctl_private.lost_summaries() ids, unnest(ids) id, summaryctl_private.record_of(id) content ORDER BY id LOOP
+    s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
+    INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
+    VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
+    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name
+    FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.controls (summary, wanted, applied)
+    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.positions (uid, relation)
+    SELECT s.uid, t FROM summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) t WHERE t IS NOT NULL AND s.target = ''
+    ON CONFLICT DO NOTHING;
+    PERFORM summaryctl_private.invalidate(s.uid);
+  END LOOP;
+  PERFORM summaryctl_private.advance_sequences();
+  FOR orphan IN SELECT oid::regclass::text AS name, relkind FROM pg_class WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind IN ('r', 'v')
+    AND (substring(relname FROM '^(?:state|output)_(\d+)_')::bigint <> ALL (ARRAY(SELECT id FROM summaryctl_private.builds) || 0::bigint)
+      OR relname ~ '^(summary|definition)_(.*_)?\d+$' AND oid <> ALL (ARRAY(SELECT COALESCE(to_regclass(view_name), 0) FROM summaryctl_private.definitions)))
+  LOOP
+    EXECUTE format('DROP %s IF EXISTS %s CASCADE', CASE orphan.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, orphan.name);
+  END LOOP;
+  RETURN true;
 END $$;
 $file$;
 
--- functions/51_status.sql
+-- functions/interface/define.sql
+EXECUTE $file$
+-- Returns the schema and the name that a summary's fresh view would get, or says why it cannot have them. A bare name
+-- goes beside the summary.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_fresh_view(summary_id integer, sql_name text, OUT schema_name text, OUT name text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+  qualified text;
+BEGIN
+  SELECT n.*, m.target INTO STRICT s FROM summaryctl_private.named n JOIN summaryctl_private.summaries m USING (id) WHERE id = summary_id;
+  IF s.target <> '' THEN
+    RAISE EXCEPTION '% cannot have a fresh view: it lives in another database, where a reader cannot see the changes that are pending', s.name
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it beside its sources, or use summaryctl wait.';
+  END IF;
+  SELECT * INTO schema_name, name FROM summaryctl_private.new_name(sql_name, s.schema_name);
+  qualified := format('%I.%I', schema_name, name);
+  IF to_regnamespace(quote_ident(schema_name)) IS NULL THEN
+    RAISE EXCEPTION 'the schema % does not exist; create it, or choose another', quote_ident(schema_name)
+      USING ERRCODE = 'invalid_schema_name', SCHEMA = 'summaryctl';
+  ELSIF qualified = s.name OR to_regclass(qualified) <> COALESCE(to_regclass(summaryctl_private.fresh_view_name(summary_id)), 0) THEN
+    RAISE EXCEPTION '% already exists; choose another name for the fresh view', qualified USING ERRCODE = 'duplicate_table', SCHEMA = 'summaryctl';
+  END IF;
+END $$;
+
+-- Gives a summary a fresh view of this name, or none if the name is empty. NULL changes nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.name_fresh_view(summary_id integer, sql_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF sql_name <> '' THEN
+    PERFORM summaryctl_private.set_fresh_view(summary_id, n.schema_name, n.name) FROM summaryctl_private.check_fresh_view(summary_id, sql_name) n;
+  ELSIF sql_name = '' AND summaryctl_private.fresh_view_name(summary_id) IS NOT NULL THEN
+    PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
+  END IF;
+END $$;
+
+-- Reports whether name_fresh_view would change anything.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_differs(summary_id integer, sql_name text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  present regclass := summaryctl_private.fresh_view_name(summary_id);
+BEGIN
+  IF sql_name <> '' THEN
+    RETURN (SELECT to_regclass(format('%I.%I', n.schema_name, n.name)) IS NULL FROM summaryctl_private.check_fresh_view(summary_id, sql_name) n);
+  END IF;
+  RETURN sql_name IS NOT NULL AND present IS NOT NULL;
+END $$;
+
+-- Gives an existing summary a new definition. run builds it in the background where that is all
+-- the same to the caller; otherwise the table changes here and now.
+CREATE OR REPLACE FUNCTION summaryctl_private.redefine(summary_id integer, added bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+BEGIN
+  SELECT m.target, m.building OR m.state = 'broken' AS unbuilt, n.relid, COALESCE(c.wanted, m.definition) AS latest INTO STRICT s
+  FROM summaryctl_private.summaries m JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  IF s.target = '' AND (s.unbuilt OR s.relid IS NULL OR summaryctl_private.view_of(s.latest) IS NULL OR NOT summaryctl_private.running()
+      OR EXISTS (SELECT FROM summaryctl_private.frozen f WHERE f.relation = s.relid)
+      OR NOT (summaryctl_private.columns_of(s.relid)).names @> (summaryctl_private.columns_of(summaryctl_private.view_of(added))).names) THEN
+    PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
+    UPDATE summaryctl_private.controls SET wanted = added WHERE summary = summary_id;
+    PERFORM summaryctl_private.remove_definition(d.id) FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries m ON m.id = d.summary
+    WHERE m.id = summary_id AND d.id NOT IN (m.definition, added);
+    PERFORM summaryctl_private.refresh(summary_id);
+  ELSE
+    UPDATE summaryctl_private.controls SET wanted = added WHERE summary = summary_id;
+  END IF;
+END $$;
+
+-- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
+-- to index it and grant on it; summaryctl run builds the state and keeps it current.
+CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
+  fresh_view text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
+  settings jsonb := summaryctl_private.session_settings();
+  summary_id integer;
+BEGIN
+  IF strategy IS NULL OR strategy NOT IN ('auto', 'incremental', 'recompute') OR every <= '0' THEN
+    RAISE EXCEPTION 'strategy must be auto, incremental or recompute, and every must be positive' USING ERRCODE = 'invalid_parameter_value';
+  END IF;
+  PERFORM summaryctl_private.recover();
+  SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.schema_name = new.schema_name AND n.table_name = new.name;
+  IF FOUND THEN
+    IF NOT summaryctl_private.is_same_definition((SELECT COALESCE(c.wanted, s.definition) FROM summaryctl_private.summaries s
+        JOIN summaryctl_private.controls c ON c.summary = s.id WHERE s.id = summary_id), query, settings ->> 'search_path', strategy, every) THEN
+      PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every));
+    END IF;
+  ELSE
+    summary_id := summaryctl_private.add_summary(new.schema_name, new.name, '');
+    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every);
+    PERFORM summaryctl_private.refresh(summary_id);
+  END IF;
+  IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
+    PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
+  END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
+END $$;
+
+-- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
+-- summaryctl run then resolves their queries again and rebuilds them.
+CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = source AND pg_has_role(summaryctl_private.session_role(), relowner, 'USAGE'))
+      AND NOT pg_has_role(summaryctl_private.session_role(), current_user, 'USAGE') THEN
+    RAISE EXCEPTION 'must be owner of table % to release it', source USING ERRCODE = 'insufficient_privilege';
+  END IF;
+  PERFORM summaryctl_private.recover();
+  PERFORM summaryctl_private.release_view(id) FROM unnest(ARRAY(SELECT d.id FROM summaryctl_private.definitions d
+    WHERE source::oid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(d.id))))) id;
+END $$;
+$file$;
+
+-- functions/interface/drop.sql
+EXECUTE $file$
+-- Drops a summary's table and state, in the database that holds them.
+CREATE OR REPLACE FUNCTION summaryctl_private.drop_output(summary uuid, discard_frozen boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF discard_frozen IS NOT TRUE THEN
+    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
+  END IF;
+  PERFORM summaryctl_private.remove_output(summary, false);
+  PERFORM summaryctl_private.store_bound(summary, NULL);
+END $$;
+
+-- Removes a summary from the catalog. Its capture is left for reconcile.
+CREATE OR REPLACE FUNCTION summaryctl_private.remove_summary(summary_id integer, discard_frozen boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  readers text := (SELECT string_agg(n.name, ', ' ORDER BY n.name) FROM summaryctl_private.dependencies d
+    JOIN summaryctl_private.named n ON n.id = d.summary WHERE d.upstream = summary_id);
+BEGIN
+  IF readers IS NOT NULL THEN
+    RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
+      USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
+  END IF;
+  PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
+  PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
+  PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
+  DELETE FROM summaryctl_private.summaries WHERE id = summary_id;
+  EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.summary_%s()', summary_id);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl.drop(name text, discard_frozen boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
+  patience text := pg_catalog.current_setting('lock_timeout');
+  sources integer[];
+  source_id integer;
+BEGIN
+  PERFORM summaryctl_private.lock_summary(s.uid);
+  sources := ARRAY(SELECT r.source FROM summaryctl_private.reads r JOIN summaryctl_private.definitions d ON d.id = r.definition WHERE d.summary = s.id);
+  PERFORM summaryctl_private.remove_summary(s.id, discard_frozen);
+  PERFORM pg_catalog.set_config('lock_timeout', '100ms', true);
+  FOREACH source_id IN ARRAY sources LOOP
+    BEGIN
+      PERFORM summaryctl_private.reconcile(source_id);
+    EXCEPTION WHEN lock_not_available THEN
+      RAISE NOTICE 'a table is busy, so summaryctl run will remove its triggers later';
+    END;
+  END LOOP;
+  PERFORM pg_catalog.set_config('lock_timeout', patience, true);
+END $$;
+
+-- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
+-- user's. Where the table has row security, the view then checks each reader's own privileges.
+CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statement text;
+BEGIN
+  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
+      (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
+    FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
+    WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) IN (('pg_class'::regclass, fresh), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = fresh)))
+      AND deptype = 'n' AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
+  LOOP
+    EXECUTE statement;
+  END LOOP;
+END $$;
+$file$;
+
+-- functions/interface/freeze.sql
+EXECUTE $file$
+-- Returns the bound that a call of freeze asks for, or says what is wrong with it. It runs in the database that has
+-- the table. query_columns are the query's names for the table's columns, and the value is read under its settings.
+CREATE OR REPLACE FUNCTION summaryctl_private.new_bound(summary uuid, sql_column text, before text, query_columns name[], settings jsonb)
+RETURNS summaryctl_private.frozen LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  new summaryctl_private.frozen;
+  old record;
+  names name[];
+  collate_clause text;
+  previous jsonb;
+  backwards boolean;
+BEGIN
+  SELECT * INTO old FROM summaryctl_private.frozen_bound(summary);
+  SELECT p.uid, p.relation INTO new.uid, new.relation FROM summaryctl_private.positions p JOIN pg_class c ON c.oid = p.relation WHERE p.uid = summary;
+  IF NOT FOUND THEN
+    RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
+  END IF;
+  names := (summaryctl_private.columns_of(new.relation)).names;
+  new.place := (SELECT place FROM unnest(names) WITH ORDINALITY n(name, place)
+    WHERE name::text IN (sql_column, lower(sql_column)) OR '"' || replace(name, '"', '""') || '"' = sql_column ORDER BY name::text <> sql_column LIMIT 1);
+  new.column_name := query_columns[new.place];
+  IF new.column_name IS NULL THEN
+    RAISE EXCEPTION 'the column "%" of % does not exist', sql_column, new.relation
+      USING ERRCODE = 'undefined_column', SCHEMA = 'summaryctl', HINT = 'Its columns are ' || array_to_string(names, ', ') || '.';
+  ELSIF new.column_name <> old.column_name THEN
+    RAISE EXCEPTION '% is frozen by its column %, and can have only one bound', new.relation, quote_ident(old.column_name)
+      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'Name that column.';
+  END IF;
+  SELECT c.base, c.collate_clause INTO new.type, collate_clause FROM summaryctl_private.fresh_columns(new.relation) c WHERE c.name = quote_ident(names[new.place]);
+  BEGIN
+    previous := summaryctl_private.swap_settings(settings);
+    EXECUTE format('SELECT summaryctl_private.portable_text(v), v%s < %s, v < v FROM CAST(%L AS %s) v', collate_clause, COALESCE(old.bound, 'v'), before, new.type)
+    INTO new.value, backwards;
+    PERFORM summaryctl_private.swap_settings(previous);
+  EXCEPTION
+    WHEN undefined_function THEN
+      RAISE EXCEPTION 'the column % has the type %, which has no order', quote_ident(names[new.place]), new.type
+        USING ERRCODE = 'datatype_mismatch', SCHEMA = 'summaryctl', HINT = 'Freeze by a date, a time or a number.';
+    WHEN data_exception THEN
+      RAISE EXCEPTION 'the bound is not a value of the column %, whose type is %: %', quote_ident(names[new.place]), new.type, SQLERRM
+        USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl';
+  END;
+  IF new.value IS NULL THEN
+    RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
+  ELSIF backwards THEN
+    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
+      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
+  END IF;
+  RETURN new;
+END $$;
+
+-- Returns what new_bound needs to know of a summary's query, in the database that has the sources.
+CREATE OR REPLACE FUNCTION summaryctl_private.query_columns(summary_id integer, OUT names name[], OUT settings jsonb)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.resolve(definition) FROM summaryctl_private.summaries WHERE id = summary_id;
+  SELECT (summaryctl_private.columns_of(d.view_name::regclass)).names, d.settings
+  FROM summaryctl_private.summaries s JOIN summaryctl_private.definitions d ON d.id = s.definition WHERE s.id = summary_id;
+$$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.local_bound(summary_id integer, sql_column text, before text) RETURNS summaryctl_private.frozen
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.new_bound(s.uid, sql_column, before, q.names, q.settings)
+  FROM summaryctl_private.summaries s, summaryctl_private.query_columns(summary_id) q WHERE s.id = summary_id;
+$$;
+
+-- Reports whether a summary has this bound already, or with NULL whether it has none. A freeze or a thaw then does nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.has_bound(summary uuid, bound summaryctl_private.frozen) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (summaryctl_private.bound_of(summary)).value IS NOT DISTINCT FROM bound.value;
+END $$;
+
+-- Returns a value as text that means the same under any settings.
+CREATE OR REPLACE FUNCTION summaryctl_private.portable_text(value anyelement) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'iso_8601' SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET bytea_output = 'hex' AS $$
+BEGIN
+  RETURN format('%s', value);
+END $$;
+
+-- Moves a summary's bound, or with NULL takes it away. The caller holds the apply lock.
+CREATE OR REPLACE FUNCTION summaryctl_private.set_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.store_bound(summary, bound);
+  SELECT summaryctl_private.invalidate(summary);
+$$;
+
+-- Makes the summaries that one reads reflect all that its caller sees. It gives run a moment to do that, since a
+-- refresh costs a rebuild.
+CREATE OR REPLACE FUNCTION summaryctl_private.catch_up_inputs(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  called timestamptz := clock_timestamp();
+  has_written boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
+  input integer;
+  upto pg_snapshot;
+BEGIN
+  FOR input IN SELECT summary FROM summaryctl_private.with_upstream(ARRAY[summary_id]) WHERE summary <> summary_id LOOP
+    upto := pg_current_snapshot();
+    WHILE has_written OR summaryctl_private.behind(input, upto, called) IS NOT NULL LOOP
+      IF has_written OR clock_timestamp() > called + '3 seconds' OR NOT summaryctl_private.running() THEN
+        PERFORM summaryctl_private.refresh(input);
+        has_written := true;
+        EXIT;
+      END IF;
+      PERFORM pg_sleep(0.02);
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
+-- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
+-- function that the planner leaves as a call may read that table.
+CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
+DECLARE
+  d summaryctl_private.definitions;
+  previous jsonb;
+  plan jsonb;
+  independent boolean;
+BEGIN
+  SELECT f.* INTO d FROM summaryctl_private.summaries s JOIN summaryctl_private.definitions f ON f.id = s.definition WHERE s.id = summary_id;
+  previous := summaryctl_private.swap_settings(d.settings || jsonb_build_object('summaryctl.bound', bound.value));
+  EXECUTE format($q$EXPLAIN (VERBOSE, FORMAT JSON) SELECT * FROM %s WHERE %I = current_setting('summaryctl.bound')::%s$q$, d.view_name, bound.column_name, bound.type) INTO plan;
+  PERFORM summaryctl_private.swap_settings(previous);
+  WITH node AS (
+    SELECT n ->> 'Schema' AS schema_name, n ->> 'Relation Name' AS table_name, concat(n ->> 'Filter', n ->> 'Index Cond', n ->> 'Join Filter') AS condition
+    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))', silent => true) n
+  ), scanned AS (
+    SELECT COALESCE(pg_partition_root(relation), relation) AS id, bool_and(bounded) AS always, bool_or(bounded) AS sometimes
+    FROM node, to_regclass(quote_ident(schema_name) || '.' || quote_ident(table_name)) relation, LATERAL (SELECT condition ~ 'summaryctl\.bound') b(bounded)
+    WHERE relation IS NOT NULL GROUP BY 1
+  )
+  SELECT bool_or(always) AND bool_and(always = sometimes) AND NOT EXISTS (
+    SELECT FROM node, regexp_matches(condition, '([a-z_]\w*)\.\w+[\w:) ]* [<>]=? \(*([a-z_]\w*)\.\w', 'g') tables WHERE tables[1] <> tables[2])
+    AND NOT EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) o JOIN scanned s ON s.id = o.id AND s.always
+      WHERE o.in_function AND EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) f JOIN pg_proc p ON p.oid = f.id
+        WHERE f.class = 'pg_proc'::regclass AND strpos(plan::text, p.proname) > 0))
+  INTO independent FROM scanned;
+  RETURN CASE WHEN independent IS NOT TRUE THEN format('rows from the bound on may depend on source rows of the frozen period, as a running total does. '
+    'They still follow the query, so they change when those source rows are deleted. To keep them, freeze a plain total by %I, and make this a summary of that one',
+    bound.column_name) END;
+END $$;
+
+-- Closes a summary's rows before a bound: they reflect all that the caller sees, and nothing changes them any more.
+CREATE OR REPLACE PROCEDURE summaryctl.freeze(name text, column_name text, before text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  s record;
+  bound summaryctl_private.frozen;
+  warning text;
+BEGIN
+  IF pg_catalog.current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
+    RAISE EXCEPTION 'summaryctl.freeze must see all that is committed, which this transaction does not'
+      USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
+  END IF;
+  s := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
+  bound := summaryctl_private.local_bound(s.id, column_name, before);
+  IF NOT summaryctl_private.has_bound(s.uid, bound) THEN
+    PERFORM summaryctl_private.catch_up_inputs(s.id);
+    PERFORM summaryctl_private.refresh(s.id);
+    -- The refresh may have waited for another freeze, or switched to a new query.
+    bound := summaryctl_private.local_bound(s.id, column_name, before);
+    PERFORM summaryctl_private.set_bound(s.uid, bound);
+  END IF;
+  warning := summaryctl_private.freeze_warning(s.id, bound);
+  IF warning IS NOT NULL THEN
+    RAISE WARNING '%', warning;
+  END IF;
+END $$;
+
+-- Gives up a summary's frozen rows, and computes it from what its sources still have.
+CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
+BEGIN
+  PERFORM summaryctl_private.lock_summary(s.uid);
+  IF NOT summaryctl_private.has_bound(s.uid, NULL) THEN
+    PERFORM summaryctl_private.set_bound(s.uid, NULL);
+    PERFORM summaryctl_private.refresh(s.id);
+  END IF;
+END $$;
+$file$;
+
+-- functions/interface/refresh.sql
+EXECUTE $file$
+-- Returns the statement that makes a table's rows, but for the frozen ones, those of another relation. Rows are
+-- compared by their bytes, which any type has. Deletes come first, so that no unique index objects.
+CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format($q$
+    WITH both_sides AS (
+      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE (%3$s) IS NOT TRUE
+      UNION ALL
+      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE (%3$s) IS NOT TRUE
+    ), surplus AS MATERIALIZED (
+      SELECT whole, tid FROM (
+        SELECT whole, tid, row_number() OVER (PARTITION BY image, tid IS NULL) AS place,
+          LEAST(count(tid) OVER same, count(*) FILTER (WHERE tid IS NULL) OVER same) AS matched
+        FROM (SELECT *, dense_rank() OVER (ORDER BY whole USING OPERATOR(pg_catalog.*<)) AS image FROM both_sides) ranked
+        WINDOW same AS (PARTITION BY image)) counted
+      WHERE place > matched
+    ), deleted AS (
+      DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(SELECT tid FROM surplus WHERE tid IS NOT NULL)) RETURNING 1
+    )
+    INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0$q$,
+    relation, result, frozen, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name))
+$$;
+
+-- Makes a summary's table equal its query inside the caller's transaction, and leaves its state to a rebuild. If it
+-- has been given a new query, it switches to that.
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh(summary_id integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+  d summaryctl_private.definitions;
+  settings jsonb;
+  change text;
+  needed record;
+  steps jsonb;
+BEGIN
+  PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
+  SELECT m.uid, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
+  JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  PERFORM summaryctl_private.settle_bound(s.uid);
+  PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
+  SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
+  -- With row_security off, a policy that would hide rows raises an error.
+  settings := d.settings || jsonb_build_object('summaryctl.writing', 'on', 'row_security', d.strategy = 'recompute');
+  needed := summaryctl_private.columns_of(d.view_name::regclass);
+  SELECT * INTO needed.names, change FROM summaryctl_private.table_change(s.relation, needed.names, needed.types, s.wanted IS NULL);
+
+  IF change = 'create' THEN
+    PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
+    PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
+  ELSIF change = 'update' THEN
+    PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
+    PERFORM summaryctl_private.execute_with(settings,
+      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
+  ELSE
+    -- Readers go on while the query runs.
+    PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
+      string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
+    steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types, d.settings ->> 'search_path');
+    PERFORM summaryctl_private.execute_with(settings, format('INSERT INTO %s SELECT * FROM pg_temp.summaryctl_result WHERE (%s) IS NOT TRUE',
+      s.relation, summaryctl_private.frozen_condition(s.uid)));
+    DROP TABLE pg_temp.summaryctl_result;
+    PERFORM summaryctl_private.execute_with(settings, format('SELECT summaryctl_private.reattach(%L)', steps));
+  END IF;
+
+  PERFORM summaryctl_private.invalidate(s.uid);
+  IF s.wanted IS NOT NULL THEN
+    UPDATE summaryctl_private.controls SET wanted = NULL WHERE summary = summary_id;
+    UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
+    DELETE FROM summaryctl_private.exceptions WHERE summary = summary_id;
+    PERFORM summaryctl_private.remove_definition(s.definition);
+    PERFORM summaryctl_private.update_fresh_functions(summary_id);
+  END IF;
+  PERFORM summaryctl_private.sync_policies(summary_id);
+END $$;
+
+-- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
+-- It has no search path of its own because the name is looked up along the caller's.
+CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+  PERFORM summaryctl_private.refresh_named(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path'))::pg_catalog.name[]);
+END $$;
+
+-- Orders summaries so that each comes after those that it reads. What a function reads is known for sure only once a
+-- summary is built; until then, a summary that the function's body names comes first where it can.
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh_order(ids integer[]) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  edges jsonb := (SELECT jsonb_agg(e) FROM (
+    SELECT summary, upstream, true AS sure FROM summaryctl_private.dependencies
+    UNION ALL
+    SELECT d.summary, u.summary, NOT u.in_function FROM summaryctl_private.definitions d, summaryctl_private.summaries_under(to_regclass(d.view_name)) u
+    WHERE u.summary <> d.summary) e);
+  ordered integer[] := '{}';
+BEGIN
+  FOR turn IN 1..cardinality(ids) LOOP
+    ordered := ordered || (SELECT id FROM unnest(ids) id
+      LEFT JOIN jsonb_to_recordset(edges) e(summary integer, upstream integer, sure boolean) ON e.summary = id AND e.upstream = ANY (ids) AND e.upstream <> ALL (ordered)
+      WHERE id <> ALL (ordered) GROUP BY id ORDER BY bool_or(sure) NULLS FIRST, id LIMIT 1);
+  END LOOP;
+  RETURN ordered;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.refresh_named(sql_name text, path name[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  ids integer[];
+BEGIN
+  IF sql_name IS NOT NULL THEN
+    ids := ARRAY(SELECT id FROM summaryctl_private.find_here(sql_name, path));
+  ELSE
+    PERFORM summaryctl_private.recover();
+    ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
+    PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
+    -- The order comes from the views.
+    PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    WHERE s.id = ANY (ids) AND c.wanted IS NULL;
+    ids := summaryctl_private.refresh_order(ids);
+  END IF;
+  IF summaryctl_private.may_see_errors() THEN
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+    RETURN;
+  END IF;
+  BEGIN
+    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
+  EXCEPTION WHEN OTHERS THEN
+    PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+  END;
+END $$;
+$file$;
+
+-- functions/interface/running.sql
+EXECUTE $file$
+-- Reports whether a summaryctl run is up for this database, so that a caller can choose between wait and refresh.
+CREATE OR REPLACE FUNCTION summaryctl.running() RETURNS boolean
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  SELECT summaryctl_private.running()
+$$;
+$file$;
+
+-- functions/interface/status.sql
 EXECUTE $file$
 -- Measures what a definition's outboxes hold past a position. An outbox that is locked or being dropped counts as empty.
 CREATE OR REPLACE FUNCTION summaryctl_private.pending_for(definition_id bigint, since pg_snapshot,
@@ -4439,7 +4948,44 @@ SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tri
 FROM summaryctl_private.exceptions e JOIN summaryctl_private.named n ON n.id = e.summary;
 $file$;
 
--- functions/52_wait.sql
+-- functions/interface/strategy.sql
+EXECUTE $file$
+CREATE OR REPLACE FUNCTION summaryctl_private.source_bytes(definition_id bigint) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE(sum(pg_relation_size(member)), 0)::bigint
+  FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source, unnest(s.members) member
+  WHERE r.definition = definition_id
+$$;
+
+-- Says why a rebuild would be quicker than applying the backlog, or returns NULL. Both rates are the summary's
+-- own once it has been measured on enough rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.rebuild_is_cheaper(summary_id integer) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  p summaryctl_private.positions;
+  row_bytes CONSTANT integer := 50;
+  per_byte double precision;
+  per_change double precision;
+  rebuild double precision;
+  backlog bigint;
+BEGIN
+  SELECT o.* INTO p FROM summaryctl_private.summaries s JOIN summaryctl_private.positions o ON o.uid = s.uid
+  JOIN summaryctl_private.definitions d ON d.id = s.definition AND d.strategy = 'auto' WHERE s.id = summary_id;
+  backlog := (SELECT sum(summaryctl_private.estimate_backlog(source, p.snapshot)) FROM summaryctl_private.reads WHERE definition = p.definition);
+  IF COALESCE(backlog, 0) < 10000 THEN
+    RETURN NULL;
+  END IF;
+  per_byte := CASE WHEN p.build_bytes > 2000000 THEN p.build_seconds / p.build_bytes END;
+  per_change := COALESCE(p.seconds_per_change, 0.000001 + 3 * row_bytes * per_byte, 0.000002);
+  per_byte := COALESCE(per_byte, per_change / row_bytes / 3);
+  rebuild := GREATEST(per_byte * summaryctl_private.source_bytes(p.definition), LEAST(p.build_seconds, 0.1));
+  RETURN CASE WHEN backlog * per_change > rebuild THEN
+    format('applying some %s changed rows would take about %s s, and a rebuild about %s s',
+      backlog, round((backlog * per_change)::numeric, 2), round(rebuild::numeric, 2)) END;
+END $$;
+$file$;
+
+-- functions/interface/wait.sql
 EXECUTE $file$
 -- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does.
 CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz) RETURNS text
@@ -4604,513 +5150,7 @@ BEGIN ATOMIC
 END;
 $file$;
 
--- functions/53_running.sql
-EXECUTE $file$
--- Reports whether a summaryctl run is up for this database, so that a caller can choose between wait and refresh.
-CREATE OR REPLACE FUNCTION summaryctl.running() RETURNS boolean
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.running()
-$$;
-$file$;
-
--- functions/60_define.sql
-EXECUTE $file$
--- Returns the schema and the name that a summary's fresh view would get, or says why it cannot have them. A bare name
--- goes beside the summary.
-CREATE OR REPLACE FUNCTION summaryctl_private.check_fresh_view(summary_id integer, sql_name text, OUT schema_name text, OUT name text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  s record;
-  qualified text;
-BEGIN
-  SELECT n.*, m.target INTO STRICT s FROM summaryctl_private.named n JOIN summaryctl_private.summaries m USING (id) WHERE id = summary_id;
-  IF s.target <> '' THEN
-    RAISE EXCEPTION '% cannot have a fresh view: it lives in another database, where a reader cannot see the changes that are pending', s.name
-      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it beside its sources, or use summaryctl wait.';
-  END IF;
-  SELECT * INTO schema_name, name FROM summaryctl_private.new_name(sql_name, s.schema_name);
-  qualified := format('%I.%I', schema_name, name);
-  IF to_regnamespace(quote_ident(schema_name)) IS NULL THEN
-    RAISE EXCEPTION 'the schema % does not exist; create it, or choose another', quote_ident(schema_name)
-      USING ERRCODE = 'invalid_schema_name', SCHEMA = 'summaryctl';
-  ELSIF qualified = s.name OR to_regclass(qualified) <> COALESCE(to_regclass(summaryctl_private.fresh_view_name(summary_id)), 0) THEN
-    RAISE EXCEPTION '% already exists; choose another name for the fresh view', qualified USING ERRCODE = 'duplicate_table', SCHEMA = 'summaryctl';
-  END IF;
-END $$;
-
--- Gives a summary a fresh view of this name, or none if the name is empty. NULL changes nothing.
-CREATE OR REPLACE FUNCTION summaryctl_private.name_fresh_view(summary_id integer, sql_name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF sql_name <> '' THEN
-    PERFORM summaryctl_private.set_fresh_view(summary_id, n.schema_name, n.name) FROM summaryctl_private.check_fresh_view(summary_id, sql_name) n;
-  ELSIF sql_name = '' AND summaryctl_private.fresh_view_name(summary_id) IS NOT NULL THEN
-    PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
-  END IF;
-END $$;
-
--- Reports whether name_fresh_view would change anything.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_differs(summary_id integer, sql_name text) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  present regclass := summaryctl_private.fresh_view_name(summary_id);
-BEGIN
-  IF sql_name <> '' THEN
-    RETURN (SELECT to_regclass(format('%I.%I', n.schema_name, n.name)) IS NULL FROM summaryctl_private.check_fresh_view(summary_id, sql_name) n);
-  END IF;
-  RETURN sql_name IS NOT NULL AND present IS NOT NULL;
-END $$;
-
--- Gives an existing summary a definition, unless it has the like. run builds it in the background where that is all
--- the same to the caller; otherwise the table changes here and now.
-CREATE OR REPLACE FUNCTION summaryctl_private.redefine(summary_id integer, added bigint) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  s record;
-BEGIN
-  SELECT m.target, m.building OR m.state = 'broken' AS unbuilt, n.relid, COALESCE(c.wanted, m.definition) AS latest INTO STRICT s
-  FROM summaryctl_private.summaries m JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
-  IF EXISTS (SELECT FROM summaryctl_private.definitions old, summaryctl_private.definitions new
-      WHERE old.id = s.latest AND new.id = added AND old.strategy = new.strategy AND old.every IS NOT DISTINCT FROM new.every
-      AND summaryctl_private.view_text(to_regclass(old.view_name)) = new.resolved AND (s.relid IS NOT NULL OR s.target <> '')) THEN
-    PERFORM summaryctl_private.remove_definition(added);
-  ELSIF s.target = '' AND (s.unbuilt OR s.relid IS NULL OR summaryctl_private.view_of(s.latest) IS NULL OR NOT summaryctl_private.running()
-      OR EXISTS (SELECT FROM summaryctl_private.frozen f WHERE f.relation = s.relid)
-      OR NOT (summaryctl_private.columns_of(s.relid)).names @> (summaryctl_private.columns_of(summaryctl_private.view_of(added))).names) THEN
-    PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
-    UPDATE summaryctl_private.controls SET wanted = added WHERE summary = summary_id;
-    PERFORM summaryctl_private.remove_definition(d.id) FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries m ON m.id = d.summary
-    WHERE m.id = summary_id AND d.id NOT IN (m.definition, added);
-    PERFORM summaryctl_private.refresh(summary_id);
-  ELSE
-    UPDATE summaryctl_private.controls SET wanted = added WHERE summary = summary_id;
-  END IF;
-END $$;
-
--- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
--- to index it and grant on it; summaryctl run builds the state and keeps it current.
-CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
-  fresh_view text DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
-  settings jsonb := summaryctl_private.session_settings();
-  summary_id integer;
-BEGIN
-  IF strategy IS NULL OR strategy NOT IN ('auto', 'incremental', 'recompute') OR every <= '0' THEN
-    RAISE EXCEPTION 'strategy must be auto, incremental or recompute, and every must be positive' USING ERRCODE = 'invalid_parameter_value';
-  END IF;
-  PERFORM summaryctl_private.recover();
-  SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.schema_name = new.schema_name AND n.table_name = new.name;
-  IF FOUND THEN
-    PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every));
-  ELSE
-    summary_id := summaryctl_private.add_summary(new.schema_name, new.name, '');
-    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every);
-    PERFORM summaryctl_private.refresh(summary_id);
-  END IF;
-  IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
-    PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
-  END IF;
-  PERFORM summaryctl_private.sync_policies(summary_id);
-END $$;
-
--- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
--- summaryctl run then resolves their queries again and rebuilds them.
-CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF NOT EXISTS (SELECT FROM pg_class WHERE oid = source AND pg_has_role(summaryctl_private.session_role(), relowner, 'USAGE'))
-      AND NOT pg_has_role(summaryctl_private.session_role(), current_user, 'USAGE') THEN
-    RAISE EXCEPTION 'must be owner of table % to release it', source USING ERRCODE = 'insufficient_privilege';
-  END IF;
-  PERFORM summaryctl_private.recover();
-  PERFORM summaryctl_private.release_view(id) FROM unnest(ARRAY(SELECT d.id FROM summaryctl_private.definitions d
-    WHERE source::oid IN (SELECT summaryctl_private.relations_under(summaryctl_private.view_of(d.id))))) id;
-END $$;
-$file$;
-
--- functions/61_drop.sql
-EXECUTE $file$
--- Drops a summary's table and state, in the database that holds them.
-CREATE OR REPLACE FUNCTION summaryctl_private.drop_output(summary uuid, discard_frozen boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF discard_frozen IS NOT TRUE THEN
-    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
-  END IF;
-  PERFORM summaryctl_private.remove_output(summary, false);
-  PERFORM summaryctl_private.store_bound(summary, NULL);
-END $$;
-
--- Removes a summary from the catalog. Its capture is left for reconcile.
-CREATE OR REPLACE FUNCTION summaryctl_private.remove_summary(summary_id integer, discard_frozen boolean DEFAULT false) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-  readers text := (SELECT string_agg(n.name, ', ' ORDER BY n.name) FROM summaryctl_private.dependencies d
-    JOIN summaryctl_private.named n ON n.id = d.summary WHERE d.upstream = summary_id);
-BEGIN
-  IF readers IS NOT NULL THEN
-    RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
-      USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
-  END IF;
-  PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
-  PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
-  PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
-  DELETE FROM summaryctl_private.summaries WHERE id = summary_id;
-  EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.summary_%s()', summary_id);
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl.drop(name text, discard_frozen boolean DEFAULT false) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-  patience text := pg_catalog.current_setting('lock_timeout');
-  sources integer[];
-  source_id integer;
-BEGIN
-  PERFORM summaryctl_private.lock_summary(s.uid);
-  sources := ARRAY(SELECT r.source FROM summaryctl_private.reads r JOIN summaryctl_private.definitions d ON d.id = r.definition WHERE d.summary = s.id);
-  PERFORM summaryctl_private.remove_summary(s.id, discard_frozen);
-  PERFORM pg_catalog.set_config('lock_timeout', '100ms', true);
-  FOREACH source_id IN ARRAY sources LOOP
-    BEGIN
-      PERFORM summaryctl_private.reconcile(source_id);
-    EXCEPTION WHEN lock_not_available THEN
-      RAISE NOTICE 'a table is busy, so summaryctl run will remove its triggers later';
-    END;
-  END LOOP;
-  PERFORM pg_catalog.set_config('lock_timeout', patience, true);
-END $$;
-
--- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
--- user's. Where the table has row security, the view then checks each reader's own privileges.
-CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  statement text;
-BEGIN
-  FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
-      (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
-    FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
-    WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) IN (('pg_class'::regclass, fresh), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = fresh)))
-      AND deptype = 'n' AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = fresh))
-  LOOP
-    EXECUTE statement;
-  END LOOP;
-END $$;
-$file$;
-
--- functions/62_refresh.sql
-EXECUTE $file$
--- Returns the statement that makes a table's rows, but for the frozen ones, those of another relation. Rows are
--- compared by their bytes, which any type has. Deletes come first, so that no unique index objects.
-CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT format($q$
-    WITH both_sides AS (
-      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE (%3$s) IS NOT TRUE
-      UNION ALL
-      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE (%3$s) IS NOT TRUE
-    ), surplus AS MATERIALIZED (
-      SELECT whole, tid FROM (
-        SELECT whole, tid, row_number() OVER (PARTITION BY image, tid IS NULL) AS place,
-          LEAST(count(tid) OVER same, count(*) FILTER (WHERE tid IS NULL) OVER same) AS matched
-        FROM (SELECT *, dense_rank() OVER (ORDER BY whole USING OPERATOR(pg_catalog.*<)) AS image FROM both_sides) ranked
-        WINDOW same AS (PARTITION BY image)) counted
-      WHERE place > matched
-    ), deleted AS (
-      DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(SELECT tid FROM surplus WHERE tid IS NOT NULL)) RETURNING 1
-    )
-    INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0$q$,
-    relation, result, frozen, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name))
-$$;
-
--- Makes a summary's table equal its query inside the caller's transaction, and leaves its state to a rebuild. If it
--- has been given a new query, it switches to that.
-CREATE OR REPLACE FUNCTION summaryctl_private.refresh(summary_id integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  s record;
-  d summaryctl_private.definitions;
-  settings jsonb;
-  present record;
-  needed record;
-  steps jsonb;
-BEGIN
-  PERFORM summaryctl_private.lock_summary(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
-  SELECT m.uid, m.definition, c.wanted, n.name, n.relid::regclass AS relation INTO STRICT s FROM summaryctl_private.summaries m
-  JOIN summaryctl_private.named n ON n.id = m.id JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
-  PERFORM summaryctl_private.settle_bound(s.uid);
-  PERFORM summaryctl_private.resolve(COALESCE(s.wanted, s.definition));
-  SELECT * INTO d FROM summaryctl_private.definitions WHERE id = COALESCE(s.wanted, s.definition);
-  -- With row_security off, a policy that would hide rows raises an error.
-  settings := d.settings || jsonb_build_object('summaryctl.writing', 'on', 'row_security', d.strategy = 'recompute');
-  present := summaryctl_private.columns_of(s.relation);
-  needed := summaryctl_private.columns_of(d.view_name::regclass);
-  IF s.wanted IS NULL AND cardinality(present.names) = cardinality(needed.names) THEN
-    needed.names := present.names; -- a column that the user renamed keeps its name
-  END IF;
-
-  IF s.relation IS NULL THEN
-    PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
-    PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
-  ELSIF present.names = needed.names AND present.types = needed.types THEN
-    PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
-    PERFORM summaryctl_private.execute_with(settings,
-      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
-  ELSE
-    -- Readers go on while the query runs.
-    PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
-      string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
-    steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types, d.settings ->> 'search_path');
-    PERFORM summaryctl_private.execute_with(settings, format('INSERT INTO %s SELECT * FROM pg_temp.summaryctl_result WHERE (%s) IS NOT TRUE',
-      s.relation, summaryctl_private.frozen_condition(s.uid)));
-    DROP TABLE pg_temp.summaryctl_result;
-    PERFORM summaryctl_private.execute_with(settings, format('SELECT summaryctl_private.reattach(%L)', steps));
-  END IF;
-
-  PERFORM summaryctl_private.invalidate(s.uid);
-  IF s.wanted IS NOT NULL THEN
-    UPDATE summaryctl_private.controls SET wanted = NULL WHERE summary = summary_id;
-    UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
-    DELETE FROM summaryctl_private.exceptions WHERE summary = summary_id;
-    PERFORM summaryctl_private.remove_definition(s.definition);
-    PERFORM summaryctl_private.update_fresh_functions(summary_id);
-  END IF;
-  PERFORM summaryctl_private.sync_policies(summary_id);
-END $$;
-
--- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
--- It has no search path of its own because the name is looked up along the caller's.
-CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER AS $$
-BEGIN
-  PERFORM summaryctl_private.refresh_named(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path'))::pg_catalog.name[]);
-END $$;
-
--- Orders summaries so that each comes after those that it reads. What a function reads is known for sure only once a
--- summary is built; until then, a summary that the function's body names comes first where it can.
-CREATE OR REPLACE FUNCTION summaryctl_private.refresh_order(ids integer[]) RETURNS integer[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  edges jsonb := (SELECT jsonb_agg(e) FROM (
-    SELECT summary, upstream, true AS sure FROM summaryctl_private.dependencies
-    UNION ALL
-    SELECT d.summary, u.summary, NOT u.in_function FROM summaryctl_private.definitions d, summaryctl_private.summaries_under(to_regclass(d.view_name)) u
-    WHERE u.summary <> d.summary) e);
-  ordered integer[] := '{}';
-BEGIN
-  FOR turn IN 1..cardinality(ids) LOOP
-    ordered := ordered || (SELECT id FROM unnest(ids) id
-      LEFT JOIN jsonb_to_recordset(edges) e(summary integer, upstream integer, sure boolean) ON e.summary = id AND e.upstream = ANY (ids) AND e.upstream <> ALL (ordered)
-      WHERE id <> ALL (ordered) GROUP BY id ORDER BY bool_or(sure) NULLS FIRST, id LIMIT 1);
-  END LOOP;
-  RETURN ordered;
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.refresh_named(sql_name text, path name[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  ids integer[];
-BEGIN
-  IF sql_name IS NOT NULL THEN
-    ids := ARRAY(SELECT id FROM summaryctl_private.find_here(sql_name, path));
-  ELSE
-    PERFORM summaryctl_private.recover();
-    ids := ARRAY(SELECT id FROM summaryctl_private.summaries WHERE target = '' ORDER BY id);
-    PERFORM summaryctl_private.lock_summary(uid) FROM (SELECT uid FROM summaryctl_private.summaries WHERE id = ANY (ids) ORDER BY id) s;
-    -- The order comes from the views.
-    PERFORM summaryctl_private.resolve(definition) FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
-    WHERE s.id = ANY (ids) AND c.wanted IS NULL;
-    ids := summaryctl_private.refresh_order(ids);
-  END IF;
-  IF summaryctl_private.may_see_errors() THEN
-    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
-    RETURN;
-  END IF;
-  BEGIN
-    PERFORM summaryctl_private.refresh(id) FROM unnest(ids) id;
-  EXCEPTION WHEN OTHERS THEN
-    PERFORM summaryctl_private.raise_without_text(SQLSTATE);
-  END;
-END $$;
-$file$;
-
--- functions/63_freeze.sql
-EXECUTE $file$
--- Returns the bound that a call of freeze asks for, or says what is wrong with it. It runs in the database that has
--- the table. query_columns are the query's names for the table's columns, and the value is read under its settings.
-CREATE OR REPLACE FUNCTION summaryctl_private.new_bound(summary uuid, sql_column text, before text, query_columns name[], settings jsonb)
-RETURNS summaryctl_private.frozen LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  new summaryctl_private.frozen;
-  old record;
-  names name[];
-  collate_clause text;
-  previous jsonb;
-  backwards boolean;
-BEGIN
-  SELECT * INTO old FROM summaryctl_private.frozen_bound(summary);
-  SELECT p.uid, p.relation INTO new.uid, new.relation FROM summaryctl_private.positions p JOIN pg_class c ON c.oid = p.relation WHERE p.uid = summary;
-  IF NOT FOUND THEN
-    RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
-  END IF;
-  names := (summaryctl_private.columns_of(new.relation)).names;
-  new.place := (SELECT place FROM unnest(names) WITH ORDINALITY n(name, place)
-    WHERE name::text IN (sql_column, lower(sql_column)) OR '"' || replace(name, '"', '""') || '"' = sql_column ORDER BY name::text <> sql_column LIMIT 1);
-  new.column_name := query_columns[new.place];
-  IF new.column_name IS NULL THEN
-    RAISE EXCEPTION 'the column "%" of % does not exist', sql_column, new.relation
-      USING ERRCODE = 'undefined_column', SCHEMA = 'summaryctl', HINT = 'Its columns are ' || array_to_string(names, ', ') || '.';
-  ELSIF new.column_name <> old.column_name THEN
-    RAISE EXCEPTION '% is frozen by its column %, and can have only one bound', new.relation, quote_ident(old.column_name)
-      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'Name that column.';
-  END IF;
-  SELECT c.base, c.collate_clause INTO new.type, collate_clause FROM summaryctl_private.fresh_columns(new.relation) c WHERE c.name = quote_ident(names[new.place]);
-  BEGIN
-    previous := summaryctl_private.swap_settings(settings);
-    EXECUTE format('SELECT summaryctl_private.portable_text(v), v%s < %s, v < v FROM CAST(%L AS %s) v', collate_clause, COALESCE(old.bound, 'v'), before, new.type)
-    INTO new.value, backwards;
-    PERFORM summaryctl_private.swap_settings(previous);
-  EXCEPTION
-    WHEN undefined_function THEN
-      RAISE EXCEPTION 'the column % has the type %, which has no order', quote_ident(names[new.place]), new.type
-        USING ERRCODE = 'datatype_mismatch', SCHEMA = 'summaryctl', HINT = 'Freeze by a date, a time or a number.';
-    WHEN data_exception THEN
-      RAISE EXCEPTION 'the bound is not a value of the column %, whose type is %: %', quote_ident(names[new.place]), new.type, SQLERRM
-        USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl';
-  END;
-  IF new.value IS NULL THEN
-    RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
-  ELSIF backwards THEN
-    RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
-      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
-  END IF;
-  RETURN new;
-END $$;
-
-CREATE OR REPLACE FUNCTION summaryctl_private.local_bound(summary_id integer, sql_column text, before text) RETURNS summaryctl_private.frozen
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.resolve(definition) FROM summaryctl_private.summaries WHERE id = summary_id;
-  SELECT summaryctl_private.new_bound(s.uid, sql_column, before, (summaryctl_private.columns_of(d.view_name::regclass)).names, d.settings)
-  FROM summaryctl_private.summaries s JOIN summaryctl_private.definitions d ON d.id = s.definition WHERE s.id = summary_id;
-$$;
-
--- Returns a value as text that means the same under any settings.
-CREATE OR REPLACE FUNCTION summaryctl_private.portable_text(value anyelement) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'iso_8601' SET TimeZone = 'UTC'
-SET extra_float_digits = 3 SET bytea_output = 'hex' AS $$
-BEGIN
-  RETURN format('%s', value);
-END $$;
-
--- Moves a summary's bound, or with NULL takes it away. The caller holds the apply lock.
-CREATE OR REPLACE FUNCTION summaryctl_private.set_bound(summary uuid, bound summaryctl_private.frozen) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT summaryctl_private.store_bound(summary, bound);
-  SELECT summaryctl_private.invalidate(summary);
-$$;
-
--- Makes the summaries that one reads reflect all that its caller sees. It gives run a moment to do that, since a
--- refresh costs a rebuild.
-CREATE OR REPLACE FUNCTION summaryctl_private.catch_up_inputs(summary_id integer) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  called timestamptz := clock_timestamp();
-  has_written boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
-  input integer;
-  upto pg_snapshot;
-BEGIN
-  FOR input IN SELECT summary FROM summaryctl_private.with_upstream(ARRAY[summary_id]) WHERE summary <> summary_id LOOP
-    upto := pg_current_snapshot();
-    WHILE has_written OR summaryctl_private.behind(input, upto, called) IS NOT NULL LOOP
-      IF has_written OR clock_timestamp() > called + '3 seconds' OR NOT summaryctl_private.running() THEN
-        PERFORM summaryctl_private.refresh(input);
-        has_written := true;
-        EXIT;
-      END IF;
-      PERFORM pg_sleep(0.02);
-    END LOOP;
-  END LOOP;
-END $$;
-
--- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
--- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
--- function that the planner leaves as a call may read that table.
-CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
-DECLARE
-  d summaryctl_private.definitions;
-  previous jsonb;
-  plan jsonb;
-  independent boolean;
-BEGIN
-  SELECT f.* INTO d FROM summaryctl_private.summaries s JOIN summaryctl_private.definitions f ON f.id = s.definition WHERE s.id = summary_id;
-  previous := summaryctl_private.swap_settings(d.settings || jsonb_build_object('summaryctl.bound', bound.value));
-  EXECUTE format($q$EXPLAIN (VERBOSE, FORMAT JSON) SELECT * FROM %s WHERE %I = current_setting('summaryctl.bound')::%s$q$, d.view_name, bound.column_name, bound.type) INTO plan;
-  PERFORM summaryctl_private.swap_settings(previous);
-  WITH node AS (
-    SELECT n ->> 'Schema' AS schema_name, n ->> 'Relation Name' AS table_name, concat(n ->> 'Filter', n ->> 'Index Cond', n ->> 'Join Filter') AS condition
-    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Node Type"))', silent => true) n
-  ), scanned AS (
-    SELECT COALESCE(pg_partition_root(relation), relation) AS id, bool_and(bounded) AS always, bool_or(bounded) AS sometimes
-    FROM node, to_regclass(quote_ident(schema_name) || '.' || quote_ident(table_name)) relation, LATERAL (SELECT condition ~ 'summaryctl\.bound') b(bounded)
-    WHERE relation IS NOT NULL GROUP BY 1
-  )
-  SELECT bool_or(always) AND bool_and(always = sometimes) AND NOT EXISTS (
-    SELECT FROM node, regexp_matches(condition, '([a-z_]\w*)\.\w+[\w:) ]* [<>]=? \(*([a-z_]\w*)\.\w', 'g') tables WHERE tables[1] <> tables[2])
-    AND NOT EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) o JOIN scanned s ON s.id = o.id AND s.always
-      WHERE o.in_function AND EXISTS (SELECT FROM summaryctl_private.objects_under(d.view_name::regclass) f JOIN pg_proc p ON p.oid = f.id
-        WHERE f.class = 'pg_proc'::regclass AND strpos(plan::text, p.proname) > 0))
-  INTO independent FROM scanned;
-  RETURN CASE WHEN independent IS NOT TRUE THEN format('rows from the bound on may depend on source rows of the frozen period, as a running total does. '
-    'They still follow the query, so they change when those source rows are deleted. To keep them, freeze a plain total by %I, and make this a summary of that one',
-    bound.column_name) END;
-END $$;
-
--- Closes a summary's rows before a bound: they reflect all that the caller sees, and nothing changes them any more.
-CREATE OR REPLACE PROCEDURE summaryctl.freeze(name text, column_name text, before text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  s record;
-  bound summaryctl_private.frozen;
-  warning text;
-BEGIN
-  IF pg_catalog.current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
-    RAISE EXCEPTION 'summaryctl.freeze must see all that is committed, which this transaction does not'
-      USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
-  END IF;
-  s := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-  bound := summaryctl_private.local_bound(s.id, column_name, before);
-  IF (summaryctl_private.bound_of(s.uid)).value IS DISTINCT FROM bound.value THEN
-    PERFORM summaryctl_private.catch_up_inputs(s.id);
-    PERFORM summaryctl_private.refresh(s.id);
-    -- The refresh may have waited for another freeze, or switched to a new query.
-    bound := summaryctl_private.local_bound(s.id, column_name, before);
-    PERFORM summaryctl_private.set_bound(s.uid, bound);
-  END IF;
-  warning := summaryctl_private.freeze_warning(s.id, bound);
-  IF warning IS NOT NULL THEN
-    RAISE WARNING '%', warning;
-  END IF;
-END $$;
-
--- Gives up a summary's frozen rows, and computes it from what its sources still have.
-CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-BEGIN
-  PERFORM summaryctl_private.lock_summary(s.uid);
-  IF (summaryctl_private.bound_of(s.uid)).uid IS NOT NULL THEN
-    PERFORM summaryctl_private.set_bound(s.uid, NULL);
-    PERFORM summaryctl_private.refresh(s.id);
-  END IF;
-END $$;
-$file$;
-
--- functions/90_privileges.sql
+-- functions/finish/privileges.sql
 EXECUTE $file$
 -- Lists the two schemas and their functions, tables, views and sequences.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_objects() RETURNS TABLE (id oid, kind text, object text, name text, acl aclitem[])
@@ -5210,7 +5250,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 $file$;
 
--- functions/91_upgrade.sql
+-- functions/finish/upgrade_fresh_views.sql
 EXECUTE $file$
 -- The part of migration 6 that needs today's functions: it closes what catalog version 5 left open.
 DO $$
@@ -5262,7 +5302,7 @@ BEGIN
 END $$;
 $file$;
 
--- functions/92_guards.sql
+-- functions/finish/upgrade_guards.sql
 EXECUTE $file$
 -- Gives the tables and bounds that an earlier script made what this one gives to new ones.
 DO $$
@@ -5282,7 +5322,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '76cf2fc45875447dc34f8afb94471165' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'd31f88c2257d12609604907564354359' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());

@@ -1,7 +1,7 @@
 // Package sql holds the drop-in scripts, exactly as they are shipped.
 //
-// The install script is made of schema/NNN_*.sql, each of which runs once in a database, and functions/*.sql, all
-// of which run, in the order of their names, whenever anything has changed.
+// The install script is made of schema/NNN_*.sql, each of which runs once in a database, and functions/*/*.sql, all
+// of which run whenever anything has changed.
 package sql
 
 import (
@@ -25,8 +25,12 @@ const (
 	LockStall
 )
 
-//go:embed install.sql.tmpl schema/*.sql functions/*.sql
+//go:embed install.sql.tmpl schema/*.sql functions/*/*.sql
 var files embed.FS
+
+// subjects are the folders of functions, in the order in which they run; the files of each run in the order of their
+// names. A view, a parsed function body and a statement that runs at once have to come after what they name.
+var subjects = []string{"basics", "capture", "definitions", "tables", "fresh_views", "restores", "interface", "finish"}
 
 var parts = readParts()
 
@@ -61,8 +65,11 @@ type script struct {
 
 func readParts() script {
 	s := script{
-		Migrations: read("schema/*.sql"), Functions: read("functions/*.sql"),
-		Locks: map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock, "stall": LockStall},
+		Migrations: read("schema/*.sql"),
+		Locks:      map[string]int{"install": LockInstall, "leader": LockLeader, "consumer": LockConsumer, "apply": LockApply, "clock": LockClock, "stall": LockStall},
+	}
+	for _, subject := range subjects {
+		s.Functions = append(s.Functions, read("functions/"+subject+"/*.sql")...)
 	}
 	// Every process does this at its start, so the script is rendered only once.
 	const unknown = "{digest of the script}"

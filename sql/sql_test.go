@@ -24,3 +24,9 @@ func TestMigrationsAreNumberedWithoutAGap(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFunctionFileIsInstalled(t *testing.T) {
+	if all := read("functions/*/*.sql"); len(all) != len(parts.Functions) {
+		t.Errorf("the script has %d of %d files; add the new folder to subjects", len(parts.Functions), len(all))
+	}
+}

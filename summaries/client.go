@@ -6,15 +6,18 @@ package summaries
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/summaryctl/summaryctl/internal/check"
+	"github.com/summaryctl/summaryctl/internal/client"
+	"github.com/summaryctl/summaryctl/internal/create"
 	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/rebuild"
-	"github.com/summaryctl/summaryctl/internal/store"
+	"github.com/summaryctl/summaryctl/internal/files"
+	"github.com/summaryctl/summaryctl/internal/manage"
+	"github.com/summaryctl/summaryctl/internal/run"
 )
 
 // Config says where the databases are.
@@ -35,25 +38,15 @@ type Config struct {
 }
 
 // Client works on one database's summaries. It is safe for concurrent use.
-type Client struct {
-	config  Config
-	source  *database.Pool
-	targets map[string]*database.Pool
-}
-
-// clientSessions bounds the connections that a Client's calls hold at once.
-const clientSessions = 8
-
-func newPool(address database.Address) *database.Pool {
-	pool := database.NewPool(address, "client", clientSessions)
-	pool.Patient = true
-	return pool
-}
+type Client struct{ inner *client.Client }
 
 // Open checks the configuration. Connections are made as they are needed.
 func Open(config Config) (*Client, error) {
 	if config.Log == nil {
 		config.Log = slog.Default()
+	}
+	if config.Progress == nil {
+		config.Progress = func(string, string, int, int) {}
 	}
 	var address database.Address
 	var err error
@@ -65,130 +58,30 @@ func Open(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: config, source: newPool(address), targets: map[string]*database.Pool{}}
+	c := &client.Client{Source: client.NewPool(address), Targets: map[string]*database.Pool{}, Log: config.Log, Progress: config.Progress}
 	for name, url := range config.Targets {
 		if address, err = database.ParseWith(url, config.BeforeConnect); err != nil {
 			return nil, fmt.Errorf("target %s: %w", name, err)
 		}
-		c.targets[name] = newPool(address)
+		c.Targets[name] = client.NewPool(address)
 	}
-	return c, nil
+	return &Client{c}, nil
 }
 
 // Close closes the connections.
-func (c *Client) Close() {
-	c.source.Close()
-	for _, pool := range c.targets {
-		pool.Close()
-	}
-}
+func (c *Client) Close() { c.inner.Close() }
 
-// session lends a connection to the source database.
-func (c *Client) session(ctx context.Context, work func(*database.Conn) error) error {
-	return classify(c.source.With(ctx, "", work))
-}
+func (c *Client) creator() create.Creator { return create.Creator{Client: c.inner} }
+func (c *Client) syncer() files.Syncer    { return files.Syncer{Client: c.inner} }
+func (c *Client) manager() manage.Manager { return manage.Manager{Client: c.inner} }
+func (c *Client) checker() check.Checker  { return check.Checker{Client: c.inner} }
+func (c *Client) runner() run.Runner      { return run.Runner{Client: c.inner} }
 
-// installed is session for work that needs the catalog.
-func (c *Client) installed(ctx context.Context, work func(*database.Conn) error) error {
-	return c.session(ctx, func(conn *database.Conn) error {
-		if err := store.Check(ctx, conn); err != nil {
-			return err
-		}
-		return work(conn)
-	})
-}
-
-// ifInstalled is installed for work that has nothing to do in a database with no catalog.
-func (c *Client) ifInstalled(ctx context.Context, work func(*database.Conn) error) error {
-	if err := c.installed(ctx, work); !errors.Is(err, store.ErrNotInstalled) {
-		return err
+// converted never returns nil, so that an empty list is one in JSON too.
+func converted[From, To any](items []From, convert func(From) To) []To {
+	all := make([]To, len(items))
+	for i, item := range items {
+		all[i] = convert(item)
 	}
-	return nil
-}
-
-// withTarget adds a connection to the named target, if that is another database.
-func (c *Client) withTarget(ctx context.Context, source *database.Conn, target string, work func(store.Sessions) error) error {
-	if target == "" {
-		return work(store.Sessions{Source: source, Target: source})
-	}
-	pool := c.targets[target]
-	if pool == nil {
-		return fmt.Errorf("the target %q is not in the settings; give its URL under targets, or as --target-url if it is the default one", target)
-	}
-	return pool.With(ctx, "", func(conn *database.Conn) error { return work(store.Sessions{Source: source, Target: conn}) })
-}
-
-// locked runs work under a summary's apply lock, with a job that would rebuild it as it then is.
-func (c *Client) locked(ctx context.Context, source *database.Conn, summary store.Summary, work func(rebuild.Job) error) error {
-	return c.withTarget(ctx, source, summary.Target, func(s store.Sessions) error {
-		return s.Locked(ctx, summary.UID, true, func() (err error) {
-			if summary, err = store.Load(ctx, source, summary.ID); err != nil {
-				return err
-			}
-			return work(c.job(s, summary))
-		})
-	})
-}
-
-func (c *Client) job(s store.Sessions, summary store.Summary) rebuild.Job {
-	return rebuild.Job{Sessions: s, Summary: summary, Progress: func(step string, done, total int) { c.progress(summary.Name, step, done, total) }}
-}
-
-func (c *Client) progress(summary, step string, done, total int) {
-	if c.config.Progress != nil {
-		c.config.Progress(summary, step, done, total)
-	}
-}
-
-// waiting returns a function that reports a wait for a lock.
-func (c *Client) waiting(summary, what string) func() {
-	return func() { c.progress(summary, "waiting for "+what, 0, 1) }
-}
-
-// named returns the named summaries, or all if there are no names, each after those that it reads.
-func named(ctx context.Context, conn *database.Conn, names []string) ([]store.Summary, error) {
-	all, err := store.Summaries(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	if len(names) > 0 {
-		all = nil
-	}
-	for _, name := range names {
-		found, err := store.Find(ctx, conn, name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, found)
-	}
-	byID, ids := map[int32]store.Summary{}, []int32{}
-	for _, s := range all {
-		byID[s.ID], ids = s, append(ids, s.ID)
-	}
-	order, err := store.InDependencyOrder(ctx, conn, ids)
-	ordered := make([]store.Summary, len(order))
-	for i, id := range order {
-		ordered[i] = byID[id]
-	}
-	return ordered, err
-}
-
-// each calls work for the named summaries, or for all, in the order of their dependencies.
-func (c *Client) each(ctx context.Context, names []string, work func(*database.Conn, store.Summary) error) error {
-	with := c.installed
-	if len(names) == 0 {
-		with = c.ifInstalled
-	}
-	return with(ctx, func(conn *database.Conn) error {
-		summaries, err := named(ctx, conn, names)
-		if err != nil {
-			return err
-		}
-		for _, summary := range summaries {
-			if err := work(conn, summary); err != nil {
-				return fmt.Errorf("%s: %w", summary.Name, err)
-			}
-		}
-		return nil
-	})
+	return all
 }

@@ -2,10 +2,10 @@ package summaries
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/summaryctl/summaryctl/internal/client"
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
@@ -30,14 +30,10 @@ type kindError struct {
 
 func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
 
-func errorf(kind error, format string, args ...any) error {
-	return kindError{fmt.Errorf(format, args...), kind}
-}
-
-// classify gives its kind to an error from the compiler or from summaryctl's SQL functions.
+// classify gives its kind to an error from a command, the compiler or from summaryctl's SQL functions.
 func classify(err error) error {
-	if is[kindError](err) {
-		return err
+	if turnedDown, ok := errors.AsType[*client.Error](err); ok {
+		return kindError{err, map[client.Kind]error{client.NotFound: ErrNotFound, client.AlreadyExists: ErrAlreadyExists, client.Refused: ErrRefused}[turnedDown.Kind]}
 	}
 	raised := store.Raised(err)
 	switch {

@@ -2,16 +2,9 @@ package summaries
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strconv"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/apply"
-	"github.com/summaryctl/summaryctl/internal/database"
-	"github.com/summaryctl/summaryctl/internal/rebuild"
-	"github.com/summaryctl/summaryctl/internal/store"
+	"github.com/summaryctl/summaryctl/internal/manage"
 )
 
 // Exception is the failure of a summary's query. It lasts until a try succeeds.
@@ -33,89 +26,18 @@ type Change struct {
 
 // Exceptions lists the exception queue.
 func (c *Client) Exceptions(ctx context.Context) ([]Exception, error) {
-	found := []Exception{}
-	err := c.ifInstalled(ctx, func(conn *database.Conn) (err error) {
-		found, err = database.Structs[Exception](ctx, conn, "SELECT id, summary, sqlstate, error, tries, failed_at, tried_at FROM summaryctl.exceptions ORDER BY id")
-		return err
-	})
-	return found, err
+	found, err := c.manager().Exceptions(ctx)
+	return converted(found, func(e manage.Exception) Exception { return Exception(e) }), classify(err)
 }
 
 // Exception returns the exception with the given id, or that of the named summary, and the changes that cause
 // it as far as they can be singled out.
 func (c *Client) Exception(ctx context.Context, idOrSummary string) (Exception, []Change, error) {
-	exception, err := c.findException(ctx, idOrSummary)
-	if err != nil {
-		return exception, nil, err
-	}
-	offending := []Change{}
-	err = c.each(ctx, []string{exception.Summary}, func(conn *database.Conn, summary store.Summary) error {
-		return c.locked(ctx, conn, summary, func(job rebuild.Job) error {
-			definition, err := store.LoadDefinition(ctx, conn, job.Summary.Definition)
-			if err != nil {
-				return err
-			}
-			return rebuild.Pinned(ctx, job.Sessions, definition.View(), func(ctx context.Context, _ rebuild.Moment) (err error) {
-				offending, err = culprits(ctx, job)
-				return err
-			})
-		})
-	})
-	return exception, offending, err
-}
-
-func (c *Client) findException(ctx context.Context, idOrSummary string) (Exception, error) {
-	all, err := c.Exceptions(ctx)
-	if err != nil {
-		return Exception{}, err
-	}
-	id, notNumber := strconv.ParseInt(idOrSummary, 10, 64)
-	name := ""
-	if notNumber != nil {
-		if err := c.each(ctx, []string{idOrSummary}, func(_ *database.Conn, s store.Summary) error { name = s.Name; return nil }); err != nil {
-			return Exception{}, err
-		}
-	}
-	if at := slices.IndexFunc(all, func(e Exception) bool { return e.ID == id || e.Summary == name }); at >= 0 {
-		return all[at], nil
-	}
-	return Exception{}, fmt.Errorf("there is no exception for %s; summaryctl exceptions lists those that are open", idOrSummary)
-}
-
-func culprits(ctx context.Context, job rebuild.Job) ([]Change, error) {
-	changes := []Change{}
-	found, err := apply.Culprits(ctx, job.Sessions, job.Summary)
-	if _, anywhere := errors.AsType[*apply.NeedsRebuild](err); anywhere {
-		return changes, nil // the cause may be anywhere in the sources
-	} else if err != nil {
-		return nil, err
-	}
-	for _, culprit := range found {
-		names, err := database.Values[string](ctx, job.Source, `SELECT attname::text FROM unnest($2::int2[]) WITH ORDINALITY n
-			JOIN pg_attribute ON attrelid = $1 AND attnum = n ORDER BY ordinality`, culprit.Input.Table.OID, store.CapturedColumns(culprit.Input))
-		if err != nil {
-			return nil, err
-		}
-		change := Change{Source: culprit.Input.Table.Name, Row: map[string]*string{}}
-		for i, name := range names {
-			change.Row[name] = culprit.Values[i]
-		}
-		changes = append(changes, change)
-	}
-	return changes, nil
+	exception, changes, err := c.manager().Exception(ctx, idOrSummary)
+	return Exception(exception), converted(changes, func(c manage.Change) Change { return Change(c) }), classify(err)
 }
 
 // Retry asks Run to try the given exceptions, or all, at once. Each is an id or the name of a summary.
 func (c *Client) Retry(ctx context.Context, idsOrSummaries ...string) error {
-	var names []string
-	for _, which := range idsOrSummaries {
-		exception, err := c.findException(ctx, which)
-		if err != nil {
-			return err
-		}
-		names = append(names, exception.Summary)
-	}
-	return c.each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
-		return store.AskForRetry(ctx, conn, summary.ID)
-	})
+	return classify(c.manager().Retry(ctx, idsOrSummaries...))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/budget"
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -41,23 +42,6 @@ func (b Batch) Close() {
 		chunk.Data.Close()
 	}
 }
-
-var (
-	// ErrGap says that the batches do not lead on from the position. The outbox can fill the gap.
-	ErrGap = errors.New("the batch does not follow the summary's position")
-	// ErrRowsMissing says that the summary table was edited behind its guard.
-	ErrRowsMissing = errors.New("its table lacks rows that it should have")
-	// ErrDeposed says that another process has taken the summary over.
-	ErrDeposed = errors.New("another process consumes for the summary now")
-
-	// errAgain ends an attempt that has learnt something which it needed from the start.
-	errAgain = errors.New("the summary kept changing while a batch was begun")
-)
-
-// NeedsRebuild says why deltas cannot bring a summary forward.
-type NeedsRebuild struct{ Reason string }
-
-func (e *NeedsRebuild) Error() string { return e.Reason }
 
 // Applier applies batches to one summary.
 type Applier struct {
@@ -163,7 +147,7 @@ func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r
 	}
 	if r.topsUp {
 		*locks = r.expectedLocks(*locks)
-		opening.TopUp = &store.TopUp{Since: r.since, Readers: a.program.readers, Locks: *locks}
+		opening.TopUp = &store.TopUp{Since: r.since, Tables: builds.Tables(a.program.readers), Locks: *locks}
 	}
 	opened, err := store.OpenBatch(ctx, s, opening)
 	switch {
@@ -173,8 +157,10 @@ func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r
 		return opened, store.ErrBusy
 	case opened.Holder != "" && opened.Holder != a.Holder:
 		return opened, ErrDeposed
-	case !opened.Known || opened.Snapshot.IsZero():
-		return opened, ErrGap
+	case !opened.Known:
+		return opened, GapUnknownBatch
+	case opened.Snapshot.IsZero():
+		return opened, GapNoPosition
 	}
 	return opened, nil
 }
@@ -210,8 +196,10 @@ func (p *program) expect(from store.Position, batches []Batch, s store.Sessions)
 		if next.Snapshot.Covers(batch.To) && (!ticks || !r.topsUp && !batch.To.Covers(next.Snapshot)) {
 			continue
 		}
-		if !next.Snapshot.Covers(batch.From) || !r.topsUp && batch.Fingerprint != next.Fingerprint {
-			return from, r, ErrGap
+		if !next.Snapshot.Covers(batch.From) {
+			return from, r, GapMissedBatch
+		} else if !r.topsUp && batch.Fingerprint != next.Fingerprint {
+			return from, r, GapCaptureChanged
 		}
 		for _, chunk := range batch.Chunks {
 			chunk.Seen = next.Snapshot

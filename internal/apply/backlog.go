@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
@@ -33,7 +34,7 @@ func backlog(ctx context.Context, s store.Sessions, summary store.Summary, stage
 	if staged {
 		return r, r.stage(ctx)
 	}
-	found, err := store.SurveyOutbox(ctx, s.Source, position.Definition, store.TopUp{Since: r.since, Readers: p.readers})
+	found, err := store.SurveyOutbox(ctx, s.Source, position.Definition, store.TopUp{Since: r.since, Tables: builds.Tables(p.readers)})
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -25,7 +26,7 @@ const mostCulprits = 5
 // takes a deletion, or rows of two sources, is not found.
 func Culprits(ctx context.Context, s store.Sessions, summary store.Summary) ([]Culprit, error) {
 	r, err := backlog(ctx, s, summary, true)
-	if errors.Is(err, ErrGap) {
+	if _, gap := errors.AsType[Gap](err); gap {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func Culprits(ctx context.Context, s store.Sessions, summary store.Summary) ([]C
 			return nil, err
 		}
 		var values []string
-		for _, number := range store.CapturedColumns(in) {
+		for _, number := range builds.CapturedColumns(in) {
 			values = append(values, "left("+plan.Column(number)+"::text, 200)")
 		}
 		for ; len(found) < mostCulprits && trouble == nil && failsWith(count) && !failsWith(0); count-- {

@@ -22,7 +22,7 @@ func checkFingerprint(ctx context.Context, source *database.Conn, p store.Positi
 	case err != nil:
 		return err
 	case fingerprint == "":
-		return ErrGap // catching up starts with Repair
+		return GapCaptureChanged // catching up starts with Repair
 	case fingerprint != p.Fingerprint:
 		return errChanged
 	}

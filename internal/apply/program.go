@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -13,15 +14,15 @@ import (
 
 // program is a build with its plan compiled again, so that a release's fixes reach the summaries that exist.
 type program struct {
-	*store.Build
+	*builds.Build
 	compiled    *inspect.Compiled
 	fingerprint string
 	fills       int64
-	readers     []store.Reader
-	// statements are those made so far, by which inputs changed and how their changes arrive.
-	statements map[string]plan.Statement
-	used       bool
-	indexesAt  time.Time
+	readers     []builds.Reader
+	// batches are those made so far, by which inputs changed and how their changes arrive.
+	batches   map[string]plan.Batch
+	used      bool
+	indexesAt time.Time
 }
 
 // indexesEvery is how often a batch looks whether the indexes that joins use are still there. No result depends on them.
@@ -31,8 +32,8 @@ func (p *program) serves(position store.Position) bool {
 	return p.Plan.Build == position.Build && p.fills == position.Fills && p.fingerprint == position.Fingerprint
 }
 
-func loadBuild(ctx context.Context, conn *database.Conn, position store.Position) (*store.Build, error) {
-	build, err := store.LoadBuild(ctx, conn, position.Build)
+func loadBuild(ctx context.Context, conn *database.Conn, position store.Position) (*builds.Build, error) {
+	build, err := builds.Load(ctx, conn, position.Build)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("load the plan: %w", err)
@@ -52,14 +53,14 @@ func (a *Applier) load(ctx context.Context, s store.Sessions) (err error) {
 		return err
 	}
 	if a.position.Snapshot.IsZero() || a.position.Fingerprint == "" {
-		return ErrGap
+		return GapNoPosition
 	}
 	var loaded *program
 	err = s.Source.WithLockTimeout(ctx, store.BatchLockTimeout, func() (err error) {
 		if loaded, err = newProgram(ctx, s, a.position); err != nil || s.Remote() {
 			return err
 		}
-		return loaded.compiled.StoreFresh(ctx, s.Source, a.Summary.ID, loaded.readers)
+		return builds.StoreFresh(ctx, s.Source, a.Summary.ID, loaded.compiled, loaded.readers)
 	})
 	if err == nil {
 		a.program = loaded
@@ -87,16 +88,16 @@ func newProgram(ctx context.Context, s store.Sessions, position store.Position) 
 	if err := s.Source.Do(ctx, "LOCK TABLE "+definition.View()+" IN ACCESS SHARE MODE NOWAIT"); err != nil {
 		return nil, err
 	}
-	p := &program{Build: build, fingerprint: position.Fingerprint, fills: position.Fills, statements: map[string]plan.Statement{}, indexesAt: time.Now()}
+	p := &program{Build: build, fingerprint: position.Fingerprint, fills: position.Fills, batches: map[string]plan.Batch{}, indexesAt: time.Now()}
 	if p.compiled, err = inspect.Recompile(ctx, s.Source, definition, position.Build, build.Statistics); err != nil {
 		return nil, err
 	}
-	if p.compiled.Plan.Layout != build.Plan.Layout || p.compiled.Frozen != build.Frozen {
-		return nil, &NeedsRebuild{"its plan needs other state, as when an index that a join used was dropped"}
+	if p.compiled.Plan.Layout() != build.Plan.Layout() || p.compiled.Frozen != build.Frozen {
+		return nil, &NeedsRebuild{"its plan needs other state, as after an upgrade or when an index that a join used was dropped"}
 	}
 	p.compiled.Plan.View = build.Plan.View
 	p.Plan = p.compiled.Plan
-	if p.readers, err = store.Readers(ctx, s.Source, p.Plan.Inputs, build.Sources); err != nil {
+	if p.readers, err = builds.Readers(ctx, s.Source, p.Plan.Inputs, build.Sources); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -118,7 +119,7 @@ func (p *program) checkIndexes(ctx context.Context, conn *database.Conn) error {
 }
 
 // checkDigest notices a function that was replaced after the batch was cut, and has just been evaluated in its new form.
-func checkDigest(ctx context.Context, conn *database.Conn, build *store.Build) error {
+func checkDigest(ctx context.Context, conn *database.Conn, build *builds.Build) error {
 	digest, err := store.BuildDigest(ctx, conn, build.Watch)
 	if err == nil && digest != build.Digest {
 		err = &NeedsRebuild{"a function, type or view that it uses was changed, or the database that holds it was restored"}

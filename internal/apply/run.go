@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -46,8 +47,8 @@ type input struct {
 const (
 	// mostArrayBytes is the size up to which delivered changes are parameters.
 	mostArrayBytes = 4 << 20
-	// mostStatements bounds the statements that are made for some changed inputs only.
-	mostStatements = 12
+	// mostBatches bounds the batches that are made for some changed inputs only.
+	mostBatches = 12
 )
 
 func (p *program) newRun(s store.Sessions, from store.Position) *run {
@@ -89,7 +90,7 @@ func (r *run) addOutbox(ctx context.Context, found store.Survey, position store.
 		if r.inOutbox {
 			return ErrCaptureChanged
 		}
-		return ErrGap
+		return GapCaptureChanged
 	}
 	for i, source := range found.Sources {
 		in, reader := &r.inputs[i], r.readers[i]
@@ -99,7 +100,7 @@ func (r *run) addOutbox(ctx context.Context, found store.Survey, position store.
 		case !r.Plan.ByPartition || slices.Contains(source.Stale, 0):
 			return needsReload(reader)
 		case !r.inOutbox:
-			return ErrGap
+			return GapPartitionsChanged
 		default:
 			r.stale = source.Stale
 			if in.reread, err = reader.MemberNames(ctx, r.conn, source.Stale); err != nil {
@@ -110,7 +111,7 @@ func (r *run) addOutbox(ctx context.Context, found store.Survey, position store.
 	return nil
 }
 
-func needsReload(reader store.Reader) error {
+func needsReload(reader builds.Reader) error {
 	return &NeedsRebuild{reader.Table.Name + " was truncated or lost a partition, or some of its changes were not captured"}
 }
 
@@ -130,7 +131,7 @@ func (r *run) expectedLocks(held []string) []string {
 
 // locks adds the tables that the run does read.
 func (r *run) locks(held []string) []string {
-	for _, at := range r.statement(false).Reads {
+	for _, at := range r.batch(false).Reads {
 		held = withNew(held, r.readers[at].Lockable())
 	}
 	for _, in := range r.inputs {
@@ -157,30 +158,31 @@ const (
 
 var parameterTypes = []uint32{pgtype.TextOID, pgtype.TextOID, pgtype.TextOID, pgtype.TextOID}
 
-// statement returns the one for the inputs that changed. Past a bound on their number, it is that for all.
-func (r *run) statement(deleteFirst bool) plan.Statement {
+// batch returns the steps for the inputs that changed. Past a bound on how many are kept, it returns those for all inputs.
+func (r *run) batch(deleteFirst bool) plan.Batch {
 	ticks := r.Plan.Clock && !r.later.Equal(r.earlier)
 	changed := make([]bool, len(r.inputs))
-	var reread []string
 	for i, in := range r.inputs {
-		changed[i], reread = in.changed, append(reread, in.reread...)
+		changed[i] = in.changed
 	}
 	name := func() string { return fmt.Sprint(changed, ticks, r.topsUp, r.inOutbox, r.staged, deleteFirst) }
-	if _, known := r.statements[name()]; !known && len(r.statements) >= mostStatements && !r.staged {
+	if _, known := r.batches[name()]; !known && len(r.batches) >= mostBatches && !r.staged {
 		changed = slices.Repeat([]bool{true}, len(changed))
 	}
-	if statement, known := r.statements[name()]; known && len(reread) == 0 {
-		return statement
+	if len(r.stale) > 0 {
+		return r.Plan.Batch(r.bindings(changed, ticks), deleteFirst) // it names the partitions that it reads again
 	}
-	statement := r.Plan.Batch(r.bindings(changed, ticks), deleteFirst)
-	if len(reread) == 0 {
-		r.statements[name()] = statement
+	if _, known := r.batches[name()]; !known {
+		r.batches[name()] = r.Plan.Batch(r.bindings(changed, ticks), deleteFirst)
 	}
-	return statement
+	return r.batches[name()]
 }
 
 func (r *run) bindings(changed []bool, ticks bool) plan.Bindings {
 	b := plan.Bindings{Changes: make([]string, len(changed)), Clock: clockQuery, Ticks: ticks}
+	if len(r.stale) > 0 {
+		b.Partitions = staleParameter
+	}
 	parameter := len(parameterTypes)
 	for i, reader := range r.readers {
 		var parts []string
@@ -214,13 +216,12 @@ func (r *run) apply(ctx context.Context, deleteFirst bool) error {
 		return err
 	}
 	steps := func(ctx context.Context) error {
-		if len(r.stale) > 0 {
-			subtract := plan.Bindings{Changes: make([]string, len(r.inputs)), Clock: clockQuery, Partitions: staleParameter}
-			if err := r.execute(ctx, r.Plan.Batch(subtract, deleteFirst).SQL); err != nil {
+		for _, step := range r.batch(deleteFirst).Steps {
+			if err := r.execute(ctx, step.SQL); err != nil {
 				return err
 			}
 		}
-		return r.execute(ctx, r.statement(deleteFirst).SQL)
+		return nil
 	}
 	var err error
 	if r.topsUp && len(r.locks(nil)) > 0 {
@@ -235,9 +236,6 @@ func (r *run) apply(ctx context.Context, deleteFirst bool) error {
 }
 
 func (r *run) execute(ctx context.Context, sql string) error {
-	if sql == "" {
-		return nil
-	}
 	stale := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.stale), "[]"), " ", ",")
 	types, formats := slices.Clone(parameterTypes), make([]int16, len(parameterTypes))
 	values := [][]byte{

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // filter writes an input's chunks as one binary COPY of netted rows.
@@ -21,11 +21,11 @@ func (r *run) filter(i int, to io.Writer) error {
 	case errors.Is(err, changes.ErrReset):
 		return needsReload(r.readers[i])
 	case errors.Is(err, changes.ErrDamaged):
-		return fmt.Errorf("%w: %w", ErrGap, err)
+		return fmt.Errorf("%w: %w", GapDamaged, err)
 	case err != nil:
 		return err
 	case len(filter.Stale) > 0:
-		return ErrGap // only the sources can say what those partitions hold now
+		return GapPartitionsChanged
 	}
 	r.changes += filter.Changes
 	return nil
@@ -75,7 +75,7 @@ type array struct {
 	elements               []byte // each with its length in front, as in COPY
 }
 
-func newArrays(reader store.Reader) *arrays {
+func newArrays(reader builds.Reader) *arrays {
 	a := &arrays{columns: []array{{elementType: pgtype.Int4OID, arrayType: pgtype.Int4ArrayOID}}}
 	for _, wire := range reader.Wires {
 		a.columns = append(a.columns, array{elementType: wire.OID, arrayType: wire.ArrayOID})

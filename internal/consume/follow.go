@@ -58,9 +58,9 @@ func (w *worker) unsubscribe() {
 }
 
 // follow applies batches as they come, until the summary's entry changes or something goes wrong.
-func (w *worker) follow(ctx context.Context) error {
+func (w *worker) follow(ctx context.Context) outcome {
 	if err := w.subscribe(ctx); err != nil {
-		return &stream.Failure{Err: err}
+		return interrupted{cause: &stream.Failure{Err: err}}
 	}
 	// With nothing to apply, a subscription that lasts is the only sign that an earlier failure is over.
 	calm := time.After(time.Second)
@@ -76,19 +76,18 @@ func (w *worker) follow(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-			return nil
+			return done{}
 		case <-w.changed:
-			return nil
+			return done{}
 		case err := <-in.Failed:
 			w.unsubscribe()
-			return &stream.Failure{Err: fmt.Errorf("receive from JetStream: %w", err)}
+			return interrupted{cause: &stream.Failure{Err: fmt.Errorf("receive from JetStream: %w", err)}}
 		case <-calm:
 			w.progress.Advanced()
 			continue
 		case <-targetCheck:
 			if err := w.with(ctx, bookkeeping, w.compareMirror); err != nil {
-				w.behind = true
-				return ignore(err, apply.ErrGap)
+				return w.leaveStream(err)
 			}
 			continue
 		case message := <-in.Messages:
@@ -103,9 +102,15 @@ func (w *worker) follow(ctx context.Context) error {
 			}
 		}
 		merging = nil
-		if err := w.applyReady(ctx); err != nil {
-			return ignore(err, errRepaired)
+		err := w.applyReady(ctx)
+		if errors.Is(err, store.ErrBusy) && !in.full() {
+			return interrupted{cause: err}
 		}
+		if in.dropReady(); err != nil {
+			return w.leaveStream(err)
+		}
+		w.progress.Advanced()
+		w.acknowledge()
 	}
 }
 
@@ -123,17 +128,28 @@ func (w *worker) isAwaited(ctx context.Context) (awaited bool) {
 	return awaited || err != nil
 }
 
-// errRepaired ends follow after a repair, which may have changed the summary's entry.
-var errRepaired = errors.New("repaired")
-
-func ignore(err, harmless error) error {
-	if errors.Is(err, harmless) {
-		return nil
+// leaveStream is the outcome of an error after which the outbox has to be read.
+func (w *worker) leaveStream(err error) outcome {
+	w.reached = changes.Snapshot{}
+	if isTransient(err) {
+		return interrupted{cause: err, lostBatch: true}
 	}
-	return err
+	return outcomeOf(err, 0)
 }
 
-// applyBatches applies what is ready, and returns ErrGap if a reminder says that there is more.
+// acknowledge tells JetStream that the marks received so far have been dealt with.
+func (w *worker) acknowledge() {
+	in := w.inbox
+	if in == nil || in.ack == nil || in.waiting() {
+		return
+	}
+	if err := in.ack(); err != nil {
+		w.log.Debug("an acknowledgement was lost", "error", err)
+	}
+	in.ack = nil
+}
+
+// applyBatches applies what is ready, and returns a Gap if a reminder says that there is more.
 func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 	in := w.inbox
 	if in.bytes > weighAbove {
@@ -149,41 +165,26 @@ func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 	w.reached, w.batchSeconds = position.Snapshot, position.BatchSeconds
 	switch mark := in.reminder; {
 	case mark == nil:
-	case !position.Snapshot.Covers(mark.To) || mark.Fingerprint != position.Fingerprint || mark.Tick && mark.Clock.After(position.Clock):
-		return apply.ErrGap
+	case !position.Snapshot.Covers(mark.To) || mark.Tick && mark.Clock.After(position.Clock):
+		return apply.GapMissedBatch
+	case mark.Fingerprint != position.Fingerprint:
+		return apply.GapCaptureChanged
 	case s.Remote():
 		return w.compareMirror(ctx, s)
 	}
 	return nil
 }
 
-func (w *worker) applyReady(ctx context.Context) (err error) {
-	in := w.inbox
-	if !in.addsNothingTo(w.reached) {
-		var endTurn func()
-		if endTurn, err = w.turns.Take(ctx); err != nil {
-			return err
-		}
-		err = w.with(ctx, applying, w.applyBatches)
-		endTurn()
+func (w *worker) applyReady(ctx context.Context) error {
+	if w.inbox.addsNothingTo(w.reached) {
+		return nil
 	}
-	if errors.Is(err, store.ErrBusy) && !in.full() {
+	endTurn, err := w.turns.Take(ctx)
+	if err != nil {
 		return err
 	}
-	in.dropReady()
-	if err == nil {
-		w.progress.Advanced()
-	} else {
-		w.behind, w.reached = true, changes.Snapshot{}
-		if err := w.repair(ctx, err); err != nil {
-			return err
-		}
-		err = errRepaired
-	}
-	if ackErr := in.ack(); ackErr != nil {
-		w.log.Debug("an acknowledgement was lost", "error", ackErr)
-	}
-	return err
+	defer endTurn()
+	return w.with(ctx, applying, w.applyBatches)
 }
 
 // weigh returns NeedsRebuild if the summary's strategy and measured rates favour one.
@@ -198,7 +199,7 @@ func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
 	return err
 }
 
-// compareMirror returns ErrGap if a remote target is not where the source database believes it is.
+// compareMirror returns a Gap if a remote target is not where the source database believes it is.
 func (w *worker) compareMirror(ctx context.Context, s store.Sessions) error {
 	var positions []store.Position
 	for _, conn := range s.All() {
@@ -209,7 +210,7 @@ func (w *worker) compareMirror(ctx context.Context, s store.Sessions) error {
 		positions = append(positions, position)
 	}
 	if positions[0].Batch != positions[1].Batch {
-		return apply.ErrGap
+		return apply.GapTargetMoved
 	}
 	return w.applier.CheckTarget(ctx, s, positions[1])
 }

@@ -6,45 +6,12 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
-
-// errUnbuilt asks for the build of a summary that was defined in SQL, or whose builder was killed.
-var errUnbuilt = errors.New("it is not built yet")
-
-// isTransient reports whether trying the same thing later may work. A limit such as temp_file_limit will not go away.
-func isTransient(err error) bool {
-	if database.HasCode(err, pgerrcode.ConfigurationLimitExceeded) {
-		return false
-	}
-	return database.IsTransient(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||
-		errors.Is(err, apply.ErrDeposed) || errors.Is(err, apply.ErrCaptureChanged) || errors.Is(err, store.ErrRestoring)
-}
-
-// repair takes the summary past something that a plain batch could not: first by the outbox, then by a rebuild.
-// A data error gets a rebuild too, since a delta can pair rows that never existed together.
-func (w *worker) repair(ctx context.Context, cause error) error {
-	if errors.Is(cause, apply.ErrGap) {
-		cause = w.locked(ctx, applying, w.catchUp)
-	}
-	if cause != nil && !isTransient(cause) {
-		cause = w.rebuild(ctx, cause)
-	}
-	switch {
-	case cause == nil:
-		w.behind = false
-		w.recovered()
-		return nil
-	case isTransient(cause) || ctx.Err() != nil:
-		return cause
-	}
-	return w.fail(ctx, cause)
-}
 
 // catchUp applies all that the outbox has past the position.
 func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
@@ -110,38 +77,45 @@ func (w *worker) checkRemote(ctx context.Context, s store.Sessions, position sto
 // errDue asks for the scheduled run of a recomputed summary.
 var errDue = errors.New("it is due")
 
-func (w *worker) rebuild(ctx context.Context, cause error) error {
-	if !w.trouble.mayRebuild() {
-		return w.trouble.last
-	}
-	return w.build(ctx, func(ctx context.Context, job rebuild.Job) error {
+func (w *worker) rebuild(ctx context.Context, cause error) outcome {
+	var took time.Duration
+	err := w.build(ctx, func(ctx context.Context, job rebuild.Job) error {
 		if errors.Is(cause, errUnbuilt) && job.Summary.Built && !job.Summary.Building && job.Summary.State == store.Live {
 			return nil // the command that had the lock has finished it
 		}
 		job.Routine = errors.Is(cause, errDue)
-		if !job.Routine && !w.trouble.logged {
-			w.trouble.logged = true
+		if !job.Routine && !w.announced {
+			w.announced = true
 			w.log.Info("rebuilding", "reason", withoutValues(cause))
 		}
 		started := time.Now()
 		_, err := job.Run(ctx)
-		if err != nil && ctx.Err() == nil && (!isTransient(err) || database.InClass(err, pgerrcode.IsInsufficientResources)) {
-			w.trouble.rebuildFailed(err, time.Since(started))
-		} else if err == nil && !job.Routine {
-			w.log.Info("rebuilt", "seconds", time.Since(started).Seconds())
+		if took = time.Since(started); err == nil && !job.Routine {
+			w.log.Info("rebuilt", "seconds", took.Seconds())
 		}
 		return err
 	})
+	return outcomeOf(err, took)
 }
 
 func (w *worker) build(ctx context.Context, work func(context.Context, rebuild.Job) error) error {
 	return w.locked(ctx, building, func(ctx context.Context, s store.Sessions) error {
 		// A rebuild that is well under way has the locks and the connections that it lacked.
-		if w.trouble.tries == 0 && !w.trouble.failsLate {
+		if w.life.failures.tries == 0 && !w.failsLate {
 			defer time.AfterFunc(5*time.Second, w.progress.Advanced).Stop()
 		}
-		return work(ctx, rebuild.Job{Sessions: s, Summary: w.summary})
+		return work(ctx, rebuild.Job{Sessions: s, Summary: w.summary, Log: w.log})
 	})
+}
+
+// announceRepair follows any work that leaves the summary current.
+func (w *worker) announceRepair() {
+	if w.life.failures.tries > 0 {
+		w.log.Info("the summary is live again")
+	}
+	w.announced, w.failsLate, w.lockRetries = false, false, database.LockRetries{}
+	w.progress.Advanced()
+	w.acknowledge()
 }
 
 // replace switches to the definition that summaryctl.define asked for. If that fails, the old one stays live.

@@ -5,91 +5,23 @@ import (
 	"errors"
 	"time"
 
-	"github.com/jackc/pgerrcode"
-
-	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/changes"
-	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
+	"github.com/summaryctl/summaryctl/internal/service"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// trouble is what a worker remembers of a summary whose query fails.
-type trouble struct {
-	tries     int
-	last      error
-	triedAt   time.Time
-	triedUpTo changes.Snapshot
-	retries   int32 // the operator's count of requests, at the last try
-	rebuilds  int64 // the summary's count of them, at the last try
-	rebuildAt time.Time
-	failsLate bool // its last failure is of a kind that may come at the end of a long rebuild
-	marked    bool // the summary was made failing or broken
-	logged    bool // the log has said why it is being rebuilt
-}
-
-// rebuildFailed keeps a query that fails late in a long rebuild from taking more than a tenth of the time.
-func (t *trouble) rebuildFailed(err error, took time.Duration) {
-	t.last, t.rebuildAt = err, time.Now().Add(9*took)
-}
-
-func (t *trouble) mayRebuild() bool { return !time.Now().Before(t.rebuildAt) }
-
-func (w *worker) recovered() {
-	if w.trouble.tries > 0 {
-		w.log.Info("the summary is live again")
-	}
-	w.trouble, w.lockRetries = trouble{}, database.LockRetries{}
-	w.progress.Advanced()
-}
-
-// cannotRun reports whether the query fails whatever the data.
-func cannotRun(err error) bool {
-	var unsupported *query.Unsupported
-	var forbidden *store.Forbidden
-	if _, ofRows := errors.AsType[*rebuild.RowsFailed](err); ofRows {
-		return false
-	}
-	return errors.As(err, &unsupported) || errors.As(err, &forbidden) || database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation,
-		pgerrcode.IsFeatureNotSupported, pgerrcode.IsInvalidSchemaName, pgerrcode.IsDependentPrivilegeDescriptorsStillExist)
-}
-
-// forLog describes a rebuild's error without any row's value, which belongs in the database and not in a log.
-func forLog(err error) string {
-	if cannotRun(err) {
-		return database.Explain(err)
-	}
-	return withoutValues(err)
-}
-
-// withoutValues describes an error that any row may have raised, whatever its SQLSTATE.
-func withoutValues(err error) string {
-	if code := database.Code(err); code != "" {
-		return "SQLSTATE " + code
-	}
-	return database.Explain(err)
-}
-
-// fail records a failed try. After the last one, the summary goes to the exception queue.
-func (w *worker) fail(ctx context.Context, cause error) error {
-	t := &w.trouble
-	if t.tries == 0 {
-		t.retries = w.summary.Retries // earlier requests were about other failures
-	}
-	t.tries, t.triedAt, t.rebuilds = t.tries+1, time.Now(), w.summary.Rebuilds
-	state := store.Live
-	if cannotRun(cause) {
-		state = store.Broken
-	} else if t.tries >= w.Tries || w.summary.State == store.Failing {
-		state = store.Failing
-	}
-	if state == store.Live && t.tries == 1 {
+// record notes a failed try in the log, the status and the catalog.
+func (w *worker) record(ctx context.Context, cause error) error {
+	state, tries := w.life.failures.state, w.life.failures.tries
+	if state == store.Live && tries == 1 {
 		w.log.Warn("the summary's query failed, and will be tried again", "error", forLog(cause))
 	} else if state != w.summary.State {
 		w.log.Error("the summary cannot be brought up to date; summaryctl status says why", "state", state, "error", forLog(cause))
 	}
 	w.progress.Failed(store.Stall{Cause: store.StallQuery, Detail: database.Explain(cause)})
+	w.acknowledge()
 	return w.locked(ctx, bookkeeping, func(ctx context.Context, s store.Sessions) error {
 		if state == store.Live {
 			return store.CountError(ctx, s.Source, w.summary.ID)
@@ -99,47 +31,54 @@ func (w *worker) fail(ctx context.Context, cause error) error {
 				w.log.Warn("could not empty the summary of a dropped source's rows", "error", withoutValues(err))
 			}
 		}
-		err := store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, t.tries)
-		t.marked = err == nil
-		return err
+		return store.MarkFailed(ctx, s.Source, w.summary.ID, state, cause, tries)
 	})
 }
 
-// retry tries again after the delay. In the exception queue it does so when the sources have changed, when
-// the operator asks, and otherwise ever more rarely. Each try nets all changes since the position, so
-// correcting a row heals the summary, and none is skipped.
-func (w *worker) retry(ctx context.Context) error {
-	t, s := &w.trouble, w.summary
-	if s.State == store.Live && (t.marked || s.Rebuilds != t.rebuilds) {
-		w.recovered() // a command has rebuilt it
-		return nil
-	}
-	waited := time.Since(t.triedAt)
-	asked := s.Retries != t.retries
+// awaitRetry lets a failed query be tried again after the delay. In the exception queue it does so when the sources
+// have changed, when the operator asks, and otherwise ever more rarely. Each try nets all changes since the position,
+// so correcting a row heals the summary, and none is skipped.
+func (w *worker) awaitRetry(ctx context.Context) outcome {
+	f := w.life.failures
+	waited, asked := time.Since(f.triedAt), w.summary.Retries != f.retries
 	if !asked && waited < w.RetryDelay {
-		w.pause(ctx, w.RetryDelay-waited)
-		return nil
+		return w.pause(ctx, w.RetryDelay-waited)
 	}
 	var now changes.Snapshot
 	var written bool
 	err := w.withSource(ctx, bookkeeping, func(ctx context.Context, conn *database.Conn) (err error) {
-		now, written, err = store.WrittenSince(ctx, conn, s.Sources, t.triedUpTo)
+		now, written, err = store.WrittenSince(ctx, conn, w.summary.Sources, f.triedUpTo)
 		return err
 	})
 	if err != nil {
-		return err
+		return interrupted{cause: err}
 	}
-	longest := w.RetryDelay * time.Duration(min(max(t.tries-w.Tries, 1), 30))
-	if !asked && !written && waited < longest {
-		w.pause(ctx, w.RetryDelay)
-		return nil
+	if longest := w.RetryDelay * time.Duration(min(max(f.tries-w.Tries, 1), 30)); !asked && !written && waited < longest {
+		return w.pause(ctx, w.RetryDelay)
 	}
-	if asked {
-		t.rebuildAt = time.Time{}
+	return retryDue{now}
+}
+
+// backOff lets the log and the status say why the summary lags, and waits.
+func (w *worker) backOff(ctx context.Context, cause error) outcome {
+	stall := service.StallOf(cause)
+	if w.isTargetAway(cause) {
+		stall = store.Stall{Cause: store.StallTarget, Detail: "its target is away: " + stall.Detail}
 	}
-	t.retries, t.triedUpTo = s.Retries, now
-	if s.State == store.Broken {
-		return w.repair(ctx, &apply.NeedsRebuild{Reason: "it was broken"})
+	w.reached, w.failsLate = changes.Snapshot{}, stall.Cause == store.StallResources || errors.Is(cause, database.ErrGaveWay)
+	w.progress.Failed(stall)
+	_ = w.backoff.After(ctx, cause, func(text string) { w.log.Warn("the consumer will try again", "error", text) }) // the loop checks ctx
+	return done{}
+}
+
+func (w *worker) isTargetAway(cause error) bool {
+	unreachable, ok := errors.AsType[*database.Unreachable](cause)
+	return ok && unreachable.Address != w.source.Address
+}
+
+func (w *worker) yield(ctx context.Context, cause error) outcome {
+	if errors.Is(cause, store.ErrBusy) && w.summary.Built && !w.summary.Building {
+		w.progress.Failed(service.StallOf(cause))
 	}
-	return w.repair(ctx, apply.ErrGap)
+	return w.pause(ctx, busyPause)
 }

@@ -2,7 +2,6 @@ package consume
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -41,9 +40,11 @@ type worker struct {
 	summary store.Summary
 	applier apply.Applier
 	inbox   *inbox
-	claimed bool
-	behind  bool // a batch was dropped, so the outbox has to be read
-	trouble trouble
+	life    lifecycle
+	backoff lease.Backoff
+	// announced is set once the log has said why it is being rebuilt, and failsLate after an error of a kind that may
+	// come at the end of a long rebuild.
+	announced, failsLate bool
 	// reached is the position after the last batch. A summary that reads its sources is often ahead of the stream.
 	reached      changes.Snapshot
 	appliedAt    time.Time // when that batch began
@@ -63,7 +64,7 @@ func (s *supervisor) start(ctx context.Context, summary store.Summary) *worker {
 		changed: make(chan struct{}, 1), stop: func() { cancel(); <-done }, told: summary,
 		locks: lockUse{room: s.lockRoom}, turns: s.turns, summary: summary, applier: apply.Applier{Holder: s.Lease.Holder},
 		// Only catching up checks a remote position.
-		behind: summary.Target != "",
+		life: lifecycle{phase: reviewing, behind: summary.Target != ""},
 	}
 	s.running.Go(func() {
 		defer close(done)
@@ -80,7 +81,7 @@ func (w *worker) wake() {
 }
 
 // pause waits until the summary's entry changes, or for at most d.
-func (w *worker) pause(ctx context.Context, d time.Duration) {
+func (w *worker) pause(ctx context.Context, d time.Duration) outcome {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -88,84 +89,71 @@ func (w *worker) pause(ctx context.Context, d time.Duration) {
 	case <-w.changed:
 	case <-timer.C:
 	}
+	return done{}
 }
 
 func (w *worker) run(ctx context.Context) {
 	defer w.unsubscribe()
 	ctx = w.lockRetries.Limit(ctx)
-	var backoff lease.Backoff
 	for ctx.Err() == nil {
-		switch err := w.turn(ctx); {
-		case err == nil:
-		case errors.Is(err, store.ErrBusy), errors.Is(err, store.ErrGone):
-			// A command that builds the summary is at work on it, and one that drops it soon ends this worker.
-			if errors.Is(err, store.ErrBusy) && w.summary.Built && !w.summary.Building {
-				w.progress.Failed(service.StallOf(err))
-			}
-			w.pause(ctx, busyPause)
-		default:
-			// A target that was restored, or a predecessor's late commit, names another holder.
-			w.claimed, w.reached = false, changes.Snapshot{}
-			w.noteFailure(err)
-			_ = backoff.After(ctx, err, func(text string) { w.log.Warn("the consumer will try again", "error", text) }) // the loop checks ctx
+		o := w.work(ctx)
+		// Only catching up checks a position that may have changed while its target was away.
+		if stopped, ok := o.(interrupted); ok && w.isTargetAway(stopped.cause) {
+			stopped.lostBatch = true
+			o = stopped
 		}
+		w.life = w.life.next(o, situation{entry: w.summary, now: time.Now(), mostTries: w.Tries})
 	}
 }
 
-// noteFailure lets status say why the summary lags.
-func (w *worker) noteFailure(cause error) {
-	stall := service.StallOf(cause)
-	if unreachable, ok := errors.AsType[*database.Unreachable](cause); ok && unreachable.Address != w.source.Address {
-		stall = store.Stall{Cause: store.StallTarget, Detail: "its target is away: " + stall.Detail}
-		w.behind = true
-	}
-	w.trouble.failsLate = stall.Cause == store.StallResources || errors.Is(cause, database.ErrGaveWay)
-	w.progress.Failed(stall)
-}
-
-// turn does what the summary's entry calls for, until that entry changes or something goes wrong.
-func (w *worker) turn(ctx context.Context) error {
-	if err := w.withSource(ctx, bookkeeping, w.review); err != nil {
-		return err
-	}
-	s := w.summary
-	if !s.Streaming() {
-		w.unsubscribe()
-	}
-	if s.Paused {
+// work does what the present phase stands for.
+func (w *worker) work(ctx context.Context) outcome {
+	switch cause := w.life.cause; w.life.phase {
+	case paused:
 		w.progress.Advanced()
-		w.pause(ctx, time.Hour)
-		return nil
+		return w.pause(ctx, time.Hour)
+	case claiming:
+		return doneUnless(w.claim(ctx))
+	case replacing:
+		return doneUnless(w.replace(ctx))
+	case following:
+		return w.follow(ctx)
+	case catchingUp:
+		return outcomeOf(w.locked(ctx, applying, w.catchUp), 0)
+	case rebuilding:
+		return w.rebuild(ctx, cause)
+	case repaired:
+		w.announceRepair()
+		return done{}
+	case recording:
+		return doneUnless(w.record(ctx, cause))
+	case waiting:
+		return w.awaitRetry(ctx)
+	case yielding:
+		return w.yield(ctx, cause)
+	case backingOff:
+		return w.backOff(ctx, cause)
 	}
-	if !w.claimed {
-		if err := w.claim(ctx); err != nil {
-			return err
-		}
-	}
-	switch {
-	case s.Wanted != 0:
-		return w.replace(ctx)
-	case s.State != store.Live || w.trouble.tries > 0:
-		return w.retry(ctx)
-	case s.Building || !s.Built:
-		return w.repair(ctx, errUnbuilt)
-	case w.behind:
-		return w.repair(ctx, apply.ErrGap)
-	}
-	return w.follow(ctx)
+	return w.review(ctx)
 }
 
 // review reloads the summary's entry, and has the plan compiled again if a fresh view needs that.
-func (w *worker) review(ctx context.Context, source *database.Conn) error {
-	if err := w.reload(ctx, source); err != nil {
+func (w *worker) review(ctx context.Context) outcome {
+	var outdated bool
+	err := w.withSource(ctx, bookkeeping, func(ctx context.Context, source *database.Conn) (err error) {
+		if err = w.reload(ctx, source); err == nil {
+			outdated, err = store.FreshIsOutdated(ctx, source, w.summary.ID)
+		}
 		return err
+	})
+	if !w.summary.Streaming() {
+		w.unsubscribe()
 	}
-	outdated, err := store.FreshIsOutdated(ctx, source, w.summary.ID)
-	if outdated {
-		w.applier.Recompile()
-		w.behind = true
+	if !outdated {
+		return doneUnless(err)
 	}
-	return err
+	w.applier.Recompile()
+	return planOutdated{}
 }
 
 func (w *worker) reload(ctx context.Context, source *database.Conn) error {
@@ -230,7 +218,7 @@ func (w *worker) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = w.with(ctx, bookkeeping, func(ctx context.Context, s store.Sessions) error {
+	return w.with(ctx, bookkeeping, func(ctx context.Context, s store.Sessions) error {
 		for _, conn := range s.All() {
 			if err := store.EndOtherConsumers(ctx, conn, w.summary.UID); err != nil {
 				return err
@@ -245,6 +233,4 @@ func (w *worker) claim(ctx context.Context) error {
 			return store.SignPosition(ctx, s.Target, w.summary.UID, w.Lease.Holder)
 		})
 	})
-	w.claimed = err == nil
-	return err
 }

@@ -55,13 +55,13 @@ func tidy(ctx context.Context, env service.Env) error {
 				trimmed = now
 			}
 		}
-		if (err == nil || overtaken(err)) && !tidied.Covers(now) && time.Since(tidiedAt) > choresEvery {
+		if (err == nil || isRetryable(err)) && !tidied.Covers(now) && time.Since(tidiedAt) > choresEvery {
 			tidiedAt = time.Now()
 			if err = j.chores(ctx); err == nil {
 				tidied = now
 			}
 		}
-		if err != nil && !overtaken(err) {
+		if err != nil && !isRetryable(err) {
 			return err
 		}
 		if err := database.Sleep(ctx, trimEvery); err != nil {
@@ -91,8 +91,8 @@ func FollowRowSecurity(ctx context.Context, conn *database.Conn) error {
 	return doAll(chores)
 }
 
-// overtaken reports whether a chore met a lock, or a table that was dropped under it. The next round does it again.
-func overtaken(err error) bool {
+// isRetryable reports whether a chore met a lock, or a table that was dropped under it. The next round does it again.
+func isRetryable(err error) bool {
 	return database.IsLockConflict(err) || database.HasCode(err, pgerrcode.UndefinedTable) ||
 		database.HasCode(err, pgerrcode.InternalError) && strings.Contains(err.Error(), "could not open relation with OID")
 }
@@ -100,7 +100,7 @@ func overtaken(err error) bool {
 // doAll runs every job, so that one that fails keeps no other from its work, and returns the worst error.
 func doAll(jobs []func() error) (worst error) {
 	for _, job := range jobs {
-		if err := job(); err != nil && (worst == nil || overtaken(worst)) {
+		if err := job(); err != nil && (worst == nil || isRetryable(worst)) {
 			worst = err
 		}
 	}
@@ -127,7 +127,7 @@ func (j *janitor) vacuum(ctx context.Context) error {
 			continue
 		}
 		j.vacuumed[table.Name] = table.Horizon
-		if err := table.Vacuum(ctx, j.conn); err != nil && !overtaken(err) {
+		if err := table.Vacuum(ctx, j.conn); err != nil && !isRetryable(err) {
 			return err
 		}
 	}

@@ -79,7 +79,7 @@ func TidyOnce(ctx context.Context, conn *database.Conn, env service.Env) error {
 		func() error { return conn.Do(ctx, "SELECT pg_stat_force_next_flush()") },
 		func() error { return j.chores(ctx) },
 	})
-	if overtaken(err) {
+	if isRetryable(err) {
 		return nil
 	}
 	return err
@@ -87,7 +87,7 @@ func TidyOnce(ctx context.Context, conn *database.Conn, env service.Env) error {
 
 // Trim deletes, once, the changes that every summary has applied. Run does so every second.
 func Trim(ctx context.Context, conn *database.Conn, env service.Env) error {
-	if err := (&janitor{Env: env, conn: conn}).trim(ctx); !overtaken(err) {
+	if err := (&janitor{Env: env, conn: conn}).trim(ctx); !isRetryable(err) {
 		return err
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
@@ -35,19 +36,19 @@ func runPlan(ctx context.Context, conn *database.Conn, sql string) error {
 
 // fill makes a build's state from its sources, in new tables or those that it has. It then calls write, while the
 // plan's result can be read under the WITH items that it has set.
-func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, refill bool, items *[]string, write func(context.Context) error) error {
+func (j Job) fill(ctx context.Context, b *builds.Build, clock time.Time, refill bool, items *[]string, write func(context.Context) error) error {
 	p := b.Plan
 	for _, conn := range j.All() {
 		if err := conn.Do(ctx, store.UseSettings, b.Settings); err != nil {
 			return err
 		}
 	}
-	readers, err := store.Readers(ctx, j.Source, p.Inputs, nil)
+	readers, err := builds.Readers(ctx, j.Source, p.Inputs, nil)
 	if err != nil {
 		return err
 	}
 	// The lock on the view leaves out the tables that its functions read.
-	if err := store.LockReaders(ctx, j.Source, readers); err != nil {
+	if err := store.LockSourceTables(ctx, j.Source, builds.Tables(readers)); err != nil {
 		return err
 	}
 	total := len(readers) + len(p.Fills) + 1
@@ -90,13 +91,13 @@ func (j Job) fill(ctx context.Context, b *store.Build, clock time.Time, refill b
 }
 
 // QueryRows returns a FROM item, for the target, of the rows that a build's view gives and that are not frozen.
-func QueryRows(ctx context.Context, s store.Sessions, view string, b *store.Build) (string, error) {
+func QueryRows(ctx context.Context, s store.Sessions, view string, b *builds.Build) (string, error) {
 	in := plan.Input{Table: algebra.Table{Name: view}, Types: b.Plan.Types, Name: "summaryctl_query"}
 	var columns []string
 	for i := range in.Types {
 		in.Numbers, columns = append(in.Numbers, int16(i+1)), append(columns, plan.Column(int16(i+1)))
 	}
-	readers, err := store.Readers(ctx, s.Source, []plan.Input{in}, nil)
+	readers, err := builds.Readers(ctx, s.Source, []plan.Input{in}, nil)
 	if err != nil {
 		return "", err
 	}
@@ -108,7 +109,7 @@ func QueryRows(ctx context.Context, s store.Sessions, view string, b *store.Buil
 }
 
 // inputRows returns a query, for the target, of an input's rows. To another database it copies them first.
-func inputRows(ctx context.Context, s store.Sessions, reader store.Reader) (string, error) {
+func inputRows(ctx context.Context, s store.Sessions, reader builds.Reader) (string, error) {
 	if !s.Remote() || reader.Relation == "" {
 		return reader.Rows(), nil
 	}
@@ -162,12 +163,12 @@ func (j Job) Orphaned(ctx context.Context) error {
 	if err != nil || position.Snapshot.IsZero() || position.Generation != j.Summary.Generation {
 		return err
 	}
-	b, err := store.LoadBuild(ctx, j.Target, position.Build)
+	b, err := builds.Load(ctx, j.Target, position.Build)
 	if err != nil || b == nil || b.RunsQuery {
 		return err
 	}
-	readers, err := store.Readers(ctx, j.Source, b.Plan.Inputs, nil)
-	if err != nil || !slices.ContainsFunc(readers, func(r store.Reader) bool { return r.Relation == "" }) {
+	readers, err := builds.Readers(ctx, j.Source, b.Plan.Inputs, nil)
+	if err != nil || !slices.ContainsFunc(readers, func(r builds.Reader) bool { return r.Relation == "" }) {
 		return err
 	}
 	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '100ms'"

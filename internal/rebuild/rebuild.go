@@ -10,11 +10,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
@@ -34,6 +37,8 @@ type Job struct {
 	// Finish, if set, runs in the target's transaction once the table is written.
 	Finish   func(ctx context.Context) error
 	Progress func(step string, done, total int)
+	// Log is told of the compiler's mistakes.
+	Log *slog.Logger
 
 	// planFailure is why the plan could not be filled. If it is set, the query is run instead.
 	planFailure error
@@ -76,8 +81,19 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 			return nil, err
 		default:
 			j.removeEarlierBuilds(ctx, compiled.Plan)
+			j.logFaults(compiled.Plan)
 			return compiled, nil
 		}
+	}
+}
+
+// logFaults stays quiet for a summary that runs its query for each change, once it has said why.
+func (j Job) logFaults(p *plan.Plan) {
+	if j.planFailure != nil && j.Summary.Error != "" {
+		return
+	}
+	for _, fault := range p.Faults {
+		j.Log.Warn("a bug in summaryctl gave the summary a slower plan; please report it", "fault", fault)
 	}
 }
 
@@ -108,7 +124,7 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 		if err != nil {
 			return err
 		}
-		earlier, err := store.LoadBuild(ctx, j.Target, position.Build)
+		earlier, err := builds.Load(ctx, j.Target, position.Build)
 		if err != nil {
 			return err
 		}
@@ -120,7 +136,7 @@ func (j Job) attempt(ctx context.Context) (compiled *inspect.Compiled, err error
 	return compiled, err
 }
 
-func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Position, earlier *store.Build, moment Moment) error {
+func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Position, earlier *builds.Build, moment Moment) error {
 	same := position.Definition == c.ID
 	refill, err := j.chooseTables(ctx, c, earlier, same)
 	if err != nil {
@@ -130,7 +146,7 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 	if err != nil {
 		return err
 	}
-	// Running the query once more is no news.
+	// A summary that runs its query for each change is not counted as rebuilt.
 	j.Routine = j.Routine || same && b.RunsQuery && earlier != nil && earlier.RunsQuery
 
 	started := time.Now()
@@ -148,23 +164,28 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 	position.Relation, position.Definition, position.Build = table.relation, c.ID, c.Plan.Build
 	position.Snapshot, position.Clock, position.Batch, position.BuildSeconds = moment.Snapshot, moment.Clock, "", time.Since(started).Seconds()
 	position.Fills, position.BusySeconds = position.Fills+1, position.BusySeconds+position.BuildSeconds
+	// Only now is it certain that the plan was at fault, and not the query.
+	if j.planFailure != nil && c.FaultsAreFatal {
+		return inspect.FatalFault(c.Plan.Faults)
+	}
 	return j.commit(ctx, c, b, position, refill)
 }
 
 // describe stores what the compiler found, and notes on the position the fingerprint that results. It may return errNeedsCapture.
-func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.Position) (b *store.Build, err error) {
-	b = &store.Build{
+func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.Position) (b *builds.Build, err error) {
+	b = &builds.Build{
 		Plan: c.Plan, Statistics: c.Statistics, Frozen: c.Frozen, RunsQuery: c.RunsQuery(), Watch: c.Watch,
-		Settings: c.RunsWith, BatchSettings: store.BatchSettings(c.RunsWith, c.Plan),
+		Settings: c.RunsWith, BatchSettings: builds.BatchSettings(c.RunsWith, c.Plan),
 	}
 	for _, in := range c.Captured {
-		source, err := store.CapturingSource(ctx, j.Source, c.ID, in)
+		source, err := store.CapturingSource(ctx, j.Source, c.ID, builds.InputOf(in))
 		if err != nil || source == 0 {
 			return nil, cmp.Or(err, errNeedsCapture)
 		}
 		b.Sources = append(b.Sources, source)
 	}
-	if err := store.DescribeDefinition(ctx, j.Source, c.ID, c.Watch, c.Tick, b, position); err != nil || position.Fingerprint == "" {
+	found := store.Description{Watch: c.Watch, Tick: c.Tick, Maintenance: c.Plan.Maintenance, Plan: c.Plan, Sources: b.Sources, ReadsSources: len(c.Plan.Reads) > 0}
+	if err := store.DescribeDefinition(ctx, j.Source, c.ID, found, position); err != nil || position.Fingerprint == "" {
 		return nil, cmp.Or(err, errNeedsCapture)
 	}
 	if j.Remote() {
@@ -183,7 +204,7 @@ func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, wait
 	for _, in := range c.Captured {
 		var steps []string
 		install := func() (err error) {
-			steps, err = store.CaptureInput(ctx, conn, c.ID, in)
+			steps, err = store.CaptureInput(ctx, conn, c.ID, builds.InputOf(in))
 			return err
 		}
 		var err error
@@ -200,8 +221,8 @@ func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, wait
 	return all, nil
 }
 
-func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, position store.Position, refilled bool) (err error) {
-	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b, refilled); err != nil {
+func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *builds.Build, position store.Position, refilled bool) (err error) {
+	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b.Plan.Build, b, refilled); err != nil {
 		return err
 	}
 	if j.Remote() {
@@ -215,7 +236,7 @@ func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *store.Build, po
 		return err
 	}
 	if b.RunsQuery {
-		if err := store.StoreChecksum(ctx, j.Target, j.Summary.UID, b.Plan); err != nil {
+		if err := store.StoreChecksum(ctx, j.Target, j.Summary.UID, b.Plan.Checksum()); err != nil {
 			return err
 		}
 	}
@@ -256,15 +277,15 @@ func (j Job) commitTarget(ctx context.Context, position store.Position) error {
 	return store.Mirror(ctx, j.Source, j.Summary.UID, position)
 }
 
-func (j Job) storeFresh(ctx context.Context, c *inspect.Compiled, b *store.Build) (err error) {
+func (j Job) storeFresh(ctx context.Context, c *inspect.Compiled, b *builds.Build) (err error) {
 	if c.Strategy == store.Recompute {
 		return store.UpdateFreshFunctions(ctx, j.Source, j.Summary.ID)
 	}
-	var readers []store.Reader
+	var readers []builds.Reader
 	if !b.RunsQuery {
-		if readers, err = store.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources); err != nil {
+		if readers, err = builds.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources); err != nil {
 			return err
 		}
 	}
-	return c.StoreFresh(ctx, j.Source, j.Summary.ID, readers)
+	return builds.StoreFresh(ctx, j.Source, j.Summary.ID, c, readers)
 }

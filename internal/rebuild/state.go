@@ -4,21 +4,25 @@ import (
 	"context"
 	"slices"
 
+	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
+	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
 // compile makes the plan that today's statistics favour, unless that would needlessly give the state new tables where
 // subscriptions and grants know the old ones by name.
-func (j Job) compile(ctx context.Context, d store.Definition, position store.Position, earlier *store.Build) (*inspect.Compiled, error) {
+func (j Job) compile(ctx context.Context, d store.Definition, position store.Position, earlier *builds.Build) (*inspect.Compiled, error) {
 	c, err := inspect.Compile(ctx, j.Source, d, position.Build)
 	switch {
 	case err != nil:
 		return nil, err
 	case j.planFailure != nil:
-		return c, c.RunQuery(position.Build, "Run the query for each batch and write the difference")
-	case position.Definition != c.ID || earlier == nil || earlier.RunsQuery || earlier.Plan.Layout == c.Plan.Layout:
+		err = c.RunQuery(position.Build, "Run the query for each batch and write the difference")
+		c.Plan.Faults = []string{"its plan fails with SQLSTATE " + database.Code(j.planFailure)}
+		return c, err
+	case position.Definition != c.ID || earlier == nil || earlier.RunsQuery || earlier.Plan.Shape == c.Plan.Shape:
 		return c, nil
 	}
 	published, err := store.StateIsPublished(ctx, j.Target)
@@ -26,7 +30,7 @@ func (j Job) compile(ctx context.Context, d store.Definition, position store.Pos
 		return c, err
 	}
 	as, err := inspect.Recompile(ctx, j.Source, d, position.Build, earlier.Statistics)
-	if err != nil || as.Plan.Layout == earlier.Plan.Layout {
+	if err != nil || as.Plan.Shape == earlier.Plan.Shape {
 		return as, err
 	}
 	return c, nil
@@ -34,10 +38,10 @@ func (j Job) compile(ctx context.Context, d store.Definition, position store.Pos
 
 // chooseTables keeps the earlier build's tables if they still fit, so that a rebuild changes no table's name and drops
 // none under a dump. Otherwise it gives the plan new ones.
-func (j Job) chooseTables(ctx context.Context, c *inspect.Compiled, earlier *store.Build, sameDefinition bool) (refill bool, err error) {
-	if sameDefinition && earlier != nil && earlier.Plan.Layout == c.Plan.Layout {
+func (j Job) chooseTables(ctx context.Context, c *inspect.Compiled, earlier *builds.Build, sameDefinition bool) (refill bool, err error) {
+	if sameDefinition && earlier != nil && earlier.Plan.Shape == c.Plan.Shape {
 		c.Plan.View = earlier.Plan.View
-		if refill, err = store.HasState(ctx, j.Target, c.Plan); err == nil && refill {
+		if refill, err = builds.HasState(ctx, j.Target, c.Plan); err == nil && refill {
 			refill, err = j.hasColumns(ctx, c.Columns)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -40,30 +39,27 @@ func (t *summaryTable) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if table.OID == 0 {
-		return t.create(ctx)
-	}
-	t.name, t.relation = table.Name, table.OID
-	present, err := store.Columns(ctx, t.Target, t.name)
-	if err != nil {
+	var change string
+	if change, t.columns, err = store.TableChange(ctx, t.Target, table, t.columns, t.sameDefinition); err != nil {
 		return err
 	}
-	if t.sameDefinition && len(present) == len(t.columns) {
-		// A column that the user renamed keeps its name.
-		t.columns = slices.Clone(t.columns)
-		for i, column := range present {
-			t.columns[i].Name = column.Name
-		}
-	}
-	if slices.Equal(present, t.columns) {
+	old, inPlace := table.OID, t.reshape
+	switch t.name, t.relation = table.Name, table.OID; change {
+	case store.TableUpdate:
 		return t.update(ctx)
+	case store.TableCreate:
+		t.name, old, inPlace = database.Quote(t.Summary.Schema, t.Summary.Table), t.Replaces, t.create
 	}
-	if can, err := store.CanBeSucceeded(ctx, t.Target, t.relation); err != nil {
+	if old == 0 {
+		return inPlace(ctx)
+	}
+	switch can, err := store.CanBeSucceeded(ctx, t.Target, old); {
+	case err != nil:
 		return err
-	} else if can {
-		return t.succeed(ctx, t.relation)
+	case can:
+		return t.succeed(ctx, old)
 	}
-	return t.reshape(ctx)
+	return inPlace(ctx)
 }
 
 func definitions(columns []store.Column, prefix string) []string {
@@ -87,14 +83,8 @@ func (t *summaryTable) createTable(ctx context.Context, name string) error {
 }
 
 func (t *summaryTable) create(ctx context.Context) (err error) {
-	t.name = database.Quote(t.Summary.Schema, t.Summary.Table)
-	var kept attachments
+	var kept store.Attachments
 	if t.Replaces != 0 {
-		if can, err := store.CanBeSucceeded(ctx, t.Target, t.Replaces); err != nil {
-			return err
-		} else if can {
-			return t.succeed(ctx, t.Replaces)
-		}
 		if kept, err = t.dropView(ctx); err != nil {
 			return err
 		}
@@ -108,15 +98,8 @@ func (t *summaryTable) create(ctx context.Context) (err error) {
 	return t.refill(ctx, kept)
 }
 
-// attachments are what refill puts back once the table has its rows.
-type attachments struct{ store.Attachments }
-
-func (a attachments) restore(ctx context.Context, conn *database.Conn) error {
-	return a.Restore(ctx, conn)
-}
-
 // dropView makes room for the table where a view or a materialized view has its name.
-func (t *summaryTable) dropView(ctx context.Context) (kept attachments, err error) {
+func (t *summaryTable) dropView(ctx context.Context) (kept store.Attachments, err error) {
 	kind, err := database.Value[string](ctx, t.Target, "SELECT CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW ' ELSE 'VIEW ' END FROM pg_class WHERE oid = $1", t.Replaces)
 	if err != nil {
 		return kept, err
@@ -126,7 +109,7 @@ func (t *summaryTable) dropView(ctx context.Context) (kept attachments, err erro
 		if err := t.Target.Do(ctx, "ALTER "+kind+t.name+" SET SCHEMA "+database.Quote(t.Summary.Schema)); err != nil {
 			return err
 		}
-		if kept.Attachments, err = store.Detach(ctx, t.Target, t.Replaces, t.columns); err != nil {
+		if kept, err = store.Detach(ctx, t.Target, t.Replaces, t.columns); err != nil {
 			return err
 		}
 		return t.Target.Do(ctx, "DROP "+kind+t.name)
@@ -135,9 +118,9 @@ func (t *summaryTable) dropView(ctx context.Context) (kept attachments, err erro
 }
 
 func (t *summaryTable) reshape(ctx context.Context) error {
-	var kept attachments
+	var kept store.Attachments
 	err := t.exclusively(ctx, func() (err error) {
-		kept.Attachments, err = store.Reshape(ctx, t.Target, t.Summary.UID, t.name, t.columns)
+		kept, err = store.Reshape(ctx, t.Target, t.Summary.UID, t.name, t.columns)
 		return err
 	})
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// essence is what has to be alike in two databases for the object w to behave alike.
-const essence = `COALESCE(CASE w.class
+// objectDefinitionSQL is what has to be alike in two databases for the object w to behave alike.
+const objectDefinitionSQL = `COALESCE(CASE w.class
   WHEN 'pg_proc' THEN (SELECT CASE WHEN prokind = 'a' THEN (SELECT concat_ws(' ', aggtransfn, aggfinalfn, agginitval) FROM pg_aggregate WHERE aggfnoid = p.oid)
     ELSE concat_ws(' ', prorettype::regtype, proisstrict, pg_get_function_arguments(oid), COALESCE(pg_get_function_sqlbody(oid), prosrc)) END FROM pg_proc p WHERE oid = w.id)
   WHEN 'pg_type' THEN (SELECT concat_ws(' ', format_type(NULLIF(typbasetype, 0), typtypmod),
@@ -46,9 +46,9 @@ func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]
 			"so text would sort differently; create the target database with the same ones", locales[1], locales[0])}
 	}
 	needs, err := database.Structs[struct {
-		Class, Kind, Identity, Essence string
-		Names, Args                    []string
-	}](ctx, s.Source, `SELECT DISTINCT w.class, a.type, (pg_identify_object(w.class::regclass, w.id, 0)).identity, `+essence+`, a.object_names, a.object_args
+		Class, Kind, Identity, Definition string
+		Names, Args                       []string
+	}](ctx, s.Source, `SELECT DISTINCT w.class, a.type, (pg_identify_object(w.class::regclass, w.id, 0)).identity, `+objectDefinitionSQL+`, a.object_names, a.object_args
 		FROM (SELECT CASE class WHEN 'pg_class' THEN 'pg_type' ELSE class END AS class,
 			CASE class WHEN 'pg_class' THEN (SELECT reltype FROM pg_class WHERE oid = id) ELSE id END AS id
 			FROM jsonb_to_recordset($1) w(class text, id oid, path text) WHERE path IS NULL AND class NOT IN ('pg_rewrite', 'pg_attrdef', 'pg_constraint')) w,
@@ -63,14 +63,14 @@ func checkTarget(ctx context.Context, s store.Sessions, c *inspect.Compiled) ([]
 			return nil, err
 		}
 		found, there := store.Watched{Class: need.Class}, ""
-		err := s.Target.QueryRow(ctx, "SELECT w.id, "+essence+" FROM (SELECT $1::text AS class, objid AS id FROM pg_get_object_address($2, $3, $4)) w",
+		err := s.Target.QueryRow(ctx, "SELECT w.id, "+objectDefinitionSQL+" FROM (SELECT $1::text AS class, objid AS id FROM pg_get_object_address($2, $3, $4)) w",
 			need.Class, need.Kind, need.Names, need.Args).Scan(&found.ID, &there)
 		switch {
 		case database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsInvalidSchemaName):
 			problems = append(problems, "lacks the "+need.Kind+" "+need.Identity)
 		case err != nil:
 			return nil, err
-		case there != need.Essence:
+		case there != need.Definition:
 			problems = append(problems, "has a different "+need.Kind+" "+need.Identity)
 		}
 		watch = append(watch, found)

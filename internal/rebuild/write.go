@@ -78,7 +78,7 @@ func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan, ite
 }
 
 // refill writes all rows into a table that has none but frozen ones, and puts back what was attached to it.
-func (t *summaryTable) refill(ctx context.Context, kept attachments) error {
+func (t *summaryTable) refill(ctx context.Context, kept store.Attachments) error {
 	if err := t.createView(ctx); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (t *summaryTable) refill(ctx context.Context, kept attachments) error {
 	if err := t.identifyRows(ctx, t.relation); err != nil {
 		return err
 	}
-	if err := kept.restore(ctx, t.Target); err != nil {
+	if err := kept.Restore(ctx, t.Target); err != nil {
 		return err
 	}
 	return t.Target.Do(ctx, "SET LOCAL default_statistics_target = 10; ANALYZE "+t.name)

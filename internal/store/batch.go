@@ -27,9 +27,9 @@ type Opening struct {
 
 // TopUp asks for a snapshot of the transaction's own, and for what the outboxes have up to it.
 type TopUp struct {
-	Since   changes.Snapshot
-	Readers []Reader
-	Locks   []string // tables to keep from TRUNCATE and DDL
+	Since  changes.Snapshot
+	Tables []SourceTable
+	Locks  []string // tables to keep from TRUNCATE and DDL
 }
 
 // Opened is what the transaction found.
@@ -47,11 +47,11 @@ type Survey struct {
 	Snapshot    changes.Snapshot
 	Fingerprint string
 	Reaches     bool // none of those changes was trimmed
-	Renamed     bool // a table or column no longer has the name that its Reader knows
+	Renamed     bool // a table or column no longer has the name that its SourceTable knows
 	Sources     []SourceSurvey
 }
 
-// SourceSurvey is the result of Reader.Survey.
+// SourceSurvey is the result of SourceTable.Survey.
 type SourceSurvey struct {
 	Changes int64
 	Stale   []uint32
@@ -100,10 +100,10 @@ func OpenBatch(ctx context.Context, s Sessions, o Opening) (opened Opened, err e
 }
 
 func (t TopUp) queue(batch *pgx.Batch, definition int64, found *Survey) {
-	found.Sources = make([]SourceSurvey, len(t.Readers))
+	found.Sources = make([]SourceSurvey, len(t.Tables))
 	into := []any{&found.Snapshot, &found.Fingerprint, &found.Reaches, &found.Renamed}
 	unrenamed, from := []string{"true"}, []string{"(SELECT) one"}
-	for i, r := range t.Readers {
+	for i, r := range t.Tables {
 		into = append(into, &found.Sources[i].Changes, &found.Sources[i].Stale)
 		unrenamed, from = append(unrenamed, r.Unrenamed()), append(from, fmt.Sprintf("(%s) source_%d", r.Survey("$2::text::pg_snapshot", "ALL"), i))
 	}

@@ -2,59 +2,19 @@ package store
 
 import (
 	"context"
-	"maps"
 	"time"
 
-	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 )
-
-// Build is what is stored beside a summary's state.
-type Build struct {
-	Plan       *plan.Plan
-	Statistics Statistics
-	Frozen     Frozen
-	// RunsQuery is set if it has no state, and every change makes it run the query again.
-	RunsQuery bool
-	Sources   []int32 // the source of each of the plan's inputs
-	// Settings are those under which state is filled, and BatchSettings those of deltas.
-	Settings, BatchSettings map[string]string
-	Watch                   []Watched // in the database that runs them
-	Digest                  string
-}
-
-// BatchSettings adds to a summary's settings those under which a delta probes its indexes, even where a table looked
-// tiny when the statement was planned.
-func BatchSettings(settings map[string]string, p *plan.Plan) map[string]string {
-	all := map[string]string{
-		"enable_seqscan": "off", "enable_bitmapscan": "off", "enable_memoize": "off", "enable_indexscan": "on", "enable_tidscan": "on",
-		"enable_nestloop": "on", "enable_hashjoin": "on", "enable_hashagg": "on",
-		"max_parallel_workers_per_gather": "0", "plan_cache_mode": "force_generic_plan", "jit": "off", "standard_conforming_strings": "on",
-	}
-	// Changes always look few, which makes sorting them look cheap. A SELECT that is run again is planned as the user's is.
-	if p.Maintenance != plan.Full {
-		all["enable_sort"] = "off"
-	}
-	maps.Copy(all, settings)
-	return all
-}
-
-// UseBuildSettings sets those under which a build's query runs, in place of any under which its deltas do.
-func UseBuildSettings(ctx context.Context, conn *database.Conn, b *Build) error {
-	if err := conn.Do(ctx, "SELECT count(set_config(name, reset_val, true)) FROM pg_settings WHERE $1::jsonb ? name AND name ^@ 'enable_'", b.BatchSettings); err != nil {
-		return err
-	}
-	return conn.Do(ctx, UseSettings, b.Settings)
-}
 
 // BuildDigest returns what must stay the same in the database that runs a build.
 func BuildDigest(ctx context.Context, conn *database.Conn, watch []Watched) (string, error) {
 	return database.Value[string](ctx, conn, "SELECT summaryctl_private.identity() || summaryctl_private.watch_digest($1)", watch)
 }
 
-// LoadBuild returns a build, or nil if there is none that this release can run.
-func LoadBuild(ctx context.Context, conn *database.Conn, id int64) (*Build, error) {
-	return database.Value[*Build](ctx, conn, "SELECT (SELECT content FROM summaryctl_private.builds WHERE id = $1 AND content #> '{Plan,Format}' = to_jsonb($2::int))", id, plan.Format)
+// LoadBuild returns a build, or nil if there is none whose plan has this format.
+func LoadBuild[Build any](ctx context.Context, conn *database.Conn, id int64, format int) (*Build, error) {
+	return database.Value[*Build](ctx, conn, "SELECT (SELECT content FROM summaryctl_private.builds WHERE id = $1 AND content #> '{Plan,Format}' = to_jsonb($2::int))", id, format)
 }
 
 // NewBuildID returns a number that no table's name has. A database that was loaded from a dump may have some to spare.
@@ -68,31 +28,20 @@ func NewBuildID(ctx context.Context, conn *database.Conn) (int64, error) {
 	}
 }
 
-// HasState reports whether all of a plan's tables, and its view of the summary, exist.
-func HasState(ctx context.Context, conn *database.Conn, p *plan.Plan) (bool, error) {
-	names := []string{p.View}
-	for _, fill := range p.Fills {
-		if !fill.Temporary {
-			names = append(names, fill.Table)
-		}
-	}
-	return database.Value[bool](ctx, conn, "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest($1::text[]) name", names)
-}
-
 // StoreBuild stores a build, closes its new tables and views to others, and returns their size.
-func StoreBuild(ctx context.Context, conn *database.Conn, uid string, b *Build, refilled bool) (int64, error) {
+func StoreBuild(ctx context.Context, conn *database.Conn, uid string, id int64, content any, refilled bool) (int64, error) {
 	err := conn.Do(ctx, `INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)
-		ON CONFLICT (id) DO UPDATE SET content = $3`, b.Plan.Build, uid, b)
+		ON CONFLICT (id) DO UPDATE SET content = $3`, id, uid, content)
 	if err == nil {
-		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1) WHERE relkind = 'v' OR NOT $2", b.Plan.Build, refilled)
+		err = conn.Do(ctx, "SELECT summaryctl_private.make_private(oid) FROM summaryctl_private.relations_of($1) WHERE relkind = 'v' OR NOT $2", id, refilled)
 	}
 	if err == nil && !refilled {
-		err = conn.Do(ctx, `SELECT summaryctl_private.identify_state(id) FROM unnest(ARRAY(SELECT oid FROM summaryctl_private.relations_of($1) WHERE relkind = 'r')) id`, b.Plan.Build)
+		err = conn.Do(ctx, `SELECT summaryctl_private.identify_state(state) FROM unnest(ARRAY(SELECT oid FROM summaryctl_private.relations_of($1) WHERE relkind = 'r')) state`, id)
 	}
 	if err != nil {
 		return 0, err
 	}
-	return StateBytes(ctx, conn, b.Plan.Build)
+	return StateBytes(ctx, conn, id)
 }
 
 // StateBytes returns the size of a build's tables.
@@ -111,22 +60,32 @@ func MarkBuilding(ctx context.Context, conn *database.Conn, summary int32, build
 }
 
 // CapturingSource returns the source that captures an input for a definition, or zero if there is none yet.
-func CapturingSource(ctx context.Context, conn *database.Conn, definition int64, in plan.Input) (int32, error) {
+func CapturingSource(ctx context.Context, conn *database.Conn, definition int64, in Input) (int32, error) {
 	return database.Value[int32](ctx, conn, `SELECT COALESCE(min(s.id), 0) FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source
 		WHERE r.definition = $1 AND s.relid = $2 AND s.alone = $3 AND r.attnums = $4 AND NOT summaryctl_private.slots_differ(s)`,
-		definition, in.Table.OID, in.Table.Only, CapturedColumns(in))
+		definition, in.OID, in.Only, in.Captured)
 }
 
 // CaptureInput installs what a definition needs on an input's table, and returns the statements that it ran.
-func CaptureInput(ctx context.Context, conn *database.Conn, definition int64, in plan.Input) ([]string, error) {
-	return database.Value[[]string](ctx, conn, "SELECT summaryctl_private.capture($1, $2, $3, $4)", definition, in.Table.OID, in.Table.Only, CapturedColumns(in))
+func CaptureInput(ctx context.Context, conn *database.Conn, definition int64, in Input) ([]string, error) {
+	return database.Value[[]string](ctx, conn, "SELECT summaryctl_private.capture($1, $2, $3, $4)", definition, in.OID, in.Only, in.Captured)
+}
+
+// Description is what the compiler has found out about a definition.
+type Description struct {
+	Watch        []Watched
+	Tick         time.Duration
+	Maintenance  string
+	Plan         any
+	Sources      []int32
+	ReadsSources bool // its batches do
 }
 
 // DescribeDefinition stores what the compiler found, and notes on the position the fingerprint that results.
-func DescribeDefinition(ctx context.Context, conn *database.Conn, definition int64, watch []Watched, tick time.Duration, b *Build, p *Position) error {
+func DescribeDefinition(ctx context.Context, conn *database.Conn, definition int64, d Description, p *Position) error {
 	err := conn.Do(ctx, `WITH unread AS (DELETE FROM summaryctl_private.reads WHERE definition = $1 AND source <> ALL (COALESCE($6::int[], '{}')))
 		UPDATE summaryctl_private.definitions SET watch = $2, tick = NULLIF($3::interval, '0'), maintenance = $4, explanation = $5, tops_up = $7 WHERE id = $1`,
-		definition, watch, tick, b.Plan.Maintenance, b.Plan, b.Sources, len(b.Plan.Reads) > 0)
+		definition, d.Watch, d.Tick, d.Maintenance, d.Plan, d.Sources, d.ReadsSources)
 	if err != nil {
 		return err
 	}
@@ -135,8 +94,8 @@ func DescribeDefinition(ctx context.Context, conn *database.Conn, definition int
 }
 
 // Explanation returns the plan that a definition was last built with, or nil.
-func Explanation(ctx context.Context, conn *database.Conn, definition int64) (*plan.Plan, error) {
-	return database.Value[*plan.Plan](ctx, conn, "SELECT explanation FROM summaryctl_private.definitions WHERE id = $1", definition)
+func Explanation[Plan any](ctx context.Context, conn *database.Conn, definition int64) (*Plan, error) {
+	return database.Value[*Plan](ctx, conn, "SELECT explanation FROM summaryctl_private.definitions WHERE id = $1", definition)
 }
 
 // MarkBuilt makes a summary live under a definition. The note, if there is one, shows in its status.
@@ -151,14 +110,14 @@ func MarkBuilt(ctx context.Context, conn *database.Conn, s Summary, definition i
 		SELECT summaryctl_private.remove_definition($1)`, s.Definition, definition)
 }
 
-// StoreChecksum notes a digest of the summary table, by which verify checks a recomputed one.
-func StoreChecksum(ctx context.Context, conn *database.Conn, uid string, p *plan.Plan) error {
-	return conn.Do(ctx, "UPDATE summaryctl_private.positions SET checksum = ("+p.Checksum()+") WHERE uid = $1::text::uuid", uid)
+// StoreChecksum notes the digest that a query gives of the summary table, by which verify checks a recomputed one.
+func StoreChecksum(ctx context.Context, conn *database.Conn, uid, query string) error {
+	return conn.Do(ctx, "UPDATE summaryctl_private.positions SET checksum = ("+query+") WHERE uid = $1::text::uuid", uid)
 }
 
 // HasChecksum reports whether the summary table still has the digest that was stored.
-func HasChecksum(ctx context.Context, conn *database.Conn, uid string, p *plan.Plan) (bool, error) {
-	return database.Value[bool](ctx, conn, "SELECT checksum = ("+p.Checksum()+") IS TRUE FROM summaryctl_private.positions WHERE uid = $1::text::uuid", uid)
+func HasChecksum(ctx context.Context, conn *database.Conn, uid, query string) (bool, error) {
+	return database.Value[bool](ctx, conn, "SELECT checksum = ("+query+") IS TRUE FROM summaryctl_private.positions WHERE uid = $1::text::uuid", uid)
 }
 
 // FrozenCondition returns the condition that a frozen row meets, in the names of the summary's table.

@@ -21,8 +21,8 @@ func Raised(err error) *pgconn.PgError {
 	return nil
 }
 
-// Misfit returns the summary whose query cannot be kept over another's new columns, if err is about one.
-func Misfit(err error) (summary int32, ok bool) {
+// IncompatibleDependent returns the summary whose query cannot be kept over another's new columns, if err is about one.
+func IncompatibleDependent(err error) (summary int32, ok bool) {
 	cause := Raised(err)
 	if cause == nil || cause.TableName != "summaries" {
 		return 0, false
@@ -127,6 +127,17 @@ func ReleaseView(ctx context.Context, conn *database.Conn, definition int64) err
 func MeansTheSame(ctx context.Context, conn *database.Conn, definition int64, query string) (same bool, err error) {
 	err = conn.WithLockRetry(ctx, nil, func() error {
 		same, err = database.Value[bool](ctx, conn, "SELECT summaryctl_private.means_the_same($1, $2, $3)", definition, query, UserPath(conn))
+		return err
+	})
+	return same, err
+}
+
+// IsSameDefinition reports whether giving a summary the query, strategy and interval of d, in place of one of its
+// definitions, would change nothing.
+func IsSameDefinition(ctx context.Context, conn *database.Conn, definition int64, d Definition) (same bool, err error) {
+	err = conn.WithLockRetry(ctx, nil, func() error {
+		same, err = database.Value[bool](ctx, conn, "SELECT summaryctl_private.is_same_definition($1, $2, $3, $4, NULLIF($5::interval, '0'))",
+			definition, d.Query, UserPath(conn), d.Strategy, d.Every)
 		return err
 	})
 	return same, err

@@ -32,3 +32,10 @@ func ReplicationProblems(ctx context.Context, conn *database.Conn) ([]string, er
 			ELSE 'cast that to jsonb or text, or give the table a primary key' END)
 		FROM summaryctl_private.unfit_for_subscribers() u JOIN summaryctl_private.summaries s ON s.uid = u.summary JOIN summaryctl_private.named n USING (id)`)
 }
+
+// CompilerFaults describes each mistake of the compiler's that gave a summary a slower plan.
+func CompilerFaults(ctx context.Context, conn *database.Conn) ([]string, error) {
+	return database.Values[string](ctx, conn, `SELECT format('%s is exact, but runs a part of its query again because of a bug in summaryctl (%s); please report it', n.name, fault)
+		FROM summaryctl_private.summaries s JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.definitions d ON d.id = s.definition,
+		jsonb_array_elements_text(NULLIF(d.explanation -> 'Faults', 'null')) fault ORDER BY 1`)
+}

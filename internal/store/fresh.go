@@ -7,7 +7,6 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -15,9 +14,6 @@ import (
 var freshText string
 
 var freshTemplate = template.Must(template.New("fresh").Parse(freshText))
-
-// freshSince is the variable of fresh.sql that holds the position's snapshot.
-const freshSince = "summaryctl_since"
 
 // Fresh is what a fresh view needs of a plan.
 type Fresh struct {
@@ -30,48 +26,38 @@ type Fresh struct {
 // FreshRows names the relation from which Fresh.Query reads a summary's fresh rows.
 func FreshRows(summary int32) string { return fmt.Sprintf("summaryctl_summary_%d", summary) }
 
-// FreshChanges returns Fresh.Changes for a plan, in the given types.
-func FreshChanges(definition int64, p *plan.Plan, readers []Reader, types []string) (string, error) {
-	values := struct {
-		Definition, Build   int64
-		LaterView           string // the plan's view of the table, unless that is as old as the build
-		Read                []Reader
-		Surveys             []string
-		Types               []string
-		Pending             string
-		ChangesWithNoWrites bool
-	}{Definition: definition, Build: p.Build, Types: types, ChangesWithNoWrites: p.Clock}
-	if p.View != plan.ViewName(p.Build, 0) {
-		values.LaterView = p.View
-	}
-	bindings := plan.Bindings{Clock: "SELECT summaryctl_clock_before AS earlier, now() AS later", Ticks: true}
-	for _, r := range readers {
-		changes := r.Pending(freshSince, "true")
-		if r.Table.Summary != 0 {
-			changes, values.ChangesWithNoWrites = changes+" UNION ALL "+r.upstreamChanges(), true
-		}
-		bindings.Changes, bindings.Sources = append(bindings.Changes, changes), append(bindings.Sources, r.Rows())
-		values.Surveys = append(values.Surveys, r.Survey(freshSince, "summaryctl_most"))
-	}
-	statement := p.Pending(bindings)
-	for _, at := range statement.Reads {
-		values.Read = append(values.Read, readers[at])
-	}
-	values.Pending = statement.SQL
+// FreshSince is the variable of fresh.sql that holds the position's snapshot, and FreshClock the query for its clock.
+const (
+	FreshSince = "summaryctl_since"
+	FreshClock = "SELECT summaryctl_clock_before AS earlier, now() AS later"
+)
+
+// FreshBlock is what Fresh.Changes is written from.
+type FreshBlock struct {
+	Definition, Build int64
+	// LaterView is the plan's view of the table, unless that is as old as the build.
+	LaterView string
+	// Sources are all that the plan has, and Read those whose rows Pending reads.
+	Sources, Read []SourceTable
+	// Pending is the query for the changes, and Types those of the summary's columns.
+	Pending string
+	Types   []string
+	// ChangesWithNoWrites is set if Pending may give rows although the outboxes have none.
+	ChangesWithNoWrites bool
+}
+
+// Text returns the block.
+func (b FreshBlock) Text() (string, error) {
 	var body strings.Builder
-	err := freshTemplate.Execute(&body, values)
+	err := freshTemplate.Execute(&body, b)
 	return body.String(), err
 }
 
-// upstreamChanges is a query for what a source that is a summary has yet to apply. It fails if that one cannot say.
-func (r Reader) upstreamChanges() string {
-	var columns []string
-	for _, number := range r.Numbers {
-		columns = append(columns, plan.Column(number))
-	}
-	return fmt.Sprintf(`(WITH upstream AS MATERIALIZED (TABLE summaryctl_private.pending_%d) %s
-		WHERE w <> 0 AND (SELECT summaryctl_private.require(bool_or(w = 0), 'a summary that it reads has to run its query') FROM upstream))`,
-		r.Table.Summary, selectFrom(append([]string{"w"}, r.Select(columns)...), "upstream"))
+// UpstreamChanges is a query for what a summary has yet to apply, given a select list over w and its columns as
+// a<number>. It fails if that summary cannot say.
+func UpstreamChanges(summary int32, selectList string) string {
+	return fmt.Sprintf(`(WITH upstream AS MATERIALIZED (TABLE summaryctl_private.pending_%d) SELECT %s FROM upstream
+		WHERE w <> 0 AND (SELECT summaryctl_private.require(bool_or(w = 0), 'a summary that it reads has to run its query') FROM upstream))`, summary, selectList)
 }
 
 // StoreFresh stores it with a summary's build, if it differs, and puts it in force. Where the query may seem to read a

@@ -15,8 +15,8 @@ BEGIN
     AND CASE WHEN p.build = {{.Build}} THEN p.fingerprint = summaryctl_private.fingerprint({{.Definition}})
       AND summaryctl_private.outbox_reaches({{.Definition}}, p.snapshot) END;
   EXIT summaryctl_answer WHEN summaryctl_since IS NULL OR summaryctl_private.outbox_may_lag({{.Definition}});
-{{- range .Surveys}}
-  summaryctl_pending := summaryctl_pending + (SELECT changes FROM ({{.}}) o WHERE stale IS NULL);
+{{- range .Sources}}
+  summaryctl_pending := summaryctl_pending + (SELECT changes FROM ({{.Survey "summaryctl_since" "summaryctl_most"}}) o WHERE stale IS NULL);
 {{- end}}
   EXIT summaryctl_answer WHEN (summaryctl_pending < summaryctl_most) IS NOT TRUE;
   IF {{if .ChangesWithNoWrites}}true{{else}}summaryctl_pending > 0{{end}} THEN
@@ -25,7 +25,7 @@ BEGIN
   {{- range .Read}}
     PERFORM FROM {{.Lockable}} LIMIT 0;
   {{- end}}
-    EXIT summaryctl_answer WHEN {{range .Read}}NOT {{.Unrenamed}} OR {{end}}summaryctl_private.was_rewritten(ARRAY[{{range .Read}}{{.Table.OID}}, {{end}}0]::oid[]);
+    EXIT summaryctl_answer WHEN {{range .Read}}NOT {{.Unrenamed}} OR {{end}}summaryctl_private.was_rewritten(ARRAY[{{range .Read}}{{.OID}}, {{end}}0]::oid[]);
 {{- end}}
     RETURN QUERY SELECT w, tid{{range $i, $type := .Types}}, v{{$i}}::{{$type}}{{end}} FROM (
 {{.Pending}}) pending(w, tid{{range $i, $type := .Types}}, v{{$i}}{{end}});

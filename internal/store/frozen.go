@@ -46,13 +46,27 @@ func SettleBound(ctx context.Context, s Sessions, uid string) error {
 func NewBound(ctx context.Context, s Sessions, summary Summary, column, before string) (*Bound, error) {
 	var names []string
 	var settings map[string]string
-	err := s.Source.QueryRow(ctx, `SELECT (summaryctl_private.columns_of(view_name::regclass)).names::text[], settings
-		FROM summaryctl_private.definitions, summaryctl_private.resolve($1) WHERE id = $1`, summary.Definition).Scan(&names, &settings)
+	err := s.Source.QueryRow(ctx, "SELECT names::text[], settings FROM summaryctl_private.query_columns($1)", summary.ID).Scan(&names, &settings)
 	if err != nil {
 		return nil, err
 	}
 	return database.Value[*Bound](ctx, s.Target, "SELECT to_jsonb(summaryctl_private.new_bound($1::text::uuid, $2, $3, $4::text[]::name[], $5))",
 		summary.UID, column, before, names, settings)
+}
+
+// HasBound reports whether a summary has this bound already, or with nil whether it has none.
+func HasBound(ctx context.Context, conn *database.Conn, uid string, bound *Bound) (bool, error) {
+	return database.Value[bool](ctx, conn, "SELECT summaryctl_private.has_bound($1::text::uuid, "+boundParameter+")", uid, withoutRelation(bound))
+}
+
+// withoutRelation returns a bound as a database that lacks the table stores it.
+func withoutRelation(bound *Bound) *Bound {
+	if bound == nil {
+		return nil
+	}
+	copied := *bound
+	copied.Relation = ""
+	return &copied
 }
 
 // SetBound stores a summary's bound, or with nil takes it away, and marks the summary for a rebuild. The caller holds
@@ -69,11 +83,7 @@ func SetBound(ctx context.Context, s Sessions, uid string, bound *Bound) error {
 	if err != nil || !s.Remote() {
 		return err
 	}
-	if bound != nil {
-		mirrored := *bound
-		mirrored.Relation, bound = "", &mirrored
-	}
-	return s.Source.Do(ctx, set, uid, bound)
+	return s.Source.Do(ctx, set, uid, withoutRelation(bound))
 }
 
 // CatchUpInputs makes the summaries that one reads reflect all that is committed.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 
-	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -19,11 +18,17 @@ type TableStatistics struct {
 	Selectivity     map[string]float64 // by condition
 }
 
+// Index is one that a join can use, with the attribute numbers of its columns.
+type Index struct {
+	Name    string
+	Numbers []int16
+}
+
 // SourceFacts says how a join can read a table.
 type SourceFacts struct {
 	Summary                int32 // zero if it is none
 	Partitioned, Inherited bool
-	Indexes                []algebra.Index
+	Indexes                []Index
 }
 
 // DescribeSource returns the facts of a table.

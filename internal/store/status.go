@@ -41,6 +41,9 @@ func SourceStatuses(ctx context.Context, conn *database.Conn) ([]SourceStatus, e
 		FROM summaryctl_private.sources o GROUP BY 1 ORDER BY 1`)
 }
 
+// DefaultOutboxLimit is the default of the setting outbox.max_bytes.
+const DefaultOutboxLimit = 4 << 30
+
 // ProducerStatus is what the database knows of the producer.
 type ProducerStatus struct {
 	Standby     bool // the database is one, and cannot see whether the producer runs

@@ -42,6 +42,24 @@ func columnArrays(columns []Column) (names, types []string) {
 	return names, types
 }
 
+// What it takes to give a summary's table the columns of its query.
+const (
+	TableCreate  = "create"
+	TableUpdate  = "update"
+	TableReshape = "reshape"
+)
+
+// TableChange returns one of those, and the columns with the names that the table is to have for them.
+func TableChange(ctx context.Context, conn *database.Conn, table Table, columns []Column, sameDefinition bool) (change string, named []Column, err error) {
+	names, types := columnArrays(columns)
+	err = conn.QueryRow(ctx, "SELECT names::text[], change FROM summaryctl_private.table_change(NULLIF($1::oid, 0), $2::text[]::name[], $3, $4)",
+		table.OID, names, types, sameDefinition).Scan(&names, &change)
+	for i, name := range names {
+		named = append(named, Column{name, types[i]})
+	}
+	return change, named, err
+}
+
 // Detach takes everything off a view that a table with these columns is about to replace.
 func Detach(ctx context.Context, conn *database.Conn, view uint32, columns []Column) (a Attachments, err error) {
 	names, _ := columnArrays(columns)

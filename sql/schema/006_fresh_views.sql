@@ -9,7 +9,7 @@ DROP FUNCTION IF EXISTS summaryctl_private.fresh_changes_sql, summaryctl_private
   summaryctl_private.query_over_sources, summaryctl_private.rows_in_new_snapshot, summaryctl_private.recorded_definition,
   summaryctl_private.attachments;
 
--- Fresh views call these. They go once the views have been replaced, in 91_upgrade.sql.
+-- Fresh views call these. They go once the views have been replaced, in finish/upgrade_fresh_views.sql.
 IF pg_catalog.to_regproc('summaryctl_private.query_rows') IS NOT NULL THEN
   ALTER FUNCTION summaryctl_private.query_rows RENAME TO query_rows_5;
   ALTER FUNCTION summaryctl_private.rows_past_policies RENAME TO rows_past_policies_5;

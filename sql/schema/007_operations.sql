@@ -11,3 +11,8 @@ ALTER TABLE summaryctl_private.positions
 IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
   ALTER FUNCTION summaryctl_private.status() RENAME TO status_1;
 END IF;
+
+-- A stored plan lists the steps of a batch, where it had one statement.
+UPDATE summaryctl_private.definitions SET explanation = explanation - 'Shown' || pg_catalog.jsonb_build_object('Steps',
+  pg_catalog.jsonb_build_array(pg_catalog.jsonb_build_object('Name', 'apply changes', 'SQL', explanation -> 'Shown')))
+WHERE explanation ->> 'Shown' <> '';

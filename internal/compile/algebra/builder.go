@@ -118,29 +118,3 @@ func Nulls(cols Cols) string {
 	}
 	return "(SELECT " + strings.Join(items, ", ") + " LIMIT 0) nothing"
 }
-
-type aborted struct{ err error }
-
-// Abort unwinds to the nearest Try. The compiler's recursion is deep, and nothing in it can repair an error.
-func Abort(err error) { panic(aborted{err}) }
-
-// Fault is a mistake of the compiler's own: a panic, or SQL that PostgreSQL rejects.
-type Fault struct{ Cause any }
-
-func (f *Fault) Error() string { return fmt.Sprintf("the compiler failed on this query: %v", f.Cause) }
-
-// Try runs step and returns the error that it passed to Abort, if any. A fault in the compiler becomes an
-// error too, so that one query cannot end the process that maintains the others.
-func Try(step func()) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case aborted:
-			err = cause.err
-		default:
-			err = &Fault{cause}
-		}
-	}()
-	step()
-	return nil
-}

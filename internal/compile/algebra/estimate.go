@@ -35,17 +35,14 @@ func (e Estimates) estimate(n Node) float64 {
 		return e.join(n)
 	case *Aggregate:
 		return DistinctRows(n.Keys, e.Rows(n.In))
-	case *Keyed:
-		if n.Window {
-			return e.Rows(n.In)
-		}
+	case *OrderedAggregate:
 		return DistinctRows(n.Keys, e.Rows(n.In))
 	case *TopN:
 		if n.Limit < 0 {
 			return e.Rows(n.In)
 		}
 		return min(e.Rows(n.In), float64(n.Limit)*DistinctRows(n.Keys, e.Rows(n.In)))
-	case *Project, *Repeat, *Union, *Opaque, *Timed:
+	case *Project, *Repeat, *Union, *Window, *Opaque, *Recursive, *Timed:
 	}
 	total := 0.0
 	inputs, _ := n.Parts()

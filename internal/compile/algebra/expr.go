@@ -11,12 +11,13 @@ type Expr struct {
 	Parts []string // the text before, between and after Args
 	Args  []*Expr
 
-	Op            string // one of the Op constants, a built-in operator's name, or empty
-	Risky         bool   // this step can raise an error on some input
-	OnlyOverflows bool   // and then only because a value is out of range
-	Strict        bool   // this step gives NULL when all its arguments are NULL
-	Collates      bool   // this step is a COLLATE
-	FilterAt      int    // the place among Args, from 1, of an aggregate's FILTER
+	Op            string          // one of the Op constants, a built-in operator's name, or empty
+	Risky         bool            // this step can raise an error on some input
+	OnlyOverflows bool            // and then only because a value is out of range
+	Strict        bool            // this step gives NULL when all its arguments are NULL
+	Collates      bool            // this step is a COLLATE
+	FilterAt      int             // the place among Args, from 1, of an aggregate's FILTER
+	Sorts         []ArgumentOrder // an aggregate's ORDER BY
 	Scale         Scale
 	Trend         Trend
 	Shown         string // what people see in its place, if not empty

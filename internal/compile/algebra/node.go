@@ -10,17 +10,19 @@ type Node interface {
 	operator()
 }
 
-func (*Scan) operator()      {}
-func (*Clock) operator()     {}
-func (*Rows) operator()      {}
-func (*Filter) operator()    {}
-func (*Project) operator()   {}
-func (*Repeat) operator()    {}
-func (*Join) operator()      {}
-func (*Union) operator()     {}
-func (*Aggregate) operator() {}
-func (*Keyed) operator()     {}
-func (*TopN) operator()      {}
-func (*Opaque) operator()    {}
-func (*Ref) operator()       {}
-func (*Timed) operator()     {}
+func (*Scan) operator()             {}
+func (*Clock) operator()            {}
+func (*Rows) operator()             {}
+func (*Filter) operator()           {}
+func (*Project) operator()          {}
+func (*Repeat) operator()           {}
+func (*Join) operator()             {}
+func (*Union) operator()            {}
+func (*Aggregate) operator()        {}
+func (*Window) operator()           {}
+func (*OrderedAggregate) operator() {}
+func (*Recursive) operator()        {}
+func (*TopN) operator()             {}
+func (*Opaque) operator()           {}
+func (*Ref) operator()              {}
+func (*Timed) operator()            {}

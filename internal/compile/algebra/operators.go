@@ -64,22 +64,6 @@ type Aggregate struct {
 	Shown []string // the query's own calls, which explain shows in place of these
 }
 
-// Keyed computes window functions, or aggregates that have no delta rule, for each key on its own.
-type Keyed struct {
-	In     Node
-	Keys   Cols
-	Window bool // input rows are passed on; otherwise each key gives one row
-	Out    Cols
-	Exprs  []*Expr
-	Having []*Expr
-}
-
-// SortKey is one item of an ORDER BY.
-type SortKey struct {
-	Col              *Col
-	Desc, NullsFirst bool
-}
-
 // TopN keeps the first rows of each key.
 type TopN struct {
 	In     Node
@@ -88,17 +72,6 @@ type TopN struct {
 	Limit  int64 // negative for no limit
 	Offset int64
 	Ties   bool
-}
-
-// Opaque is a SELECT that is run again, over copies of its inputs, whenever one of them changes.
-type Opaque struct {
-	Why    string
-	Ins    []Node
-	Heads  []string // how Select names each input, as the head of a WITH item
-	From   []Cols   // the columns of each input, in the order of its head
-	Params Node     // if set, Select runs once for each of these rows, whose columns are passed on
-	Select *Expr
-	Out    Cols
 }
 
 // Shared is a subtree with several readers.
@@ -146,20 +119,6 @@ func (n *Aggregate) Cols() Cols {
 	return cols
 }
 
-func (n *Keyed) Cols() Cols {
-	if n.Window {
-		return slices.Concat(n.In.Cols(), n.Out)
-	}
-	return slices.Concat(n.Keys, n.Out)
-}
-
-func (n *Opaque) Cols() Cols {
-	if n.Params == nil {
-		return n.Out
-	}
-	return slices.Concat(n.Params.Cols(), n.Out)
-}
-
 func (n *Timed) Cols() Cols {
 	cols := n.In.Cols()
 	for _, test := range n.Tests {
@@ -180,46 +139,10 @@ func (n *Aggregate) Parts() ([]*Node, []**Expr) { return []*Node{&n.In}, nil }
 func (n *TopN) Parts() ([]*Node, []**Expr)      { return []*Node{&n.In}, nil }
 func (n *Timed) Parts() ([]*Node, []**Expr)     { return []*Node{&n.In}, nil }
 
-func (n *Keyed) Parts() ([]*Node, []**Expr) {
-	return []*Node{&n.In}, append(places(n.Exprs), places(n.Having)...)
-}
-
-func (n *Opaque) Parts() ([]*Node, []**Expr) {
-	inputs := places(n.Ins)
-	if n.Params != nil {
-		inputs = append(inputs, &n.Params)
-	}
-	return inputs, []**Expr{&n.Select}
-}
-
 func places[T any](items []T) []*T {
 	pointers := make([]*T, len(items))
 	for i := range items {
 		pointers[i] = &items[i]
 	}
 	return pointers
-}
-
-// SortCols returns the columns of an ORDER BY.
-func SortCols(order []SortKey) Cols {
-	var cols Cols
-	for _, key := range order {
-		cols = cols.Plus(key.Col)
-	}
-	return cols
-}
-
-// Direction prints what follows the column in an ORDER BY.
-func (k SortKey) Direction() string {
-	direction := ""
-	if k.Desc {
-		direction = " DESC"
-	}
-	switch {
-	case k.NullsFirst == k.Desc:
-		return direction
-	case k.NullsFirst:
-		return direction + " NULLS FIRST"
-	}
-	return direction + " NULLS LAST"
 }

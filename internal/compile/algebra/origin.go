@@ -24,10 +24,10 @@ func Origin(n Node, col *Col) (table uint32, number int16) {
 		if at := slices.Index(n.Out, col); at >= 0 {
 			return Origin(n.Shared.Root, n.From[at])
 		}
-	case *Filter, *Aggregate, *Keyed, *TopN, *Timed, *Repeat:
+	case *Filter, *Aggregate, *Window, *OrderedAggregate, *TopN, *Timed, *Repeat:
 		inputs, _ := n.Parts()
 		return Origin(*inputs[0], col)
-	case *Clock, *Rows, *Union, *Opaque:
+	case *Clock, *Rows, *Union, *Opaque, *Recursive:
 	}
 	return 0, 0
 }

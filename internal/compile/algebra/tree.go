@@ -146,9 +146,22 @@ func OneRow(n Node) bool {
 		return OneRow(n.In)
 	case *Aggregate:
 		return len(n.Keys) == 0
-	case *Keyed:
-		return !n.Window && len(n.Keys) == 0 && len(n.Having) == 0
+	case *OrderedAggregate:
+		return len(n.Keys) == 0
 	default:
 		return false
+	}
+}
+
+// IsValue reports whether one of n's own expressions is a value. A SELECT, and the call of a window function or an
+// aggregate, is none: only its arguments are.
+func IsValue(n Node, e *Expr) bool {
+	switch n := n.(type) {
+	case *Rows, *Opaque, *Recursive, *OrderedAggregate:
+		return false
+	case *Window:
+		return !slices.ContainsFunc(n.Calls, func(call WindowCall) bool { return call.Func == e })
+	default:
+		return true
 	}
 }

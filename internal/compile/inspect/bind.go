@@ -2,13 +2,12 @@ package inspect
 
 import (
 	"cmp"
-	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
-	"github.com/summaryctl/summaryctl/internal/compile/optimizer"
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -26,14 +25,17 @@ func (in *inspector) bind(d store.Definition, finish func(*query.Query) error) e
 		return err
 	}
 	err := r.attempt(finish)
-	if why := whyNoPlan(err); why != "" {
-		r.definition.Opaque = why
+	if construct, ok := query.Fallback(err, r.Report); ok {
+		r.definition.Opaque = construct
 		if err = r.undo(); err == nil {
 			err = r.attempt(finish)
 		}
-		if whyNoPlan(err) != "" {
-			return &query.Unsupported{Reason: "the query has " + why}
+		if _, ok := query.Fallback(err, r.Report); ok {
+			err = &query.Unsupported{Reason: "the query has " + construct}
 		}
+	}
+	if len(in.faults) > 0 && in.faultsAreFatal {
+		return FatalFault(in.faults)
 	}
 	if err != nil {
 		return err
@@ -52,7 +54,22 @@ func (r *reader) attempt(finish func(*query.Query) error) error {
 	for _, table := range bound.RowTypes {
 		r.watch("pg_class", table)
 	}
-	return finish(bound)
+	if err = finish(bound); isRejected(err) {
+		return &algebra.Fault{Cause: err}
+	}
+	return err
+}
+
+// Report notes a mistake of the compiler's.
+func (in *inspector) Report(fault *algebra.Fault) {
+	if text := fault.Error(); !slices.Contains(in.faults, text) {
+		in.faults = append(in.faults, text)
+	}
+}
+
+// FatalFault is the error where the setting summaryctl.fail_on_compiler_fault is on, as it is in the tests.
+func FatalFault(faults []string) error {
+	return &store.Forbidden{Reason: "compiler fault: " + strings.Join(faults, "; ")}
 }
 
 func (r *reader) undo() error { return r.conn.Do(r.ctx, "ROLLBACK TO binding") }
@@ -70,17 +87,6 @@ func (r *reader) Describe(sql string) ([]algebra.Field, error) {
 func isRejected(err error) bool {
 	return database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsFeatureNotSupported) &&
 		!database.HasCode(err, pgerrcode.InsufficientPrivilege)
-}
-
-// whyNoPlan names what the compiler has no plan for, and is empty for any other error.
-func whyNoPlan(err error) string {
-	if errors.Is(err, optimizer.ErrCorrelatedOpaque) {
-		return err.Error()
-	}
-	if _, fault := errors.AsType[*algebra.Fault](err); fault || isRejected(err) {
-		return query.UnknownConstruct
-	}
-	return ""
 }
 
 // checkRowSecurity refuses a query from which a policy would hide rows that triggers still see. With row_security

@@ -32,13 +32,15 @@ type Compiled struct {
 	Statistics store.Statistics
 	Frozen     store.Frozen
 
-	// overFreshRows is the query with each summary replaced by its fresh rows, or empty if it reads none.
-	overFreshRows string
+	Types []store.ColumnType
+	// OverFreshRows is the query with each summary replaced by its fresh rows, or empty if it reads none.
+	OverFreshRows string
+	// FaultsAreFatal is set where a mistake of the compiler's is to be an error, and not a slower plan.
+	FaultsAreFatal bool
 
-	types []store.ColumnType
-	root  algebra.Node
-	out   algebra.Cols
-	view  *algebra.Scan // the definition's view as a source
+	root algebra.Node
+	out  algebra.Cols
+	view *algebra.Scan // the definition's view as a source
 }
 
 type inspector struct {
@@ -49,6 +51,9 @@ type inspector struct {
 	watched    []store.Watched
 	remote     bool
 	statistics store.Statistics
+
+	faults         []string
+	faultsAreFatal bool
 }
 
 func newInspector(ctx context.Context, conn *database.Conn, statistics store.Statistics) *inspector {
@@ -82,8 +87,9 @@ func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, bui
 	}
 	in := newInspector(ctx, conn, statistics)
 	// Its catalog queries take longer to plan than to run.
-	err := conn.Do(ctx, "SET LOCAL plan_cache_mode = force_generic_plan")
-	if err == nil {
+	err := conn.QueryRow(ctx, `SELECT pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true),
+		COALESCE(pg_catalog.current_setting('summaryctl.fail_on_compiler_fault', true) = 'on', false)`).Scan(nil, &c.FaultsAreFatal)
+	if in.faultsAreFatal = c.FaultsAreFatal; err == nil {
 		err = in.readColumns(c)
 	}
 	if err == nil && d.Strategy == store.Recompute {
@@ -109,7 +115,7 @@ func (in *inspector) readColumns(c *Compiled) (err error) {
 	if len(c.Columns) == 0 {
 		return &store.Forbidden{Reason: "the query has no columns; select at least one"}
 	}
-	if c.types, err = store.ColumnTypes(in.ctx, in.conn, c.View()); err != nil {
+	if c.Types, err = store.ColumnTypes(in.ctx, in.conn, c.View()); err != nil {
 		return err
 	}
 	if in.remote, c.Frozen, err = store.Placement(in.ctx, in.conn, c.ID); err != nil {
@@ -146,13 +152,13 @@ func (c *Compiled) Renumber(build int64) error {
 		return err
 	}
 	if old := c.Plan; old != nil {
-		p.Maintenance, p.Notes, p.Ambiguities, p.Tree = old.Maintenance, old.Notes, old.Ambiguities, old.Tree
+		p.Maintenance, p.Notes, p.Ambiguities, p.Faults, p.Tree = old.Maintenance, old.Notes, old.Ambiguities, old.Faults, old.Tree
 	}
-	for i, column := range c.types {
+	for i, column := range c.Types {
 		p.Domains[i] = column.Domain
 	}
-	if c.Plan = p; c.RunsQuery() {
-		p.Shown = ""
+	if c.Plan, p.Query = p, c.Query; c.RunsQuery() {
+		p.Steps = nil
 	}
 	return nil
 }
@@ -167,24 +173,9 @@ func (c *Compiled) RunQuery(build int64, how string) error {
 // RunsQuery reports whether the plan is that of RunQuery.
 func (c *Compiled) RunsQuery() bool { return c.out[0] == c.view.Out[0] }
 
-// StoreFresh stores what a fresh view needs of the plan.
-func (c *Compiled) StoreFresh(ctx context.Context, conn *database.Conn, summary int32, readers []store.Reader) (err error) {
-	fresh := store.Fresh{Query: c.overFreshRows}
-	if c.Plan.Maintenance != plan.Full {
-		var types []string
-		for _, column := range c.types {
-			types = append(types, column.Base)
-		}
-		if fresh.Changes, err = store.FreshChanges(c.ID, c.Plan, readers, types); err != nil {
-			return err
-		}
-	}
-	return store.StoreFresh(ctx, conn, summary, c.ID, c.Plan.Build, fresh)
-}
-
 func (in *inspector) incremental(c *Compiled, build int64) error {
 	err := in.bind(c.Definition, func(bound *query.Query) (err error) {
-		if c.root, err = optimizer.Optimize(c.unfrozen(bound.Root, bound.Out), bound.Out, bound.Builder); err != nil {
+		if c.root, err = optimizer.Optimize(c.unfrozen(bound.Root, bound.Out), bound.Out, bound.Builder, optimizer.Rules(bound.Out, bound.Builder)); err != nil {
 			return err
 		}
 		c.out, c.Plan = bound.Out, nil
@@ -193,7 +184,7 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 		}
 		c.Plan.Ambiguities = bound.Ambiguities
 		if slices.ContainsFunc(c.Plan.Inputs, func(in plan.Input) bool { return in.Table.Summary != 0 }) {
-			c.overFreshRows, err = bound.OverSummaries(store.FreshRows)
+			c.OverFreshRows, err = bound.OverSummaries(store.FreshRows)
 		}
 		return err
 	})
@@ -202,7 +193,7 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 	} else if err != nil {
 		return err
 	}
-	switch c.Captured = c.Plan.Inputs; {
+	switch c.Captured, c.Plan.Faults = c.Plan.Inputs, in.faults; {
 	case c.Plan.WholeTick:
 		c.Tick = cmp.Or(c.Every, time.Minute)
 	case c.Plan.Clock:

@@ -35,6 +35,7 @@ type answers struct {
 	Relations                map[string]*query.Relation
 	Fields                   map[string][]algebra.Field
 
+	t     *testing.T
 	asked query.Catalog // set while they are recorded
 }
 
@@ -59,43 +60,21 @@ func (a *answers) Describe(sql string) (_ []algebra.Field, err error) {
 	return a.Fields[sql], err
 }
 
-// compile returns the sections of a golden file.
-func (a *answers) compile(t *testing.T) []txtar.File {
-	t.Helper()
-	definition := query.Definition{Source: &query.Source{SQL: a.SQL}, Texts: []string{a.SQL}, Aggregates: a.Aggregates, SetFunctions: a.SetFunctions}
-	bound, err := query.Bind(definition, a)
-	if err != nil {
-		return []txtar.File{{Name: "refusal", Data: []byte(err.Error() + "\n")}}
-	}
-	root, err := optimizer.Optimize(bound.Root, bound.Out, bound.Builder)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p := plan.Compile(root, bound.Out, 1)
-	var fills []string
-	for _, fill := range p.Fills {
-		fills = append(append(fills, fill.Create+"\n"+fill.Query), fill.Finish...)
-	}
-	lines := func(items ...string) []byte { return []byte(strings.Join(items, "\n") + "\n") }
-	return []txtar.File{
-		{Name: "operators", Data: lines(append(outline(p.Tree, ""), p.Notes...)...)},
-		{Name: "build", Data: lines(strings.Join(append(fills, p.Rows()), ";\n"))},
-		{Name: "batch", Data: lines(p.Shown)},
-	}
+func (a *answers) Report(fault *algebra.Fault) { a.t.Errorf("compiler fault: %v", fault) }
+
+func (a *answers) bind() (*query.Query, error) {
+	return query.Bind(query.Definition{Source: &query.Source{SQL: a.SQL}, Texts: []string{a.SQL}, Aggregates: a.Aggregates, SetFunctions: a.SetFunctions}, a)
 }
 
-func outline(op *plan.Operator, indent string) []string {
-	lines := []string{indent + op.Name + " [" + op.Maintenance + "]"}
-	for _, read := range op.Reads {
-		lines = append(lines, indent+"  reads "+read)
+// printPlan returns the sections of a golden file.
+func (a *answers) printPlan() string {
+	bound, err := a.bind()
+	if err != nil {
+		return "-- refusal --\n" + err.Error() + "\n"
 	}
-	for _, state := range op.State {
-		lines = append(lines, indent+"  keeps "+state.Holds)
-	}
-	for _, in := range op.Inputs {
-		lines = append(lines, outline(in, indent+"  ")...)
-	}
-	return lines
+	root, err := optimizer.Optimize(bound.Root, bound.Out, bound.Builder, optimizer.Rules(bound.Out, bound.Builder))
+	check(a.t, err)
+	return plan.Compile(root, bound.Out, 1).String()
 }
 
 func check(t *testing.T, err error) {
@@ -105,20 +84,28 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// record compiles a query on a real server, over schema.sql.
-func record(t *testing.T, text string) *answers {
+// goldenDatabase has schema.sql and summaryctl's catalog.
+func goldenDatabase(t *testing.T) (*testenv.DB, *database.Conn) {
 	t.Helper()
-	ctx, db := t.Context(), testenv.Postgres(t)
+	db := testenv.Postgres(t)
 	schema, err := os.ReadFile(filepath.Join(goldenDir, "schema.sql"))
 	check(t, err)
 	db.Exec(string(schema))
 	db.Exec(sql.Install)
-	db.Exec("SELECT summaryctl.define('golden', $1)", text)
 	address, err := database.Parse(db.URL)
 	check(t, err)
-	conn, err := address.Connect(ctx, "test")
+	conn, err := address.Connect(t.Context(), "test")
 	check(t, err)
-	defer conn.Close()
+	t.Cleanup(conn.Close)
+	return db, conn
+}
+
+// record compiles a query on a real server.
+func record(t *testing.T, text string, print func(*answers) string) *answers {
+	t.Helper()
+	ctx := t.Context()
+	db, conn := goldenDatabase(t)
+	db.Exec("SELECT summaryctl.define('golden', $1)", text)
 	d, err := store.LoadDefinition(ctx, conn, 1)
 	check(t, err)
 	check(t, conn.Do(ctx, "BEGIN"))
@@ -126,9 +113,9 @@ func record(t *testing.T, text string) *answers {
 	check(t, r.readDefinition())
 	a := &answers{
 		SQL: r.definition.SQL, Aggregates: r.definition.Aggregates, SetFunctions: r.definition.SetFunctions,
-		Relations: map[string]*query.Relation{}, Fields: map[string][]algebra.Field{}, asked: r,
+		Relations: map[string]*query.Relation{}, Fields: map[string][]algebra.Field{}, asked: r, t: t,
 	}
-	a.compile(t)
+	print(a)
 	for _, relation := range a.Relations {
 		relation.Table.OID = uint32(len(relation.Table.Name))<<8 | uint32(relation.Table.Name[len("public.")])
 	}
@@ -136,33 +123,49 @@ func record(t *testing.T, text string) *answers {
 	return a
 }
 
-// A golden file shows a change to a plan. Whether the plan is right is for the tests that run it.
-func TestGoldenPlans(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join(goldenDir, "*.txtar"))
+// storedAnswers returns those for a golden file, whose name has no extension.
+func storedAnswers(t *testing.T, name string) *answers {
+	t.Helper()
+	stored, err := os.ReadFile(filepath.Join(goldenDir, "answers", name+".json"))
+	check(t, err)
+	a := &answers{t: t}
+	check(t, json.Unmarshal(stored, a))
+	return a
+}
+
+// checkGolden compares a file with what print makes of the query at its top.
+func checkGolden(t *testing.T, name string, print func(*answers) string) {
+	path := filepath.Join(goldenDir, name+".txtar")
+	golden, err := txtar.ParseFile(path)
+	check(t, err)
+	if *rewrite {
+		stored, err := json.Marshal(record(t, string(golden.Comment), print))
+		check(t, err)
+		check(t, os.WriteFile(filepath.Join(goldenDir, "answers", name+".json"), append(stored, '\n'), 0o644))
+	}
+	got := []byte(string(golden.Comment) + print(storedAnswers(t, name)))
+	if *rewrite {
+		check(t, os.WriteFile(path, got, 0o644))
+	} else if changed := diff.Diff(path, txtar.Format(golden), "now", got); changed != nil {
+		t.Errorf("it has changed; if that is right, run with -rewrite:\n%s", changed)
+	}
+}
+
+func goldenNames(t *testing.T, pattern string) (names []string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(goldenDir, pattern+".txtar"))
 	if err != nil || len(paths) == 0 {
-		t.Fatalf("found no golden files: %v", err)
+		t.Fatalf("found no golden file %s.txtar: %v", pattern, err)
 	}
 	for _, path := range paths {
-		name := strings.TrimSuffix(filepath.Base(path), ".txtar")
-		t.Run(name, func(t *testing.T) {
-			golden, err := txtar.ParseFile(path)
-			check(t, err)
-			answersPath := filepath.Join(goldenDir, "answers", name+".json")
-			if *rewrite {
-				stored, err := json.Marshal(record(t, string(golden.Comment)))
-				check(t, err)
-				check(t, os.WriteFile(answersPath, append(stored, '\n'), 0o644))
-			}
-			stored, err := os.ReadFile(answersPath)
-			check(t, err)
-			var a answers
-			check(t, json.Unmarshal(stored, &a))
-			got := txtar.Format(&txtar.Archive{Comment: golden.Comment, Files: a.compile(t)})
-			if *rewrite {
-				check(t, os.WriteFile(path, got, 0o644))
-			} else if changed := diff.Diff(path, txtar.Format(golden), "now", got); changed != nil {
-				t.Errorf("the plan has changed; if that is right, run with -rewrite:\n%s", changed)
-			}
-		})
+		names = append(names, strings.TrimSuffix(strings.TrimPrefix(path, goldenDir+"/"), ".txtar"))
+	}
+	return names
+}
+
+// A golden file shows a change to a plan. Whether the plan is right is for the tests that run it.
+func TestGoldenPlans(t *testing.T) {
+	for _, name := range goldenNames(t, "*") {
+		t.Run(name, func(t *testing.T) { checkGolden(t, name, (*answers).printPlan) })
 	}
 }

@@ -33,7 +33,7 @@ func (in *inspector) describeSource(r *query.Relation) (*store.TableStatistics, 
 	}
 	// An index that came later waits for a rebuild, and one that was made again serves as well.
 	for _, numbers := range known.Indexes {
-		if at := slices.IndexFunc(facts.Indexes, func(index algebra.Index) bool { return index.Starts(numbers) }); at >= 0 {
+		if at := slices.IndexFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Starts(numbers) }); at >= 0 {
 			t.Indexes = append(t.Indexes, algebra.Index{Name: facts.Indexes[at].Name, Numbers: numbers})
 		}
 	}

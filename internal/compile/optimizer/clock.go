@@ -34,12 +34,12 @@ func (o *optimizer) placeClock(root algebra.Node) algebra.Node {
 		inputs, _ := n.Parts()
 		tested := inputs
 		switch n := n.(type) {
-		case *algebra.Opaque:
-			values := o.clockValues(n)
-			if n.Params != nil {
-				values = &algebra.Join{L: n.Params, R: values}
+		case algebra.Rerun:
+			values, copies := o.clockValues(n), n.Inputs()
+			if copies.Params != nil {
+				values = &algebra.Join{L: copies.Params, R: values}
 			}
-			n.Params = values
+			copies.Params = values
 			return n
 		case *algebra.Filter:
 			var plain []*algebra.Expr
@@ -71,11 +71,8 @@ func (o *optimizer) clockValues(n algebra.Node) algebra.Node {
 	_, places := n.Parts()
 	for _, place := range places {
 		whole := *place
-		_, isRows := n.(*algebra.Rows)
-		_, isOpaque := n.(*algebra.Opaque)
-		_, isKeyed := n.(*algebra.Keyed)
 		*place = whole.Rewrite(func(e *algebra.Expr) *algebra.Expr {
-			if !o.onlyClock(e) || e.Op == algebra.OpRelation || e == whole && (isRows || isOpaque || isKeyed) {
+			if !o.onlyClock(e) || e.Op == algebra.OpRelation || e == whole && !algebra.IsValue(n, whole) {
 				return nil
 			}
 			value := algebra.Substitution{o.Now: clock.Out.Expr()}.One(e)

@@ -49,16 +49,17 @@ func (p pruner) prune(n algebra.Node, needed algebra.Cols) algebra.Node {
 				below = below.Plus(call.Arg)
 			}
 		}
-	case *algebra.Keyed:
+	case *algebra.Window:
 		needed = needed.Plus(algebra.Uses(n.Having...)...)
-		n.Exprs, n.Out = alongside(n.Out, needed, n.Exprs), n.Out.And(needed)
-		if n.Window && len(n.Out) == 0 {
+		if n.Calls = alongside(n.Results(), needed, n.Calls); len(n.Calls) == 0 {
 			return p.narrow(algebra.Where(n.In, n.Having), needed)
 		}
-		if len(n.Out) == 0 {
+		below = n.Partition.Plus(needed.Minus(n.Results())...)
+	case *algebra.OrderedAggregate:
+		if n.Calls, n.Out = alongside(n.Out, needed, n.Calls), n.Out.And(needed); len(n.Out) == 0 {
 			return p.prune(&algebra.Aggregate{In: n.In, Keys: n.Keys}, needed)
 		}
-		below = n.Keys.Plus(needed.Minus(n.Out)...)
+		below = n.Keys
 	case *algebra.TopN:
 		below = slices.Concat(needed, n.Keys, algebra.SortCols(n.Order))
 	case *algebra.Join:
@@ -66,8 +67,8 @@ func (p pruner) prune(n algebra.Node, needed algebra.Cols) algebra.Node {
 		if n.Lateral {
 			below = below.Plus(algebra.Free(n.R)...)
 		}
-	case *algebra.Opaque:
-		below = needed.Plus(slices.Concat(n.From...)...)
+	case algebra.Rerun:
+		below = needed.Plus(slices.Concat(n.Inputs().From...)...)
 	case *algebra.Timed:
 		below = needed
 		for _, test := range n.Tests {

@@ -81,14 +81,19 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok && len(n.Keys) > 0 {
 			return &algebra.Aggregate{In: in, Keys: n.Keys.Plus(keys...), Calls: n.Calls, Shown: n.Shown}, conds, true
 		}
-	case *algebra.Keyed:
-		if (!n.Window && len(n.Keys) == 0) || !harmless(n, outer) {
+	case *algebra.Window:
+		if !harmless(n, outer) {
 			break
 		}
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok {
-			keyed := *n
-			keyed.In, keyed.Keys = in, n.Keys.Plus(keys...)
-			return &keyed, conds, true
+			return &algebra.Window{In: in, Partition: n.Partition.Plus(keys...), Calls: n.Calls, Having: n.Having}, conds, true
+		}
+	case *algebra.OrderedAggregate:
+		if len(n.Keys) == 0 || !harmless(n, outer) {
+			break
+		}
+		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok {
+			return &algebra.OrderedAggregate{In: in, Keys: n.Keys.Plus(keys...), Out: n.Out, Calls: n.Calls}, conds, true
 		}
 	case *algebra.TopN:
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok {
@@ -227,10 +232,10 @@ func (o *optimizer) leftJoinGrouped(left, ungrouped, in algebra.Node, keys algeb
 			}
 		}
 		right = grouped
-	case *algebra.Keyed:
+	case *algebra.OrderedAggregate:
 		present := o.NewCol("matched", algebra.Bool)
-		right = algebra.Extend(&algebra.Keyed{In: in, Keys: keys, Out: results, Exprs: n.Exprs}, algebra.Cols{present}, []*algebra.Expr{algebra.True()})
-		for i, call := range n.Exprs {
+		right = algebra.Extend(&algebra.OrderedAggregate{In: in, Keys: keys, Out: results, Calls: n.Calls}, algebra.Cols{present}, []*algebra.Expr{algebra.True()})
+		for i, call := range n.Calls {
 			empty := algebra.Text("SELECT " + call.String() + " FROM " + algebra.Nulls(algebra.Uses(call)))
 			values[i] = algebra.SQL("CASE WHEN %s THEN %s ELSE %s END", present.Expr(), values[i], empty)
 		}

@@ -100,8 +100,8 @@ func (d *domain) push(n algebra.Node) (algebra.Node, algebra.Cols) {
 		}
 		n.Out = slices.Concat(n.Out, out)
 		return n, out
-	case *algebra.Opaque:
-		return d.pushOpaque(n)
+	case algebra.Rerun:
+		return d.pushRerun(n)
 	default: // the leaves name no outer column, and the others have one input
 		return d.pushThrough(n)
 	}
@@ -139,13 +139,15 @@ func (d *domain) pushThrough(n algebra.Node) (algebra.Node, algebra.Cols) {
 		return d.groupByIdentity(n, carried)
 	case *algebra.TopN:
 		n.Keys = n.Keys.Plus(identity(carried)...)
-	case *algebra.Keyed:
+	case *algebra.Window:
+		n.Partition = n.Partition.Plus(identity(carried)...)
+	case *algebra.OrderedAggregate:
 		n.Keys = n.Keys.Plus(identity(carried)...)
 		carried = slices.Clone(carried)
 		for i, col := range carried {
-			if !n.Window && !col.Type.Exact {
+			if !col.Type.Exact {
 				carried[i] = d.Copies(algebra.Cols{col})[0]
-				n.Out, n.Exprs = n.Out.Plus(carried[i]), append(slices.Clone(n.Exprs), algebra.SQL(algebra.AnyValue+"(%s)", col.Expr()))
+				n.Out, n.Calls = n.Out.Plus(carried[i]), append(slices.Clone(n.Calls), algebra.SQL(algebra.AnyValue+"(%s)", col.Expr()))
 			}
 		}
 	default:
@@ -184,9 +186,10 @@ func (d *domain) pushJoin(join *algebra.Join) (algebra.Node, algebra.Cols) {
 	return result, carried
 }
 
-func (d *domain) pushOpaque(n *algebra.Opaque) (algebra.Node, algebra.Cols) {
+func (d *domain) pushRerun(operator algebra.Rerun) (algebra.Node, algebra.Cols) {
+	n := operator.Inputs()
 	if slices.ContainsFunc(n.Ins, d.needed) {
-		algebra.Abort(ErrCorrelatedOpaque)
+		algebra.Abort(&algebra.NoRule{Construct: "a recursive or otherwise recomputed subquery that reads a correlated CTE"})
 	}
 	var carried algebra.Cols
 	if n.Params == nil {
@@ -195,6 +198,6 @@ func (d *domain) pushOpaque(n *algebra.Opaque) (algebra.Node, algebra.Cols) {
 	} else {
 		n.Params, carried = d.push(n.Params)
 	}
-	d.naming(carried).Own(n)
-	return n, carried
+	d.naming(carried).Own(operator)
+	return operator, carried
 }

@@ -35,14 +35,12 @@ func pushFilter(n algebra.Node, conds []*algebra.Expr) algebra.Node {
 		return algebra.Where(n, pushToKeys(n, &n.In, n.Keys, conds))
 	case *algebra.TopN:
 		return algebra.Where(n, pushToKeys(n, &n.In, n.Keys, conds))
-	case *algebra.Keyed:
-		rest := pushToKeys(n, &n.In, n.Keys, conds)
-		if n.Window {
-			// A filter on a rank then keeps the stored result small.
-			var own []*algebra.Expr
-			own, rest = algebra.Partition(rest, func(e *algebra.Expr) bool { return n.Cols().Covers(algebra.Uses(e)) })
-			n.Having = append(n.Having, own...)
-		}
+	case *algebra.OrderedAggregate:
+		return algebra.Where(n, pushToKeys(n, &n.In, n.Keys, conds))
+	case *algebra.Window:
+		// A filter on a rank then keeps the stored result small.
+		own, rest := algebra.Partition(pushToKeys(n, &n.In, n.Partition, conds), func(e *algebra.Expr) bool { return n.Cols().Covers(algebra.Uses(e)) })
+		n.Having = append(n.Having, own...)
 		return algebra.Where(n, rest)
 	case *algebra.Join:
 		return pushIntoJoin(n, conds)

@@ -3,40 +3,57 @@
 package optimizer
 
 import (
-	"errors"
+	"fmt"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
 type optimizer struct{ *algebra.Builder }
 
-// Optimize applies every rule. The result has exactly the columns out.
-func Optimize(root algebra.Node, out algebra.Cols, builder *algebra.Builder) (algebra.Node, error) {
+// Rule rewrites a tree into one that gives the same rows. It may change the tree that it is given.
+type Rule struct {
+	Name  string
+	Apply func(algebra.Node) algebra.Node
+}
+
+// Rules returns the rules in their order, for a query whose result has the columns out.
+func Rules(out algebra.Cols, builder *algebra.Builder) []Rule {
 	o := &optimizer{builder}
-	err := algebra.Try(func() {
-		for _, rule := range []func(algebra.Node) algebra.Node{
-			inlineSingleReads,
-			innerJoinSingleRows,
-			factorDisjunctions,
-			o.joinClockToRows,
-			o.liftProjections,
-			pushFilters,
-			o.decorrelate,
-			inlineSingleReads,
-			o.liftProjections,
-			pushFilters,
-			o.placeClock,
-			mergeProjections,
-			o.aggregateBeforeJoins,
-			o.totalByPartition,
-			func(n algebra.Node) algebra.Node { return dropUnusedColumns(n, out) },
-			mergeProjections,
-			o.findJoinKeys,
-		} {
-			root = rule(root)
+	inline, lift := Rule{"inline_single_reads", inlineSingleReads}, Rule{"lift_projections", o.liftProjections}
+	push, merge := Rule{"push_filters", pushFilters}, Rule{"merge_projections", mergeProjections}
+	return []Rule{
+		inline,
+		{"inner_join_single_rows", innerJoinSingleRows},
+		{"factor_disjunctions", factorDisjunctions},
+		{"join_clock_to_rows", o.joinClockToRows},
+		lift, push,
+		{"decorrelate", o.decorrelate},
+		inline, lift, push,
+		{"place_clock", o.placeClock},
+		merge,
+		{"aggregate_before_joins", o.aggregateBeforeJoins},
+		{"total_by_partition", o.totalByPartition},
+		{"drop_unused_columns", func(n algebra.Node) algebra.Node { return dropUnusedColumns(n, out) }},
+		merge,
+		{"find_join_keys", o.findJoinKeys},
+	}
+}
+
+// Optimize applies rules to a tree whose result has the columns out. It validates the tree before the first and after each.
+func Optimize(root algebra.Node, out algebra.Cols, builder *algebra.Builder, rules []Rule) (algebra.Node, error) {
+	clock := algebra.Cols{builder.Now}
+	if err := algebra.Validate(root, out, clock); err != nil {
+		return nil, &algebra.Fault{Cause: fmt.Errorf("after binding, %w", err)}
+	}
+	for _, rule := range rules {
+		if err := algebra.Try(func() { root = rule.Apply(root) }); err != nil {
+			return nil, err
 		}
-	})
-	return root, err
+		if err := algebra.Validate(root, out, clock); err != nil {
+			return nil, &algebra.Fault{Cause: fmt.Errorf("after the rule %s, %w", rule.Name, err)}
+		}
+	}
+	return root, nil
 }
 
 // inlineSingleReads dissolves a shared subtree that has one reader, so that other rules can cross it.
@@ -65,6 +82,3 @@ func mentions(cols algebra.Cols, exprs ...*algebra.Expr) bool {
 }
 
 func dependsOn(n algebra.Node, cols algebra.Cols) bool { return len(algebra.Free(n).And(cols)) > 0 }
-
-// ErrCorrelatedOpaque says that no rule fits, and that the query has to be recomputed as a whole.
-var ErrCorrelatedOpaque = errors.New("a recursive or otherwise recomputed subquery that reads a correlated CTE")

@@ -35,7 +35,8 @@ func aggregatesOnePartitionedTable(root algebra.Node) bool {
 		case *algebra.Filter, *algebra.Project, *algebra.Union, *algebra.Timed:
 		case *algebra.Join:
 			fits = fits && (n.Lateral || !passes)
-		case *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.Keyed, *algebra.TopN, *algebra.Opaque:
+		case *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.TopN,
+			*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive:
 			fits = fits && !passes
 		}
 		unaggregated[n] = passes
@@ -89,7 +90,8 @@ func (p partitioner) carry(n algebra.Node) *algebra.Col {
 			p.split(n, part)
 		}
 		return nil
-	case *algebra.Filter, *algebra.Join, *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.Keyed, *algebra.TopN, *algebra.Opaque, *algebra.Timed:
+	case *algebra.Filter, *algebra.Join, *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.TopN,
+		*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive, *algebra.Timed:
 	}
 	return part
 }

@@ -169,7 +169,7 @@ func (g *grouping) readExtremes(s *statement, changes string, values map[*algebr
 			merged[call.Arg] = state.merge(s, net(state.cols, present(call.Arg, changes)))
 		}
 		highest := call.Func == algebra.Max
-		order := []algebra.SortKey{{Col: call.Arg, Desc: highest, NullsFirst: highest}}
+		order := []algebra.SortKey{{Col: call.Arg, Direction: algebra.Direction{Desc: highest, NullsFirst: highest}}}
 		staying := state.ordered(state.ofKey("d")+" AND "+notAmong(merged[call.Arg], "after = 0"), order, " LIMIT 1")
 		values[call.Out] = render("extreme", fields{"Highest": highest, "Out": call.Out.Name, "Arg": call.Arg.Name, "Staying": staying})
 		gathered = withNew(gathered, choosers[call.Func]+"("+call.Arg.Name+") FILTER (WHERE w > 0) AS "+call.Out.Name, "bool_or(w < 0) AS lost")

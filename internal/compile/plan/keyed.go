@@ -6,36 +6,55 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// keyed runs windows, or aggregates that have no delta rule, on all the rows of each touched key.
-func (c *compiler) keyed(n *algebra.Keyed) flow {
+// window runs window functions again on all the rows of each touched partition.
+func (c *compiler) window(n *algebra.Window) flow {
 	in := c.compile(n.In)
-	calls := exprLabels(n.Exprs, ", ")
-	op, missing, passed, grouped, key := describe("Aggregate "+calls, in), "GROUP BY", n.Keys, names(n.Keys), n.Keys
-	if n.Window {
-		op.Name, missing, passed, grouped, key = "Window "+calls, "PARTITION BY", in.cols, nil, in.key
-	}
+	f := c.forEachKey(n, in, perKey{
+		name: "Window", clause: "PARTITION BY", keys: n.Partition, passed: in.cols, out: n.Results(), calls: n.Exprs(), having: n.Having,
+	})
+	f.key = in.key
+	return f
+}
+
+// orderedAggregate runs aggregates again on all the rows of each touched group.
+func (c *compiler) orderedAggregate(n *algebra.OrderedAggregate) flow {
+	f := c.forEachKey(n, c.compile(n.In), perKey{
+		name: "Aggregate", clause: "GROUP BY", keys: n.Keys, passed: n.Keys, grouped: n.Keys, out: n.Out, calls: n.Calls,
+	})
+	f.key = n.Keys
+	return f
+}
+
+// perKey is a SELECT that runs on the rows of one key at a time.
+type perKey struct {
+	name, clause               string // for explain
+	keys, passed, grouped, out algebra.Cols
+	calls, having              []*algebra.Expr
+}
+
+func (c *compiler) forEachKey(n algebra.Node, in flow, k perKey) flow {
+	calls := exprLabels(k.calls, ", ")
+	op := describe(k.name+" "+calls, in)
 	op.Maintenance = Keyed
-	if len(n.Keys) > 0 {
-		op.Name += " for each " + labels(n.Keys)
+	if len(k.keys) > 0 {
+		op.Name += " for each " + labels(k.keys)
 	} else if len(in.causes) > 0 {
 		op.Maintenance = Full
-		c.note(calls + " has no " + missing + ", so it is recomputed over its whole input on each change")
+		c.note(calls + " has no " + k.clause + ", so it is recomputed over its whole input on each change")
 	}
-	if len(n.Having) > 0 {
-		op.Name += ", where " + exprLabels(n.Having, " AND ")
+	if len(k.having) > 0 {
+		op.Name += ", where " + exprLabels(k.having, " AND ")
 	}
-	values := names(passed)
-	for i, e := range n.Exprs {
-		values = append(values, e.String()+" AS "+n.Out[i].Name)
+	values := names(k.passed)
+	for i, e := range k.calls {
+		values = append(values, e.String()+" AS "+k.out[i].Name)
 	}
-	f := c.rerun(rerun{
-		cols: n.Cols(), keys: n.Keys, inputs: []rerunInput{{flow: in}}, count: c.estimates.Rows(n),
+	return c.rerun(rerun{
+		cols: n.Cols(), keys: k.keys, inputs: []rerunInput{{flow: in}}, count: c.estimates.Rows(n),
 		body: func(inputs []string) string {
-			return render("keyed", fields{"Values": values, "Rows": spread(in.cols, inputs[0]), "GroupBy": grouped, "Having": n.Having})
+			return render("keyed", fields{"Values": values, "Rows": spread(in.cols, inputs[0]), "GroupBy": names(k.grouped), "Having": k.having})
 		},
 	}, op)
-	f.key = key
-	return f
 }
 
 // topN reads the first rows of each touched key from an index of its input.
@@ -49,7 +68,7 @@ func (c *compiler) topN(n *algebra.TopN) flow {
 		op.Name += fmt.Sprintf(" after %d", n.Offset)
 	}
 	if len(n.Order) > 0 {
-		op.Name += " by " + list(each(n.Order, func(key algebra.SortKey) string { return key.Col.Label + key.Direction() }))
+		op.Name += " by " + list(each(n.Order, func(key algebra.SortKey) string { return key.Col.Label + key.SQL() }))
 	}
 	switch {
 	case len(n.Keys) > 0:
@@ -83,19 +102,21 @@ func (c *compiler) topN(n *algebra.TopN) flow {
 	return f
 }
 
-// opaque runs a SELECT again, over copies of its inputs.
-func (c *compiler) opaque(n *algebra.Opaque) flow {
-	op := describe("Recompute " + n.Why)
+// wholeSelect runs a SELECT again, over copies of its inputs.
+func (c *compiler) wholeSelect(operator algebra.Rerun, construct string) flow {
+	op := describe("Recompute " + construct)
 	op.Maintenance = Full
-	c.note(n.Why + " has no incremental rule, so that part is recomputed on each change to its inputs")
-	r := rerun{cols: n.Cols(), count: c.estimates.Rows(n)}
-	nodes, _ := n.Parts()
+	c.note(construct + " has no incremental rule, so that part is recomputed on each change to its inputs")
+	n, query := operator.Inputs(), operator.Query()
+	c.plan.UserSQL = append(c.plan.UserSQL, query.String())
+	r := rerun{cols: n.Cols(), count: c.estimates.Rows(operator)}
+	nodes, _ := operator.Parts()
 	for _, node := range nodes {
 		in := c.compile(*node)
 		r.inputs, op.Inputs = append(r.inputs, rerunInput{flow: in}), append(op.Inputs, in.tree)
 	}
 	r.body = func(inputs []string) string {
-		f := fields{"Params": "SELECT", "Select": n.Select.String(), "Aliases": aliases(n.Out)}
+		f := fields{"Params": "SELECT", "Select": query.String(), "Aliases": aliases(n.Out)}
 		var items []string
 		for i, head := range n.Heads {
 			items = append(items, head+" AS MATERIALIZED ("+spread(n.From[i], inputs[i])+")")

@@ -10,7 +10,6 @@
 package plan
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,8 +17,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// Format is the version of a stored Plan and of what its state means. Raising it rebuilds every summary. New
-// SQL for the same state does not need that, because a plan is compiled again whenever a process starts.
+// Format is the version of a stored Plan. Raising it rebuilds every summary. A change to a rule does not need that:
+// plans are compiled again whenever a process starts, and Layout tells whether the state still fits.
 const Format = 2
 
 // Schema holds state and everything else that only summaryctl may touch.
@@ -36,13 +35,15 @@ const (
 type Plan struct {
 	Format int
 	Build  int64 // part of the name of each of its tables
-	// Layout digests the definitions of its state. Plans that have the same can use the same tables.
-	Layout      string
+	// Shape digests the columns and indexes of its state. Plans of one shape can fill the same tables.
+	Shape       string `json:"Layout"`
 	Maintenance string
 	Notes       []string // what costs more than it looks, and why
 	// Ambiguities says where the query has more than one valid answer.
 	Ambiguities []string
-	Tree        *Operator
+	// Faults lists the compiler's own mistakes, for which the plan runs a part of the query again.
+	Faults []string
+	Tree   *Operator
 
 	Inputs    []Input
 	Reads     []int // the places of the inputs whose tables a batch may read
@@ -53,8 +54,11 @@ type Plan struct {
 
 	Fills  []Fill
 	Result string // the query's result with weights, once state is filled
-	// Shown is the statement of a batch, with its bindings left out, for people.
-	Shown string
+	// UserSQL has the SELECTs that it runs as the user wrote them, and Query the definition that they are from.
+	UserSQL []string
+	Query   string
+	// Steps are those of a batch in which everything changes, with its bindings left out, for people.
+	Steps []Step
 	Output
 
 	changes func(*statement) string
@@ -125,10 +129,13 @@ func Compile(root algebra.Node, out algebra.Cols, build int64) *Plan {
 		p.Fills = append(p.Fills, fill())
 	}
 	placeholders := slices.Repeat([]string{"..."}, len(p.Inputs))
-	all := p.Batch(Bindings{Changes: placeholders, Sources: placeholders, Clock: "...", Ticks: true}, false)
-	p.Shown, p.Reads = all.SQL, all.Reads
-	layout := append(each(c.tables, (*table).layout), fmt.Sprint(Format, each(p.Types, typeName)), p.IndexKey(p.Columns))
-	p.Layout = fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(layout, "\n"))))
+	everything := Bindings{Changes: placeholders, Sources: placeholders, Clock: "...", Ticks: true}
+	if p.ByPartition {
+		everything.Partitions = "..."
+	}
+	all := p.Batch(everything, false)
+	p.Steps, p.Reads = all.Steps, all.Reads
+	p.Shape = digest(append(each(c.tables, (*table).shape), fmt.Sprint(Format, each(p.Types, typeName)), p.IndexKey(p.Columns)))
 	return p
 }
 
@@ -177,12 +184,16 @@ func (c *compiler) operator(n algebra.Node) flow {
 		return c.join(n)
 	case *algebra.Aggregate:
 		return c.aggregate(n)
-	case *algebra.Keyed:
-		return c.keyed(n)
+	case *algebra.Window:
+		return c.window(n)
+	case *algebra.OrderedAggregate:
+		return c.orderedAggregate(n)
 	case *algebra.TopN:
 		return c.topN(n)
 	case *algebra.Opaque:
-		return c.opaque(n)
+		return c.wholeSelect(n, n.Why)
+	case *algebra.Recursive:
+		return c.wholeSelect(n, "the recursive CTE "+n.Name)
 	case *algebra.Timed:
 		return c.timed(n)
 	}

@@ -106,7 +106,7 @@ func orderBy(order []algebra.SortKey) string {
 	if len(order) == 0 {
 		return ""
 	}
-	return " ORDER BY " + list(each(order, func(key algebra.SortKey) string { return key.Col.Name + key.Direction() }))
+	return " ORDER BY " + list(each(order, func(key algebra.SortKey) string { return key.Col.Name + key.SQL() }))
 }
 
 func unionAll(queries ...string) string {

@@ -91,7 +91,7 @@ func (t *table) storedNames() string {
 	return list(each(t.cols, t.stored), "w", each(t.derived, func(d derived) string { return d.name }))
 }
 
-func (t *table) layout() string {
+func (t *table) shape() string {
 	return fmt.Sprint(each(t.cols, func(col *algebra.Col) string { return typeName(col.Type) }), each(t.keys, t.stored), t.storedNames(), t.indexes, t.groups)
 }
 
@@ -154,7 +154,7 @@ const mostSortKeys = 31
 func (c *compiler) keep(op *Operator, holds string, s rowState, cols, keys algebra.Cols, rows string, count float64) rowState {
 	s.table = c.newTable(op, holds, &table{cols: cols, keys: keys, rows: net(cols, rows), count: algebra.DistinctRows(cols, count)})
 	ordered := func(order []algebra.SortKey) string {
-		return "(" + list("h", each(order[:min(len(order), mostSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.Direction() })) + ")"
+		return "(" + list("h", each(order[:min(len(order), mostSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.SQL() })) + ")"
 	}
 	if s.sole {
 		s.indexes = []string{ordered(s.orders[0])}

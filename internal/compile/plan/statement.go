@@ -21,11 +21,14 @@ type Bindings struct {
 	Partitions string
 }
 
-// Statement takes a plan through one batch.
-type Statement struct {
-	// SQL gives the number of rows that the summary table should have had and did not. It is empty if nothing can change.
-	SQL string
-	// Reads lists the places in Plan.Inputs of the sources that it reads.
+// Step is one statement of a plan.
+type Step struct{ Name, SQL string }
+
+// Batch takes a plan through some changes.
+type Batch struct {
+	// Steps run in order. Each gives the number of rows that the summary table should have had and did not.
+	Steps []Step
+	// Reads lists the places in Plan.Inputs of the sources that they read.
 	Reads []int
 }
 
@@ -121,24 +124,32 @@ func (p *Plan) deltas(b Bindings) (*statement, string) {
 	return s, changes
 }
 
-// Batch returns the statement that applies changes to the state and the summary. With deleteFirst it updates no
-// row of the summary in place, which a user's unique index may object to.
-func (p *Plan) Batch(b Bindings, deleteFirst bool) Statement {
-	s, changes := p.deltas(b)
-	if changes == "" {
-		return Statement{}
+// Batch returns the steps that apply changes to the state and the summary. With deleteFirst they update no row of
+// the summary in place, which a user's unique index may object to.
+func (p *Plan) Batch(b Bindings, deleteFirst bool) (batch Batch) {
+	add := func(name string, b Bindings) {
+		if s, changes := p.deltas(b); changes != "" {
+			batch.Steps = append(batch.Steps, Step{name, p.write(slices.Concat(s.items, s.writes), changes, deleteFirst)})
+			batch.Reads = withNew(batch.Reads, s.reads...)
+		}
 	}
-	return Statement{p.write(slices.Concat(s.items, s.writes), changes, deleteFirst), s.reads}
+	// The changes may put rows back into those partitions, and one statement cannot see its own writes.
+	if b.Partitions != "" {
+		add("subtract partitions", Bindings{Changes: make([]string, len(b.Changes)), Sources: b.Sources, Clock: b.Clock, Partitions: b.Partitions})
+	}
+	b.Partitions = ""
+	add("apply changes", b)
+	return batch
 }
 
 // Pending returns a query that writes nothing, and gives what Batch would do to the summary: w, tid and Columns.
-// A row to remove has w = -1 and its tid.
-func (p *Plan) Pending(b Bindings) Statement {
+// A row to remove has w = -1 and its tid. It also returns the places of the sources that it reads.
+func (p *Plan) Pending(b Bindings) (sql string, reads []int) {
 	s, changes := p.deltas(b)
 	if changes == "" {
 		changes = "SELECT " + list(nulls(p.cols()), "0 AS w") + " WHERE false"
 	}
-	return Statement{render("pendingChanges", p.changeFields(s.items, changes)), s.reads}
+	return render("pendingChanges", p.changeFields(s.items, changes)), s.reads
 }
 
 func withItems(items []string) string {

@@ -106,7 +106,7 @@ func callText(e *algebra.Expr) *algebra.Expr {
 	return &algebra.Expr{Parts: []string{e.Parts[0], ")"}, Args: e.Args[:1], Scale: e.Scale}
 }
 
-// aggregate builds a GROUP BY from accumulators if every call has a rule, and as a keyed operator if not.
+// aggregate builds a GROUP BY from accumulators if every call has a rule, and as an OrderedAggregate if not.
 func (b *binder) aggregate(g grouping) algebra.Node {
 	// Exact columns that depend on the keys can be keys themselves, which costs no further state.
 	loose := g.carried.Loose()
@@ -115,12 +115,12 @@ func (b *binder) aggregate(g grouping) algebra.Node {
 		return n
 	}
 	in, samples := b.compute(g.in, g.carried.Exprs())
-	keyed := &algebra.Keyed{In: algebra.Keep(in, in.Cols().Minus(g.carried)), Keys: g.keys, Out: slices.Concat(g.results, g.carried)}
-	keyed.Exprs = mapExprs(g.calls, callText)
+	n := &algebra.OrderedAggregate{In: algebra.Keep(in, in.Cols().Minus(g.carried)), Keys: g.keys, Out: slices.Concat(g.results, g.carried)}
+	n.Calls = mapExprs(g.calls, callText)
 	for _, sample := range samples {
-		keyed.Exprs = append(keyed.Exprs, algebra.SQL(algebra.AnyValue+"(%s)", sample.Expr()))
+		n.Calls = append(n.Calls, algebra.SQL(algebra.AnyValue+"(%s)", sample.Expr()))
 	}
-	return keyed
+	return n
 }
 
 // accumulate returns nil if some call has no delta rule.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	pg "github.com/pganalyze/pg_query_go/v6"
-
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
@@ -38,7 +36,7 @@ func (b *binder) noteUnordered(name string, s *scope) {
 
 // noteWindowTies notes a window function whose result depends on the order of rows that may tie.
 func (b *binder) noteWindowTies(in algebra.Node, window *algebra.Expr) {
-	call := window.Detail.(*pg.FuncCall)
+	call := window.Detail.(windowSyntax).syntax
 	if !seesTies(call) {
 		return
 	}
@@ -127,8 +125,10 @@ func (d dependencies) one(n algebra.Node) (one bool) {
 		one = left && right
 	case *algebra.Aggregate:
 		one = d.one(n.In) || d.knows(n.Keys)
-	case *algebra.Keyed:
-		one = d.one(n.In) || !n.Window && d.knows(n.Keys)
+	case *algebra.Window:
+		one = d.one(n.In)
+	case *algebra.OrderedAggregate:
+		one = d.one(n.In) || d.knows(n.Keys)
 	case *algebra.TopN:
 		one = d.one(n.In) || n.Limit == 1 && !n.Ties && d.knows(n.Keys)
 	case *algebra.Ref:
@@ -141,8 +141,9 @@ func (d dependencies) one(n algebra.Node) (one bool) {
 		one = d.single[n.Shared]
 	case *algebra.Rows:
 		one = len(n.Out) == 0 || d.known[n.Out[len(n.Out)-1]] // the last column numbers the rows, where order matters
-	case *algebra.Opaque:
-		one = len(n.Out) == 0 || d.known[n.Out[len(n.Out)-1]]
+	case algebra.Rerun:
+		out := n.Inputs().Out
+		one = len(out) == 0 || d.known[out[len(out)-1]]
 	case *algebra.Union:
 		one = d.knows(n.Out[max(0, len(n.Out)-1):])
 	default:

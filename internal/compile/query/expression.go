@@ -81,20 +81,23 @@ func (b *binder) shallow(n *pg.Node, s *scope) *algebra.Expr {
 	st := &stencil{b: b}
 	defer st.restore()
 	filter := cmp.Or(n.GetFuncCall().GetAggFilter(), jsonConstructor(n).GetAggFilter())
-	var cond *algebra.Expr
+	bound := map[*pg.Node]*algebra.Expr{}
 	visit(n, func(child *pg.Node) bool {
 		if !isExpression(child) {
 			return true
 		}
-		bound := b.expr(child, s)
-		if child == filter {
-			cond = bound
-		}
-		st.cut(child, bound)
+		bound[child] = b.expr(child, s)
+		st.cut(child, bound[child])
 		return false
 	})
 	e := st.expression(n)
-	e.FilterAt = slices.Index(e.Args, cond) + 1
+	e.FilterAt = slices.Index(e.Args, bound[filter]) + 1
+	for _, item := range slices.Concat(n.GetFuncCall().GetAggOrder(), jsonConstructor(n).GetAggOrder()) {
+		// A constant is no argument, and orders nothing.
+		if at := slices.Index(e.Args, bound[item.GetSortBy().Node]); at >= 0 {
+			e.Sorts = append(e.Sorts, algebra.ArgumentOrder{At: at, Key: orderKey(item.GetSortBy(), nil)})
+		}
+	}
 	return e
 }
 

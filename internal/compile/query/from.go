@@ -203,11 +203,7 @@ func (b *binder) cteBody(item *cte) relation {
 		r.fields = renamed(r.fields, item.syntax.Aliascolnames)
 		return r
 	}
-	whole := selectAll(pg.MakeSimpleRangeVarNode(name, 0))
-	whole.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: item.syntax}}}}
-	r := b.opaque(whole, item.scope, "the recursive CTE "+name)
-	r.recursive = true
-	return r
+	return b.recursive(item.syntax, item.scope)
 }
 
 func refuseSample() {

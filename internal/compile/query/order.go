@@ -94,8 +94,18 @@ func direction(item *pg.SortBy) algebra.SortKey {
 	if item.SortbyDir == pg.SortByDir_SORTBY_USING {
 		giveUp("ORDER BY with USING")
 	}
-	key := algebra.SortKey{Desc: item.SortbyDir == pg.SortByDir_SORTBY_DESC}
+	return algebra.SortKey{Direction: orderKey(item, nil).Direction}
+}
+
+func orderKey(item *pg.SortBy, value *algebra.Expr) algebra.OrderKey {
+	key := algebra.OrderKey{Value: value}
+	key.Desc = item.SortbyDir == pg.SortByDir_SORTBY_DESC
 	key.NullsFirst = item.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || key.Desc && item.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST
+	if path := names(item.UseOp); len(path) == 1 {
+		key.Using = path[0]
+	} else if len(path) == 2 {
+		key.Using = "OPERATOR(" + Quote(path[0]) + "." + path[1] + ")"
+	}
 	return key
 }
 
@@ -119,7 +129,7 @@ func inheritOrder(own []*pg.Node, s *scope) ([]*pg.Node, *scope) {
 	wider.from.fields, own = slices.Clone(s.from.fields), slices.Clone(own)
 	for _, key := range distinctKeys(s.from.order, nil) {
 		wider.from.fields = append(wider.from.fields, field{name: key.Col.Name, col: key.Col})
-		own = append(own, template("SELECT ORDER BY "+key.Col.Name+key.Direction()).SortClause...)
+		own = append(own, template("SELECT ORDER BY "+key.Col.Name+key.SQL()).SortClause...)
 	}
 	return own, &wider
 }
@@ -148,7 +158,7 @@ func (b *binder) appendOrder(union *algebra.Union, branches []relation) []algebr
 		// Branches share a column where their keys are alike, so that there are few however many branches.
 		for _, key := range branch.order {
 			at := len(values[i])
-			for at < len(order) && (order[at].Col.Type != key.Col.Type || order[at].Direction() != key.Direction()) {
+			for at < len(order) && (order[at].Col.Type != key.Col.Type || order[at].SQL() != key.SQL()) {
 				values[i], at = append(values[i], algebra.Null(order[at].Col.Type)), at+1
 			}
 			values[i] = append(values[i], key.Col.Expr())

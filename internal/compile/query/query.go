@@ -20,6 +20,8 @@ import (
 type Catalog interface {
 	Relation(schema, name string) (*Relation, error)
 	Describe(sql string) ([]algebra.Field, error)
+	// Report is told of each mistake of the compiler's that a slower plan makes up for.
+	Report(*algebra.Fault)
 }
 
 // Relation is a table, or a view if it has a Definition.
@@ -99,27 +101,27 @@ func (e *Unsupported) Error() string {
 	return e.Reason + "; " + cmp.Or(e.Advice, "to keep the query as it is, use --strategy recompute --every 5m")
 }
 
-// UnknownConstruct names a part of a query for which the compiler's own SQL was rejected.
+// UnknownConstruct names a part of a query on which the compiler made a mistake.
 const UnknownConstruct = "a construct that summaryctl cannot take apart"
 
-// noRule makes the enclosing SELECT opaque.
-type noRule struct{ why string }
-
-func (e *noRule) Error() string { return e.why }
-
-func giveUp(why string) { algebra.Abort(&noRule{why}) }
+// giveUp makes the enclosing SELECT opaque.
+func giveUp(construct string) { algebra.Abort(&algebra.NoRule{Construct: construct}) }
 
 func refuse(format string, args ...any) {
 	algebra.Abort(&Unsupported{Reason: fmt.Sprintf(format, args...)})
 }
 
-// withoutRule returns why no rule fits, if that is what err says.
-func withoutRule(err error) (string, bool) {
-	if rule, ok := errors.AsType[*noRule](err); ok {
-		return rule.why, true
+// Fallback reports whether an error calls for running a SELECT again in place of its rules, and names the construct.
+// It passes a fault on to report.
+func Fallback(err error, report func(*algebra.Fault)) (construct string, ok bool) {
+	if missing, ok := errors.AsType[*algebra.NoRule](err); ok {
+		return missing.Construct, true
 	}
-	_, fault := errors.AsType[*algebra.Fault](err)
-	return UnknownConstruct, fault
+	fault, ok := errors.AsType[*algebra.Fault](err)
+	if ok {
+		report(fault)
+	}
+	return UnknownConstruct, ok
 }
 
 type binder struct {
@@ -152,7 +154,7 @@ func Bind(definition Definition, catalog Catalog) (*Query, error) {
 			result = b.opaque(syntax, nil, definition.Opaque)
 		}
 	})
-	if why, ok := withoutRule(err); ok {
+	if why, ok := Fallback(err, catalog.Report); ok {
 		err = &Unsupported{Reason: "the query has " + why}
 	}
 	if err != nil {

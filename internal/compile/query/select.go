@@ -30,7 +30,7 @@ func (b *binder) selectStmt(query *pg.SelectStmt, outer *scope) relation {
 		}
 		r = b.limit(r, query)
 	})
-	if why, ok := withoutRule(err); ok {
+	if why, ok := Fallback(err, b.catalog.Report); ok {
 		return b.opaque(query, outer, why)
 	}
 	if err != nil {

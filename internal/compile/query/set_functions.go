@@ -72,7 +72,7 @@ func (b *binder) beforeSets(n *algebra.Node, query *pg.SelectStmt, exprs []*alge
 	case b.limitsSets(query):
 		keys, turn := sortKeys(), b.NewCol("turn", algebra.Bigint)
 		b.noteTies("LIMIT", &algebra.TopN{In: *n, Order: keys}, algebra.Uses(exprs...).And((*n).Cols()))
-		*n = &algebra.Keyed{In: *n, Window: true, Keys: algebra.SortCols(keys), Out: algebra.Cols{turn}, Exprs: []*algebra.Expr{algebra.Text("row_number() OVER ()")}}
+		*n = &algebra.Window{In: *n, Partition: algebra.SortCols(keys), Calls: []algebra.WindowCall{{Out: turn, Name: "row_number", Func: algebra.Text("row_number()")}}}
 		order, exprs = append(order, placedKey{place: len(exprs)}), append(exprs, turn.Expr())
 	}
 	return exprs, order

@@ -73,11 +73,16 @@ func (s *stencil) nameRows(query *pg.SelectStmt) {
 }
 
 func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
+	defer s.restore()
+	return s.print(query)
+}
+
+// print leaves the syntax as it is for printing, so no part of it may be printed twice.
+func (s *stencil) print(query *pg.SelectStmt) *algebra.Expr {
 	marker := s.b.hole + "paren"
 	s.nameRows(query)
 	s.parenthesise(query, marker)
 	sql := plainCycleMarks(strings.ReplaceAll(deparse(selectNode(query)), marker+"(", "("))
-	s.restore()
 	e := &algebra.Expr{}
 	end := 0
 	for _, match := range regexp.MustCompile(s.b.hole+`(\d+)`).FindAllStringSubmatchIndex(sql, -1) {
@@ -87,6 +92,16 @@ func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
 	}
 	e.Parts = append(e.Parts, sql[end:])
 	return e
+}
+
+// cutSelect prints one side of a set operation by itself, and leaves in its place an expression with only an Op.
+func (s *stencil) cutSelect(side **pg.SelectStmt, op string) *algebra.Expr {
+	original := *side
+	text := s.print(original)
+	s.undo = append(s.undo, func() { *side = original })
+	*side = plainSelect([]*pg.Node{columnRef(s.b.hole + strconv.Itoa(len(s.args)))})
+	s.args = append(s.args, &algebra.Expr{Parts: []string{op}, Op: op})
+	return text
 }
 
 func (s *stencil) expression(n *pg.Node) *algebra.Expr {

@@ -221,9 +221,10 @@ func (b *binder) arrayOf(r relation) (algebra.Node, *algebra.Expr) {
 	call := algebra.SQL("pg_catalog.array_agg(%s", asDeclared(r.fields[0].col))
 	for i, key := range r.order {
 		call.Parts[i+1] += map[bool]string{true: " ORDER BY ", false: ", "}[i == 0]
-		call.Args, call.Parts = append(call.Args, key.Col.Expr()), append(call.Parts, key.Direction())
+		call.Sorts = append(call.Sorts, algebra.ArgumentOrder{At: i + 1, Key: algebra.OrderKey{Direction: key.Direction}})
+		call.Args, call.Parts = append(call.Args, key.Col.Expr()), append(call.Parts, key.SQL())
 	}
 	call.Parts[len(call.Args)] += ")"
 	out := storable(b.ColsFor(call))
-	return &algebra.Keyed{In: r.node, Out: out, Exprs: []*algebra.Expr{call}}, algebra.SQL("COALESCE(%s, '{}')", out[0].Expr())
+	return &algebra.OrderedAggregate{In: r.node, Out: out, Calls: []*algebra.Expr{call}}, algebra.SQL("COALESCE(%s, '{}')", out[0].Expr())
 }

@@ -46,10 +46,46 @@ func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
 		}
 		call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
 	}
-	call.Over.PartitionClause = nil
-	e := algebra.List("", append([]*algebra.Expr{b.shallow(n, s)}, keys...), " PARTITION BY ", "")
-	e.Op, e.Detail = opWindow, call
+	over := call.Over
+	call.Over = nil
+	bound := algebra.WindowCall{Name: builtin(call.Funcname), Func: b.shallow(n, s), Frame: b.frame(over, s)}
+	call.Over = over
+	for _, item := range over.OrderClause {
+		bound.Order = append(bound.Order, orderKey(item.GetSortBy(), b.expr(item.GetSortBy().Node, s)))
+	}
+	e := algebra.List("", append([]*algebra.Expr{bound.Expr()}, keys...), " PARTITION BY ", "")
+	e.Op, e.Detail = opWindow, windowSyntax{call, bound}
 	return e
+}
+
+// windowSyntax is the Detail of a window function's expression.
+type windowSyntax struct {
+	syntax *pg.FuncCall
+	call   algebra.WindowCall
+}
+
+func (b *binder) frame(over *pg.WindowDef, s *scope) algebra.Frame {
+	options := over.FrameOptions
+	if options&frameGiven == 0 {
+		return algebra.Frame{}
+	}
+	bound := func(preceding, current int32, offset *pg.Node) (bound algebra.FrameBound) {
+		if options&preceding != 0 {
+			bound.Side = -1
+		} else if options&current == 0 {
+			bound.Side = 1
+		}
+		if offset != nil {
+			bound.Offset = b.expr(offset, s).String()
+		}
+		return bound
+	}
+	return algebra.Frame{
+		Unit:    map[int32]string{frameRange: "RANGE", frameRows: "ROWS", frameGroups: "GROUPS"}[options&(frameRows|frameRangeOrGroups)],
+		Start:   bound(frameFromStart|frameStartPreceding, frameFromCurrent, over.StartOffset),
+		End:     bound(frameEndPreceding, frameToCurrent, over.EndOffset),
+		Exclude: map[int32]string{frameExcludesRow: "CURRENT ROW", frameExcludesGroup: "GROUP", frameExcludesTies: "TIES"}[options&(frameExcludesRow|frameExcludesPeer)],
+	}
 }
 
 func isFixed(e *algebra.Expr) bool {
@@ -58,15 +94,24 @@ func isFixed(e *algebra.Expr) bool {
 
 // The bits of WindowDef.FrameOptions, from PostgreSQL's parsenodes.h.
 const (
-	frameGiven         = 0x1
-	frameRows          = 0x4
-	frameRangeOrGroups = 0x2 | 0x8
-	frameBetween       = 0x10
-	frameFromStart     = 0x20
-	frameToEnd         = 0x100
-	frameExcludesPeer  = 0x10000 | 0x20000
+	frameGiven          = 0x1
+	frameRange          = 0x2
+	frameRows           = 0x4
+	frameGroups         = 0x8
+	frameBetween        = 0x10
+	frameFromStart      = 0x20
+	frameToEnd          = 0x100
+	frameFromCurrent    = 0x200
+	frameToCurrent      = 0x400
+	frameStartPreceding = 0x800
+	frameEndPreceding   = 0x1000
+	frameExcludesRow    = 0x8000
+	frameExcludesGroup  = 0x10000
+	frameExcludesTies   = 0x20000
 
-	wholePartition = frameGiven | frameRows | frameBetween | frameFromStart | frameToEnd
+	frameRangeOrGroups = frameRange | frameGroups
+	frameExcludesPeer  = frameExcludesGroup | frameExcludesTies
+	wholePartition     = frameGiven | frameRows | frameBetween | frameFromStart | frameToEnd
 )
 
 // seesTies reports whether a window function's result depends on the order of the rows that tie in its window.
@@ -113,7 +158,7 @@ func (b *binder) expandWindowSets(n *algebra.Node, exprs []*algebra.Expr) []*alg
 	})
 }
 
-// windows adds one keyed operator for each way of partitioning.
+// windows adds one Window for each PARTITION BY.
 func (b *binder) windows(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
 	return lift(b.expandWindowSets(n, exprs), opWindow, func(windows []*algebra.Expr) algebra.Cols {
 		windows = b.attachAll(n, windows)
@@ -124,14 +169,16 @@ func (b *binder) windows(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr
 			if placed[first] {
 				continue
 			}
-			keyed := &algebra.Keyed{Window: true}
-			keyed.In, keyed.Keys = b.compute(*n, window.Args[1:])
+			node := &algebra.Window{}
+			node.In, node.Partition = b.compute(*n, window.Args[1:])
 			for i, other := range windows {
 				if slices.EqualFunc(other.Args[1:], window.Args[1:], (*algebra.Expr).Equal) {
-					keyed.Out, keyed.Exprs, placed[i] = append(keyed.Out, cols[i]), append(keyed.Exprs, other.Args[0]), true
+					call := other.Detail.(windowSyntax).call.WithArguments(other.Args[0].Args)
+					call.Out, placed[i] = cols[i], true
+					node.Calls = append(node.Calls, call)
 				}
 			}
-			*n = keyed
+			*n = node
 		}
 		return cols
 	})

@@ -25,7 +25,8 @@ const Superuser = "postgres"
 
 const patience = time.Minute
 
-// Settings are server parameters by name. Unless they say otherwise, fsync is off and the time zone is UTC.
+// Settings are server parameters by name. Unless they say otherwise, fsync is off, the time zone is UTC, and a
+// mistake of the compiler's is an error.
 type Settings map[string]string
 
 // Cluster is one server and its files. Starting and stopping it is for one goroutine at a time.
@@ -59,7 +60,7 @@ func (c *Cluster) BaseBackup(args ...string) (*Cluster, error) {
 }
 
 func create(settings Settings, fill func(*Cluster) error) (_ *Cluster, err error) {
-	c := &Cluster{Settings: Settings{"fsync": "off", "timezone": "UTC"}}
+	c := &Cluster{Settings: Settings{"fsync": "off", "timezone": "UTC", "summaryctl.fail_on_compiler_fault": "on"}}
 	maps.Copy(c.Settings, settings)
 	if c.binDir, err = findBinDir(); err != nil {
 		return nil, err

@@ -1,0 +1,183 @@
+// Package run starts and supervises the producer and the consumers of one process.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/summaryctl/summaryctl/internal/client"
+	"github.com/summaryctl/summaryctl/internal/consume"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/lease"
+	"github.com/summaryctl/summaryctl/internal/produce"
+	"github.com/summaryctl/summaryctl/internal/service"
+	"github.com/summaryctl/summaryctl/internal/store"
+	"github.com/summaryctl/summaryctl/internal/stream"
+)
+
+// Runner carries out run.
+type Runner struct{ *client.Client }
+
+// Options is documented as summaries.RunOptions.
+type Options struct {
+	NATS           stream.Options
+	Only           string
+	Summaries      []string
+	PollInterval   time.Duration
+	Budget         float64
+	OutboxMaxBytes int64
+	Connections    int
+	Tries          int
+	RetryDelay     time.Duration
+	Ready          func(ready bool)
+}
+
+// Run keeps the summaries current until ctx ends.
+func (c Runner) Run(ctx context.Context, o Options) error {
+	embedded := o.NATS.URL == ""
+	switch {
+	case o.Only != "" && o.Only != "producer" && o.Only != "consumer":
+		return fmt.Errorf("--only takes producer or consumer, not %q", o.Only)
+	case embedded && (o.Only != "" || len(o.Summaries) > 0):
+		return errors.New("--only and --summary share the work with other processes, which an embedded JetStream cannot reach; add --nats-url")
+	}
+	if o.Ready == nil {
+		o.Ready = func(bool) {}
+	}
+	if embedded {
+		lock, err := lockDataDir(o.NATS.DataDir, c.Source.Address)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = lock.Close() }() // the lock goes with the process anyway
+		o.NATS.DataDir = filepath.Dir(lock.Path())
+	}
+	log := c.Log
+	log.Info("starting", "database", c.Source.Address.String())
+	var backoff lease.Backoff
+	var streamFailedAt atomic.Int64
+	for {
+		err := lease.Hold(ctx, c.Source.Address, func(ctx context.Context, l *lease.Lease) error {
+			err := c.term(ctx, l, o, &streamFailedAt)
+			// An embedded JetStream that fails takes the lease with it, so that a standby can try its own.
+			if _, failed := errors.AsType[*stream.Failure](err); failed {
+				service.ReportProducerFailure(ctx, l, err)
+			}
+			return err
+		})
+		o.Ready(false)
+		if errors.Is(err, lease.ErrDatabaseWanted) {
+			c.Source.Close()
+		}
+		var unusable *stream.Unusable
+		var unfit *store.Unfit
+		if errors.As(err, &unusable) || errors.As(err, &unfit) || errors.Is(err, database.ErrPooler) {
+			return err
+		}
+		if backoff.After(ctx, err, func(text string) { log.Warn("will try again", "error", text) }) != nil {
+			log.Info("stopped")
+			return nil
+		}
+	}
+}
+
+// term works for as long as one lease lasts.
+func (c Runner) term(ctx context.Context, l *lease.Lease, o Options, streamFailedAt *atomic.Int64) error {
+	env := service.Env{
+		Database: c.Source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.Log, Summaries: o.Summaries,
+		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
+		PollInterval: cmp.Or(o.PollInterval, 2*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, store.DefaultOutboxLimit),
+		Budget: cmp.Or(o.Budget, 0.5), Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
+	}
+	for name, pool := range c.Targets {
+		env.Targets[name] = pool.Address
+	}
+	err := l.Use(ctx, func(ctx context.Context, conn *database.Conn) (err error) {
+		if standby, err := database.Value[bool](ctx, conn, "SELECT pg_is_in_recovery()"); err != nil || standby {
+			return cmp.Or(err, errors.New("the database is a standby; summaryctl works once it is promoted, or on the primary"))
+		}
+		env.OwnStream, err = store.OwnStream(ctx, conn)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	o.Ready(o.NATS.URL == "")
+	err = l.Await(ctx, store.LockLeader, store.LeaderAll, o.NATS.URL != "", func() { env.Log.Info("standing by: another process is at work") })
+	if err != nil {
+		return err
+	}
+	if env.Stream, err = stream.Open(o.NATS, env.Log); err != nil {
+		return err
+	}
+	defer env.Stream.Close()
+
+	group, ctx := errgroup.WithContext(store.WithLookout(ctx, store.Lookout{Borrow: l.Use}))
+	group.Go(func() error { return watchStream(ctx, env, o.Ready) })
+	group.Go(func() error {
+		if err := awaitCatalog(ctx, env); err != nil {
+			return err
+		}
+		group.Go(func() error { env.Stalls.Report(ctx, l); return nil })
+		if o.Only != "consumer" {
+			group.Go(func() error { return produce.Run(ctx, env) })
+		}
+		if o.Only != "producer" {
+			return consume.Run(ctx, env)
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// watchStream reports readiness, and checks the server and any stream each time that NATS is reached.
+func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
+	for checked := false; ; {
+		err := env.Stream.Check()
+		if err == nil && !checked {
+			_, _, err = env.Stream.Find(ctx, stream.Database{OwnStream: env.OwnStream})
+		}
+		if unusable := (*stream.Unusable)(nil); errors.As(err, &unusable) {
+			return err
+		}
+		checked = err == nil
+		ready(checked)
+		if err := database.Sleep(ctx, service.UntilBeat(time.Second)); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitCatalog returns once the database has a whole catalog, and that is this program's.
+func awaitCatalog(ctx context.Context, env service.Env) error {
+	conn, err := env.Database.Connect(ctx, "upgrade")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for said := ""; ; {
+		var waiting string
+		switch err := store.Upgrade(ctx, conn); {
+		case errors.Is(err, store.ErrNotInstalled):
+			waiting = "waiting for the first summary"
+		case errors.Is(err, store.ErrRestoring):
+			waiting = "waiting for a restore to finish"
+		default:
+			return err
+		}
+		if waiting != said {
+			env.Log.Info(waiting)
+			said = waiting
+		}
+		if err := database.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
