@@ -65,16 +65,19 @@ func awaitQueuedDDL(ctx context.Context, address database.Address, pid uint32) e
 		return conn.QueryRow(ctx, ddlIsQueued, pid).Scan(&queued)
 	}
 	for lookedAt := time.Now(); database.Sleep(ctx, lookEvery) == nil; {
+		// The end of the work lets a look finish. Cancelling it would send a request that can crash PgBouncer 1.18.
+		brief, cancel := database.CleanupContext(ctx)
 		var err error
 		if !borrowing && (own == nil || own.IsClosed()) {
-			own, err = address.Connect(ctx, "lookout")
+			own, err = address.Connect(brief, "lookout")
 			borrowing = err != nil && lookout.Borrow != nil
 		}
 		if borrowing {
 			err = lookout.Borrow(context.WithoutCancel(ctx), look)
 		} else if err == nil {
-			err = look(ctx, own)
+			err = look(brief, own)
 		}
+		cancel()
 		switch {
 		case ctx.Err() != nil:
 		case queued:

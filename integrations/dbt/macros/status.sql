@@ -17,6 +17,12 @@
 {% endmacro %}
 
 
+{# dbt leaves BEGIN to its driver, which stops sending it once dbt has committed on the connection. #}
+{% macro begin() %}
+  {% call statement('begin') %} BEGIN {% endcall %}
+{% endmacro %}
+
+
 {% macro status_sql(relation) %}
   FROM summaryctl.status WHERE parse_ident(name) = parse_ident({{ summaryctl.name_of(relation) }})
 {% endmacro %}

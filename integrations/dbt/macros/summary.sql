@@ -13,10 +13,12 @@
   {% endif %}
   {% do summaryctl.catch_up_inputs([model]) %}
 
+  {% do summaryctl.begin() %}
   {{ run_hooks(pre_hooks, inside_transaction=true) }}
   {% if config.get('contract').enforced %}
     {{ get_assert_columns_equivalent(sql) }}
   {% endif %}
+  {% set released = [] if is_new else summaryctl.release_readers(relation, fresh_view) %}
   {% call statement('main') %}
     {{ config.get('sql_header') or '' }}
     {% if to_convert %}
@@ -29,7 +31,7 @@
       strategy => {{ summaryctl.literal(config.get('strategy') or 'auto') }},
       every => {{ summaryctl.literal(config.get('every')) }},
       fresh_view => {{ summaryctl.name_of(fresh_view) if fresh_view else "''" }});
-    {% if should_full_refresh() and not is_new %}
+    {% if released or should_full_refresh() and not is_new %}
       SELECT summaryctl.refresh({{ summaryctl.name_of(relation) }});
     {% endif %}
   {% endcall %}
@@ -40,9 +42,9 @@
     {% do summaryctl.sync_grants(granted) %}
   {% endfor %}
   {% do adapter.commit() %}
-  {% if to_convert %}
-    {% do adapter.cache_dropped(to_convert) %}
-  {% endif %}
+  {% for dropped in [to_convert] + released if dropped and dropped is not string %}
+    {% do adapter.cache_dropped(dropped) %}
+  {% endfor %}
 
   {% do summaryctl.catch_up(relation, just_filled=is_new or should_full_refresh()) %}
   {# If run cannot build a new query, it keeps the old one live and counts an error. #}
@@ -52,7 +54,7 @@
   {% endif %}
 
   {# This follows the wait, since a new unique index may hold only for the new query's rows. #}
-  {% call statement('begin') %} SELECT {% endcall %}
+  {% do summaryctl.begin() %}
   {% do summaryctl.create_missing_indexes(relation) %}
   {{ run_hooks(post_hooks, inside_transaction=true) }}
   {% do persist_docs(relation, model) %}

@@ -79,6 +79,24 @@ class SummaryTest(unittest.TestCase):
     def readable(self, *relations):
         return [self.sql(f"SELECT has_table_privilege('reporting', '{name}', 'SELECT')")[0][0] for name in relations]
 
+    def test_one_run_drops_a_column_and_a_grant(self):
+        self.start_run()
+        counted = "SELECT day, count(*) AS n, sum(amount) AS total FROM {{ source('shop', 'sales') }} GROUP BY day"
+        self.model("daily", counted, grants={"select": ["reporting", "public"]})
+        self.model("shown", "SELECT * FROM {{ ref('daily') }}", materialized="view")
+        self.model("overall", "SELECT sum(n) AS n, sum(total) AS total FROM {{ ref('daily') }}")
+        self.dbt("run")
+        self.model("daily", BY_DAY, grants={"insert": []})
+        self.model("overall", "SELECT sum(total) AS total FROM {{ ref('daily') }}")
+        self.dbt("run")
+        self.assertEqual((self.rows("shown"), self.rows("overall")), ([(1, 15), (2, 7)], [(22,)]))
+        self.assertEqual(self.readable("daily"), [False])
+
+    def test_failing_model_takes_back_its_pre_hook(self):
+        self.model("daily", "SELECT missing", pre_hook="DELETE FROM public.sales")
+        self.dbt("run", fails_with="missing")
+        self.assertEqual(self.sql("SELECT count(*) FROM sales"), [(3,)])
+
     def test_options_follow_the_config(self):
         self.start_run()
         options = {"fresh_view": "daily_now", "grants": {"select": ["reporting"]}, "strategy": "incremental"}

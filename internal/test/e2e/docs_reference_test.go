@@ -121,3 +121,17 @@ func TestDocsListTheSQLInterface(t *testing.T) {
 		}
 	}
 }
+
+func TestDocsDescribeTheCatalog(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.Exec(sql.Install)
+	page := checkoutText(t, "docs/catalog.md")
+	for column := range strings.FieldsSeq(db.Value(`SELECT string_agg(relname || '.' || attname, ' ') FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+		WHERE relnamespace = 'summaryctl_private'::regnamespace AND relkind = 'r' AND attnum > 0 AND NOT attisdropped`)) {
+		table, name, _ := strings.Cut(column, ".")
+		if !regexp.MustCompile("(?m)^\\| `" + table + "` .*`" + name + "`").MatchString(page) {
+			t.Errorf("docs/catalog.md lacks %s", column)
+		}
+	}
+}

@@ -42,6 +42,22 @@ func Postgres(t testing.TB) *DB {
 	return db
 }
 
+// ExampleURL is Postgres for an example, which has no test to fail. It runs some SQL in the new database.
+func ExampleURL(setup string) string {
+	name := "example_" + strings.ToLower(rand.Text()[:10])
+	err := startSharedCluster()
+	if err == nil {
+		err = execute(shared.cluster.URL(cluster.Superuser, "postgres"), "CREATE DATABASE "+name)
+	}
+	if err == nil {
+		err = execute(shared.cluster.URL(cluster.Superuser, name), setup)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return shared.cluster.URL(cluster.Superuser, name)
+}
+
 // PostgresOn creates a database on the given server.
 func PostgresOn(t testing.TB, server *cluster.Cluster) *DB {
 	t.Helper()
