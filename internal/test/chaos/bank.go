@@ -21,9 +21,8 @@ const (
 var schema = fmt.Sprintf(`
 CREATE TABLE branches (id int PRIMARY KEY, region int NOT NULL, remark text);
 CREATE TABLE accounts (id int PRIMARY KEY, branch int NOT NULL, balance numeric NOT NULL, touches int NOT NULL, remark text);
-CREATE TABLE ledger (account int NOT NULL, amount numeric NOT NULL, memo text, remark text);
+CREATE TABLE ledger (id bigserial PRIMARY KEY, account int NOT NULL, amount numeric NOT NULL, memo text, remark text);
 CREATE INDEX ON ledger (account);
-ALTER TABLE ledger REPLICA IDENTITY FULL;
 INSERT INTO branches SELECT i, i %% 3 FROM generate_series(0, %[1]d - 1) i;
 INSERT INTO accounts SELECT i, i %% %[1]d, %[3]d, 0 FROM generate_series(0, %[2]d - 1) i`, branches, accounts, opening)
 

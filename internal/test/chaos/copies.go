@@ -15,9 +15,9 @@ import (
 // The subscriber is the green of a blue/green deployment: a clone of the source that follows a publication of all
 // tables. It must never stop. Replication carries no DDL, so it is cloned again when the application adds a table.
 
-// subscribe makes the subscriber, unless there is one.
+// subscribe makes the subscriber, unless there is one. Cluster mode has servers enough without it.
 func (w *world) subscribe(ctx context.Context) (err error) {
-	if w.subscriber != nil {
+	if w.subscriber != nil || w.cluster {
 		return nil
 	}
 	blue := w.source.adminURL()
@@ -38,6 +38,9 @@ func (w *world) subscriberURL() string { return w.subscriber.URL(cluster.Superus
 
 // checkSubscriber waits until the subscriber has all that is committed, and checks the summaries that it was sent.
 func (w *world) checkSubscriber(ctx context.Context) error {
+	if w.subscriber == nil {
+		return nil
+	}
 	w.beats++
 	if err := execute(ctx, w.source.adminURL(), fmt.Sprintf("UPDATE heartbeat SET beats = %d", w.beats)); err != nil {
 		return err
@@ -63,10 +66,7 @@ func (w *world) checkSubscriber(ctx context.Context) error {
 
 // unsubscribe checks the subscriber for the last time, and removes it.
 func (w *world) unsubscribe(ctx context.Context) error {
-	if w.subscriber == nil {
-		return nil
-	}
-	if err := w.checkSubscriber(ctx); err != nil {
+	if err := w.checkSubscriber(ctx); err != nil || w.subscriber == nil {
 		return err
 	}
 	if err := execute(ctx, w.subscriberURL(), "DROP SUBSCRIPTION follow"); err != nil {
@@ -149,10 +149,15 @@ func (w *world) replace(ctx context.Context, published bool) error {
 		execute(ctx, w.source.adminURL(), "DROP PUBLICATION everything"))
 }
 
-func (w *world) copyFaults() []fault {
+func (w *world) switchoverFaults() []fault {
 	return []fault{
 		{"switchover to a copy with lower ids", anyStream, func(ctx context.Context) error { return w.switchOver(ctx, w.source.adminURL()) }},
 		{"switchover to a copy with higher ids", anyStream, func(ctx context.Context) error { return w.switchOver(ctx, w.subscriberURL()) }},
+	}
+}
+
+func (w *world) replaceFaults() []fault {
+	return []fault{
 		{"replace", anyStream, func(ctx context.Context) error { return w.replace(ctx, false) }},
 		{"replace of a published table", anyStream, func(ctx context.Context) error { return w.replace(ctx, true) }},
 	}

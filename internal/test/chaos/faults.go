@@ -29,11 +29,11 @@ type fault struct {
 // repertoire lists the faults of the run's mode.
 func (w *world) repertoire() []fault {
 	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults(),
-		w.applicationFaults(), w.rotationFaults(), w.copyFaults())
+		w.applicationFaults(), w.rotationFaults(), w.replaceFaults())
 	if w.cluster {
 		return slices.Concat(all, w.serverFaults("the target", &w.target), w.clusterFaults())
 	}
-	return append(all, fault{"data directory wiped while run is down", embeddedStream, func(context.Context) error {
+	return append(append(all, w.switchoverFaults()...), fault{"data directory wiped while run is down", embeddedStream, func(context.Context) error {
 		w.runs[0].Kill()
 		return errors.Join(os.RemoveAll(w.dataDir()), w.startRun(0))
 	}}, fault{"data directory wiped under run", embeddedStream, func(context.Context) error {

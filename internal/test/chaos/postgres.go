@@ -29,7 +29,7 @@ type postgres struct {
 // settings let a standby follow closely, through restarts of its primary.
 var settings = cluster.Settings{
 	"wal_keep_size": "128MB", "wal_retrieve_retry_interval": "100ms", "max_standby_streaming_delay": "500ms", "hot_standby_feedback": "on",
-	"wal_level": "logical",
+	"wal_level": "logical", "autovacuum_naptime": "3s", // PostgreSQL 15 scans a subscriber's outbox for each row that it deletes
 }
 
 func (p *postgres) open(ctx context.Context) (err error) {
