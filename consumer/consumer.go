@@ -21,7 +21,7 @@ type Config struct {
 	Summaries []string
 	// Connections bounds the connections to the source database. Zero selects 8.
 	Connections int
-	// Tries is how often a failing query is tried before it goes to the exception queue. Zero selects 5.
+	// Tries is how many times a failing query is tried before it goes to the exception queue. Zero selects 5.
 	Tries int
 	// RetryDelay is the pause between those tries. Zero selects one second.
 	RetryDelay time.Duration

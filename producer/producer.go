@@ -19,7 +19,7 @@ type Config struct {
 	NATS summaries.NATSOptions
 	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
-	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
+	// OutboxMaxBytes is the size at which an outbox drops its oldest changes, forcing a rebuild. Zero selects 4 GiB.
 	OutboxMaxBytes int64
 	// Ready, if set, is told whenever the producer gains or loses its connections.
 	Ready func(ready bool)

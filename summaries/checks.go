@@ -21,7 +21,7 @@ type Verification struct {
 	Repaired     bool   `json:"repaired"`
 	// Behind says why the table does not yet reflect what was committed before the comparison, if it does not.
 	Behind string `json:"behind"`
-	// Notes says, beside a difference, where the query has more than one valid answer.
+	// Notes says, if there is a difference, where the query has more than one valid answer.
 	Notes []string `json:"notes"`
 }
 

@@ -31,7 +31,7 @@ type Config struct {
 	BeforeConnect func(context.Context, *pgx.ConnConfig) error
 	// Targets gives, by name, the URLs of other databases in which summaries may live.
 	Targets map[string]string
-	// Log receives what Run has to say. Nil selects slog.Default.
+	// Log receives Run's log messages. Nil selects slog.Default.
 	Log *slog.Logger
 	// Progress, if set, is told how far a build has come.
 	Progress func(summary, step string, done, total int)
@@ -77,7 +77,7 @@ func (c *Client) manager() manage.Manager { return manage.Manager{Client: c.inne
 func (c *Client) checker() check.Checker  { return check.Checker{Client: c.inner} }
 func (c *Client) runner() run.Runner      { return run.Runner{Client: c.inner} }
 
-// converted never returns nil, so that an empty list is one in JSON too.
+// converted never returns nil, so that an empty list is [] in JSON and not null.
 func converted[From, To any](items []From, convert func(From) To) []To {
 	all := make([]To, len(items))
 	for i, item := range items {

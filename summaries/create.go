@@ -18,12 +18,12 @@ type Definition struct {
 	Strategy string
 	// Every is how often the clock advances, or the query is recomputed. Zero selects a default.
 	Every time.Duration
-	// Target names one of Config.Targets. Empty keeps the summary beside its sources.
+	// Target names one of Config.Targets. Empty keeps the summary in the source database.
 	Target string
 	// Replace gives an existing summary this definition, where Create would otherwise fail.
 	Replace bool
-	// FreshView names a view that always equals the query, the reader's own uncommitted writes included. With no
-	// schema it goes beside the summary. Empty makes none, and leaves a replaced summary the one that it has.
+	// FreshView names a view that always equals the query, including the reader's own uncommitted writes. Its schema defaults
+	// to the summary's. Empty creates none, and a replaced summary keeps its existing one.
 	FreshView string
 	// DropFreshView takes away the fresh view of a replaced summary, if FreshView is empty.
 	DropFreshView bool
@@ -52,8 +52,8 @@ type Candidate struct {
 	Refusal string `json:"refusal"`
 }
 
-// AdoptAll adopts every materialized view that it can, each after those that it reads, with the strategy and the
-// interval of d. It returns what became of each, and after an error of those that came before.
+// AdoptAll adopts every materialized view that it can, in dependency order, with the strategy and the interval of d. It
+// returns the result for each view; after an error, for those handled so far.
 func (c *Client) AdoptAll(ctx context.Context, d Definition) ([]Candidate, error) {
 	return candidatesOf(c.creator().AdoptAll(ctx, create.Definition(d)))
 }

@@ -30,7 +30,7 @@ type kindError struct {
 
 func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
 
-// classify gives its kind to an error from a command, the compiler or from summaryctl's SQL functions.
+// classify attaches one of the kinds above to an error from a command, the compiler or summaryctl's SQL functions.
 func classify(err error) error {
 	if turnedDown, ok := errors.AsType[*client.Error](err); ok {
 		return kindError{err, map[client.Kind]error{client.NotFound: ErrNotFound, client.AlreadyExists: ErrAlreadyExists, client.Refused: ErrRefused}[turnedDown.Kind]}

@@ -21,7 +21,7 @@ type Plan struct {
 	Root  *Operator `json:"root"`
 	// FreshFrom is what a fresh view answers from: the pending "changes", or the "query".
 	FreshFrom string `json:"fresh_from"`
-	// DroppedPartition is what it takes when a source loses a partition: "subtract" or "rebuild". It is empty if none has any.
+	// DroppedPartition says how a dropped partition is handled: "subtract" or "rebuild". Empty if no source is partitioned.
 	DroppedPartition string `json:"dropped_partition"`
 	// BuildSQL fills the state, and ApplySQL takes it through a batch.
 	BuildSQL []string `json:"build_sql"`

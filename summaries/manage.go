@@ -39,9 +39,9 @@ func (c *Client) Resume(ctx context.Context, names ...string) error {
 	return classify(c.manager().Resume(ctx, names...))
 }
 
-// Wait returns once the named summaries, or all, reflect everything that was committed before the call, and
-// the clock at the call; on a standby, everything that it had replayed. It outwaits builds, failures and
-// reconnects; when ctx ends, its error says what it was waiting for.
+// Wait returns once the named summaries, or all, reflect everything that was committed before the call, and the clock at
+// the call; on a standby, everything that it had replayed. It keeps waiting through builds, failures and reconnects; when
+// ctx ends, its error says what it was waiting for.
 func (c *Client) Wait(ctx context.Context, names ...string) error {
 	return classify(c.manager().Wait(ctx, names...))
 }

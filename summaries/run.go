@@ -20,13 +20,13 @@ type RunOptions struct {
 	Summaries []string
 	// PollInterval is the shortest pause between batches while busy. Zero selects 2 ms.
 	PollInterval time.Duration
-	// Budget is the cores of the database server that small batches may take while nobody waits. Zero selects 0.5.
+	// Budget is the most database server cores that small batches may take while nobody waits. Zero selects 0.5.
 	Budget float64
-	// OutboxMaxBytes is the size at which a source's outbox is cut short. Zero selects 4 GiB.
+	// OutboxMaxBytes is the size at which an outbox drops its oldest changes, forcing a rebuild. Zero selects 4 GiB.
 	OutboxMaxBytes int64
 	// Connections bounds the consumers' connections to the source database. Zero selects 8.
 	Connections int
-	// Tries is how often a failing query is tried before it goes to the exception queue. Zero selects 5.
+	// Tries is how many times a failing query is tried before it goes to the exception queue. Zero selects 5.
 	Tries int
 	// RetryDelay is the pause between those tries. Zero selects one second.
 	RetryDelay time.Duration
@@ -44,7 +44,7 @@ type NATSOptions struct {
 	Credentials, Token string
 	// CAFile, CertFile and KeyFile are the paths of PEM files for TLS; all may be empty.
 	CAFile, CertFile, KeyFile string
-	// Replicas is that of a stream that has to be created. Zero selects one.
+	// Replicas is the number of replicas of a stream that has to be created. Zero selects one.
 	Replicas int
 	// MaxBytes is the size of a stream that has to be created. Zero selects 1 GiB.
 	MaxBytes int64
@@ -79,7 +79,7 @@ func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
 	return classify(c.runner().RunOnce(ctx, o.options()))
 }
 
-// Trim deletes, once, the changes that every summary has applied, and cuts short an outbox that is larger than
+// Trim deletes, once, the changes that every summary has applied, and the oldest changes of an outbox that is larger than
 // outboxMaxBytes; zero selects 4 GiB. Run does so every second.
 func (c *Client) Trim(ctx context.Context, outboxMaxBytes int64) error {
 	return classify(c.runner().Trim(ctx, outboxMaxBytes))

@@ -10,10 +10,10 @@ import (
 type Status struct {
 	Summaries []SummaryStatus `json:"summaries"`
 	Sources   []SourceStatus  `json:"sources"`
-	// Running says whether some process is producing batches. A standby cannot tell, and supposes so.
+	// Running says whether some process is producing batches. A standby cannot tell, and reports true.
 	Running  bool     `json:"running"`
 	Warnings []string `json:"warnings"`
-	// Standby says whether the database is one. The figures are then those that it has replayed.
+	// Standby says whether the database is a standby. The figures are then those that it has replayed.
 	Standby bool `json:"standby"`
 	// ProducerStallCause is a word for what keeps the producer from advancing, if anything does. A warning says more.
 	ProducerStallCause string `json:"producer_stall_cause"`
@@ -70,8 +70,8 @@ func (c *Client) StatusOf(ctx context.Context, names ...string) (*Status, error)
 	}, classify(err)
 }
 
-// Running reports whether some Run is up for the database. A standby cannot tell, and supposes so; with no catalog
-// there is nothing for one to do, and the answer is yes too.
+// Running reports whether some Run is up for the database. It also returns true on a standby, which cannot tell, and in a
+// database with no catalog, where Run has nothing to do.
 func (c *Client) Running(ctx context.Context) (running bool, err error) {
 	running, err = c.checker().Running(ctx)
 	return running, classify(err)

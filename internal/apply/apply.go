@@ -1,8 +1,8 @@
 // Package apply runs a summary's plan over batches of changes.
 //
-// The stored position decides what counts: a change that it sees is dropped, and a batch that does not reach
-// back to it is refused. State, summary and position change in one transaction, so a batch that is delivered
-// twice, late or out of order is never applied twice or in part.
+// The stored position decides what is applied: a change that is visible in its snapshot is skipped, and a batch that
+// starts after it is rejected. State, summary and position change in one transaction, so a batch that is delivered twice,
+// late or out of order is never applied twice or in part.
 //
 // A join that reads its sources sees them as of the transaction's own snapshot. So it tops up what was delivered
 // with the later outbox rows, and moves to that snapshot.
@@ -32,7 +32,7 @@ type Batch struct {
 	Tick        bool // the summary's clock moves to Clock
 	Fingerprint string
 	Chunks      []changes.Chunk
-	// InOutbox says that it has no chunks, and that the plan is to read the changes where they are.
+	// InOutbox says that the batch has no chunks, so the plan reads its changes from the outbox.
 	InOutbox bool
 }
 
@@ -51,7 +51,7 @@ type Applier struct {
 	// Heal clears the summary's failure along with the next commit.
 	Heal bool
 
-	// deleteFirst is set once a unique index has objected to an update in place.
+	// deleteFirst is set once an update in place has caused a unique violation.
 	deleteFirst bool
 	program     *program
 	// position is the one that the next batch is expected to find.
@@ -61,7 +61,7 @@ type Applier struct {
 }
 
 const (
-	// measurable is the fewest changes whose cost says more about each change than about the batch.
+	// measurable is the smallest batch from which the cost per change can be estimated.
 	measurable   = 5000
 	mostAttempts = 6
 )
@@ -88,7 +88,7 @@ func (a *Applier) Apply(ctx context.Context, s store.Sessions, batches []Batch) 
 	return a.position, fmt.Errorf("%w: %w", store.ErrBusy, errAgain)
 }
 
-// attempt opens a transaction as the last one would have it. If that was wrong, it learns so and returns errAgain.
+// attempt opens a transaction based on what the last one found. If that is outdated, it records why and returns errAgain.
 func (a *Applier) attempt(ctx context.Context, s store.Sessions, batches []Batch, locks *[]string) (position store.Position, err error) {
 	defer s.Rollback()
 	started := time.Now()
@@ -165,7 +165,7 @@ func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r
 	return opened, nil
 }
 
-// topUp adds to a run what the outbox has beyond it, and moves next to the transaction's own snapshot.
+// topUp adds the later outbox rows to a run, and moves next to the transaction's own snapshot.
 func (a *Applier) topUp(ctx context.Context, r *run, opened store.Opened, next *store.Position, locks *[]string) error {
 	if opened.Outbox.Renamed {
 		a.program = nil
@@ -174,7 +174,7 @@ func (a *Applier) topUp(ctx context.Context, r *run, opened store.Opened, next *
 	if err := r.addOutbox(ctx, opened.Outbox, a.position); err != nil {
 		return err
 	}
-	// A lock that is taken after the snapshot comes too late for a TRUNCATE.
+	// A lock taken after the snapshot does not protect against a TRUNCATE in between.
 	if needed := r.locks(*locks); len(needed) > len(*locks) {
 		*locks = needed
 		return errAgain
@@ -185,7 +185,7 @@ func (a *Applier) topUp(ctx context.Context, r *run, opened store.Opened, next *
 	return a.program.checkIndexes(ctx, r.conn)
 }
 
-// expect returns the position after the batches, and a run that takes the plan there.
+// expect returns the position after the batches, and the run that applies them.
 func (p *program) expect(from store.Position, batches []Batch, s store.Sessions) (store.Position, *run, error) {
 	r := p.newRun(s, from)
 	next := from

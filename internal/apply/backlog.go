@@ -7,8 +7,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// backlog returns a run over all that the source's open transaction sees past the summary's position. The caller
-// has locked the sources, and holds a transaction on the target, whose settings this changes.
+// backlog returns a run over all pending changes that the source's open transaction sees. The caller has locked the
+// sources and opened a transaction on the target. This changes that transaction's settings.
 func backlog(ctx context.Context, s store.Sessions, summary store.Summary, staged bool) (*run, error) {
 	position, err := store.LoadPosition(ctx, s.Target, summary.UID)
 	if err != nil {
@@ -41,8 +41,8 @@ func backlog(ctx context.Context, s store.Sessions, summary store.Summary, stage
 	return r, r.addOutbox(ctx, found, position)
 }
 
-// Backlog applies all that the source's open transaction sees past the summary's position, in the target's open
-// transaction, which has to be rolled back. The caller has locked the sources.
+// Backlog applies all pending changes that the source's open transaction sees. It writes in the target's open transaction,
+// which the caller must roll back. The caller has locked the sources.
 func Backlog(ctx context.Context, s store.Sessions, summary store.Summary) error {
 	r, err := backlog(ctx, s, summary, s.Remote())
 	if err != nil {

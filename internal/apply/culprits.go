@@ -19,11 +19,11 @@ type Culprit struct {
 	Values []*string
 }
 
-// mostCulprits bounds the search, which runs the plan some twenty times for each.
+// mostCulprits limits the search, which runs the plan about twenty times for each row that it finds.
 const mostCulprits = 5
 
-// Culprits finds the pending rows that make the plan fail, by halving. It works as Backlog does. A failure that
-// takes a deletion, or rows of two sources, is not found.
+// Culprits finds the pending rows that make the plan fail, by bisection. It has the same requirements as Backlog. It does
+// not find a failure caused by a deletion, or by a combination of rows from two sources.
 func Culprits(ctx context.Context, s store.Sessions, summary store.Summary) ([]Culprit, error) {
 	r, err := backlog(ctx, s, summary, true)
 	if _, gap := errors.AsType[Gap](err); gap {

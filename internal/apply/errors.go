@@ -2,7 +2,7 @@ package apply
 
 import "errors"
 
-// Gap says why the delivered batches do not lead on from the summary's position. Reading the outbox may.
+// Gap says why the delivered batches cannot be applied from the summary's position. Reading the outbox may fill it.
 type Gap string
 
 // The kinds of Gap.
@@ -13,19 +13,19 @@ const (
 	GapNoPosition        Gap = "the summary has no valid position"
 	GapCaptureChanged    Gap = "capture was changed, or needs repair"
 	GapPartitionsChanged Gap = "a partition was truncated or detached"
-	GapTargetMoved       Gap = "the target is not where the source database believes it is"
+	GapTargetMoved       Gap = "the target's position differs from the source database's record of it"
 )
 
 func (g Gap) Error() string { return string(g) }
 
 var (
-	// ErrRowsMissing says that the summary table was edited behind its guard.
+	// ErrRowsMissing says that the summary table was edited directly, bypassing the trigger that protects it.
 	ErrRowsMissing = errors.New("its table lacks rows that it should have")
 	// ErrDeposed says that another process has taken the summary over.
 	ErrDeposed = errors.New("another process consumes for the summary now")
 
-	// errAgain ends an attempt that has learnt something which it needed from the start.
-	errAgain = errors.New("the summary kept changing while a batch was begun")
+	// errAgain restarts an attempt whose transaction was opened with outdated assumptions.
+	errAgain = errors.New("the summary kept changing while a batch was starting")
 )
 
 // NeedsRebuild says why deltas cannot bring a summary forward.

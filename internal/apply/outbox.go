@@ -16,7 +16,7 @@ import (
 // ErrCaptureChanged says that capture needs repair, or was changed while it was being read. Trying again helps.
 var ErrCaptureChanged = errors.New("capture was changed while the outbox was being read")
 
-// checkFingerprint says why deltas cannot lead on from a position, if they cannot.
+// checkFingerprint returns the reason, if any, why deltas cannot be applied from a position.
 func checkFingerprint(ctx context.Context, source *database.Conn, p store.Position) error {
 	switch fingerprint, err := store.Fingerprint(ctx, source, p.Definition); {
 	case err != nil:

@@ -12,20 +12,20 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// program is a build with its plan compiled again, so that a release's fixes reach the summaries that exist.
+// program is a build with its plan recompiled, so that existing summaries get the fixes of a new release.
 type program struct {
 	*builds.Build
 	compiled    *inspect.Compiled
 	fingerprint string
 	fills       int64
 	readers     []builds.Reader
-	// batches are those made so far, by which inputs changed and how their changes arrive.
+	// batches caches the steps, by which inputs changed and how their changes arrive.
 	batches   map[string]plan.Batch
 	used      bool
 	indexesAt time.Time
 }
 
-// indexesEvery is how often a batch looks whether the indexes that joins use are still there. No result depends on them.
+// indexesEvery is how often a batch checks that the indexes used by joins still exist. They only affect speed.
 const indexesEvery = time.Second
 
 func (p *program) serves(position store.Position) bool {

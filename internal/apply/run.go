@@ -17,8 +17,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// run is one pass of a plan. Delivered changes reach its statement as arrays, or through temporary tables if they
-// are too many. Beside its sources it needs no such tables, since it can read the outbox.
+// run is one execution of a plan. Delivered changes reach its statement as arrays, or through temporary tables if there
+// are too many. A summary in the source database reads the outbox instead of using such tables.
 type run struct {
 	*program
 	conn   *database.Conn
@@ -26,7 +26,7 @@ type run struct {
 	inputs []input
 
 	topsUp   bool             // it reads the outbox rows that since does not see
-	inOutbox bool             // all its changes are those
+	inOutbox bool             // all its changes come from the outbox
 	staged   bool             // chunks go through temporary tables
 	since    changes.Snapshot // of the position, or of the last delivered batch
 
@@ -41,13 +41,13 @@ type input struct {
 	arrays  *arrays
 	stage   string
 	changed bool
-	reread  []string // the stale partitions that it still has
+	reread  []string // the stale partitions that still belong to it
 }
 
 const (
-	// mostArrayBytes is the size up to which delivered changes are parameters.
+	// mostArrayBytes is the largest size of delivered changes that is passed as array parameters.
 	mostArrayBytes = 4 << 20
-	// mostBatches bounds the batches that are made for some changed inputs only.
+	// mostBatches limits how many variants of the statement are cached, one for each set of changed inputs.
 	mostBatches = 12
 )
 
@@ -58,7 +58,7 @@ func (p *program) newRun(s store.Sessions, from store.Position) *run {
 	}
 }
 
-// deliver takes in the chunks that lead to a position, and chooses how they travel.
+// deliver adds the chunks that lead to a position, and chooses how to pass them to the statement.
 func (r *run) deliver(chunks []changes.Chunk, to store.Position) error {
 	var size int64
 	for _, chunk := range chunks {
@@ -84,7 +84,7 @@ func (r *run) deliver(chunks []changes.Chunk, to store.Position) error {
 	return nil
 }
 
-// addOutbox takes in what a survey found past since.
+// addOutbox adds the outbox changes that a survey found after since.
 func (r *run) addOutbox(ctx context.Context, found store.Survey, position store.Position) (err error) {
 	if found.Fingerprint != position.Fingerprint || !found.Reaches {
 		if r.inOutbox {
@@ -119,7 +119,7 @@ func (r *run) changed() bool {
 	return slices.ContainsFunc(r.inputs, func(in input) bool { return in.changed })
 }
 
-// expectedLocks adds the tables that the run is likely to read. A partitioned one may have too many to lock in vain.
+// expectedLocks adds the tables that the run is likely to read. Locking all partitions needlessly can be expensive.
 func (r *run) expectedLocks(held []string) []string {
 	for _, at := range r.Plan.Reads {
 		if reader := r.readers[at]; !reader.Table.Partitioned {
@@ -158,7 +158,7 @@ const (
 
 var parameterTypes = []uint32{pgtype.TextOID, pgtype.TextOID, pgtype.TextOID, pgtype.TextOID}
 
-// batch returns the steps for the inputs that changed. Past a bound on how many are kept, it returns those for all inputs.
+// batch returns the steps for the inputs that changed. Once the cache is full, it returns those for all inputs.
 func (r *run) batch(deleteFirst bool) plan.Batch {
 	ticks := r.Plan.Clock && !r.later.Equal(r.earlier)
 	changed := make([]bool, len(r.inputs))

@@ -31,7 +31,7 @@ func (r *run) filter(i int, to io.Writer) error {
 	return nil
 }
 
-// stage copies chunks into tables that end with the transaction, if that is how they travel.
+// stage copies chunks into temporary tables that are dropped at commit, if the run is staged.
 func (r *run) stage(ctx context.Context) error {
 	for i := range r.inputs {
 		in := &r.inputs[i]
@@ -83,7 +83,7 @@ func newArrays(reader builds.Reader) *arrays {
 	return a
 }
 
-// Write takes any piece of what a Filter writes.
+// Write accepts a Filter's output, split at any byte.
 func (a *arrays) Write(data []byte) (int, error) {
 	const copyHeader, fieldCount = 19, 2
 	a.unread = append(a.unread, data...)

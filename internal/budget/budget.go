@@ -1,9 +1,9 @@
 // Package budget spaces batches so that their fixed cost stays within one share of the database server.
 //
-// A batch costs about a millisecond however few changes it has. The producer therefore cuts no more often than its
-// recipients together can afford. A summary whose batches are costly gets an equal share and spaces its own, so that
-// it does not slow the others. Neither holds back a backlog, or anything that somebody waits for. The whole budget
-// is for a busy database: one with few writes spends a part of it.
+// A batch costs about a millisecond however few changes it has, so the producer limits how often it cuts one. A summary
+// with expensive batches gets an equal share of the budget and spaces its own batches, so that it does not slow the
+// others. Neither limit delays a backlog or a wait. Only a busy database uses the whole budget; one with few writes uses a
+// part of it.
 package budget
 
 import (
@@ -15,26 +15,26 @@ import (
 )
 
 const (
-	// Of a batch's time, each change is taken to cost this part of the fixed cost, or else this many seconds if that is less.
+	// The assumed cost of one change is the lesser of these: a fraction of the fixed cost, and a time in seconds.
 	changeShare   = 0.02
 	changeSeconds = 0.0001
 	// backlog is the number of changes from which a batch is followed at once by the next.
 	backlog = 2000
 	// costly is the fixed cost, in seconds, from which a summary spaces its own batches.
 	costly = 0.015
-	// busy is the changes a second at which the whole budget is spent, and quietPart the least part that is.
+	// busy is the changes per second at which the whole budget is used. quietPart is the fraction used at low rates.
 	busy      = 2000
 	quietPart = 0.3
 	// longest bounds the lag that the budget adds.
 	longest = 5 * time.Second
 	// credit is how far back unused time counts, so that an occasional write never waits.
 	credit = 250 * time.Millisecond
-	// lookEvery is how soon a waiter is noticed.
+	// lookEvery is how often Hold checks for a waiter.
 	lookEvery = 10 * time.Millisecond
 )
 
-// FixedCost returns the estimate, in seconds, of what a batch costs however small it is, after one more. It falls at
-// once and rises slowly, since a batch's time also counts its waits for the network and for a core.
+// FixedCost updates the estimate of a batch's fixed cost, in seconds, with one more measurement. It falls at once and
+// rises slowly, since a batch's time includes waits for the network and for a core.
 func FixedCost(estimate, took float64, changes int64) float64 {
 	fixed := max(took/(1+changeShare*float64(changes)), took-changeSeconds*float64(changes))
 	if estimate == 0 && changes < backlog {
@@ -47,22 +47,22 @@ func FixedCost(estimate, took float64, changes int64) float64 {
 type Spender struct {
 	// Cost is the fixed cost of its batches, in seconds.
 	Cost float64
-	// Share is the cores that it may take, or zero if the producer's pace is enough.
+	// Share is the most cores that it may use, or zero if the producer's pace limits it enough.
 	Share float64
 }
 
-// Budget is the producer's account.
+// Budget tracks what the producer's batches have cost.
 type Budget struct {
 	Cores float64
 
 	cutting float64                // the fixed cost of a cut
 	active  map[*Spender]time.Time // when each was last sent a batch
 	due     time.Time
-	rate    float64 // of changes a second, lately
+	rate    float64 // recent changes per second
 	cutAt   time.Time
 }
 
-// Charge enters a cut that has just ended, and gives its recipients their shares.
+// Charge records the cost of a cut that has just ended, and sets its recipients' shares.
 func (b *Budget) Charge(now time.Time, took float64, changes int64, recipients []*Spender) {
 	if b.active == nil {
 		b.active = map[*Spender]time.Time{}
@@ -110,7 +110,7 @@ func (b *Budget) Due() time.Time { return b.due }
 // Forgive lets the next cut begin at once.
 func (b *Budget) Forgive() { b.due = time.Now() }
 
-// Interval returns how far apart batches of some cost have to be to take some cores, which may be zero for no limit.
+// Interval returns the time between batches that keeps their cost within the given cores. Zero cores means no limit.
 func Interval(cost, cores float64) time.Duration {
 	if cores == 0 {
 		return 0
@@ -118,7 +118,7 @@ func Interval(cost, cores float64) time.Duration {
 	return time.Duration(min(cost/cores, longest.Seconds()) * float64(time.Second))
 }
 
-// Hold returns at some time, or as soon as somebody waits.
+// Hold sleeps until the given time, or until somebody waits for a summary.
 func Hold(ctx context.Context, until time.Time, isAwaited func(context.Context) (bool, error)) error {
 	for time.Until(until) > lookEvery {
 		if awaited, err := isAwaited(ctx); err != nil || awaited {

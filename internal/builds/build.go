@@ -25,15 +25,15 @@ type Build struct {
 	Digest                  string
 }
 
-// BatchSettings adds to a summary's settings those under which a delta probes its indexes, even where a table looked
-// tiny when the statement was planned.
+// BatchSettings adds planner settings that make a delta use index scans, even on a table that was tiny when the statement
+// was planned.
 func BatchSettings(settings map[string]string, p *plan.Plan) map[string]string {
 	all := map[string]string{
 		"enable_seqscan": "off", "enable_bitmapscan": "off", "enable_memoize": "off", "enable_indexscan": "on", "enable_tidscan": "on",
 		"enable_nestloop": "on", "enable_hashjoin": "on", "enable_hashagg": "on",
 		"max_parallel_workers_per_gather": "0", "plan_cache_mode": "force_generic_plan", "jit": "off", "standard_conforming_strings": "on",
 	}
-	// Changes always look few, which makes sorting them look cheap. A SELECT that is run again is planned as the user's is.
+	// The planner underestimates changes, and so the cost of sorting them. A rerun SELECT is planned like the user's.
 	if p.Maintenance != plan.Full {
 		all["enable_sort"] = "off"
 	}
@@ -41,7 +41,7 @@ func BatchSettings(settings map[string]string, p *plan.Plan) map[string]string {
 	return all
 }
 
-// UseSettings sets those under which a build's query runs, in place of any under which its deltas do.
+// UseSettings switches from the settings of a build's deltas to those of its query.
 func (b *Build) UseSettings(ctx context.Context, conn *database.Conn) error {
 	if err := conn.Do(ctx, "SELECT count(set_config(name, reset_val, true)) FROM pg_settings WHERE $1::jsonb ? name AND name ^@ 'enable_'", b.BatchSettings); err != nil {
 		return err

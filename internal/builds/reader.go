@@ -35,7 +35,7 @@ func InputOf(in plan.Input) store.Input {
 	return store.Input{OID: in.Table.OID, Name: in.Table.Name, Only: in.Table.Only, Numbers: in.Numbers, Captured: CapturedColumns(in)}
 }
 
-// Readers returns one for each of a plan's inputs. The sources are theirs, or nil if only rows are to be read.
+// Readers returns a Reader for each of a plan's inputs. sources has their source ids, or is nil if no outbox is read.
 func Readers(ctx context.Context, conn *database.Conn, inputs []plan.Input, sources []int32) (_ []Reader, err error) {
 	if sources == nil {
 		sources = make([]int32, len(inputs))
@@ -82,7 +82,7 @@ func (r Reader) RowsOf(partition string) string {
 	return selectFrom(append([]string{"1 AS w"}, r.Select(r.ColumnNames)...), "ONLY "+partition)
 }
 
-// Encoded is a query for the input's rows as they travel, each with the weight 1.
+// Encoded is a query for the input's rows in their wire types, each with the weight 1.
 func (r Reader) Encoded() string {
 	values := []string{"1"}
 	for i, wire := range r.Wires {
@@ -91,7 +91,7 @@ func (r Reader) Encoded() string {
 	return selectFrom(values, r.From())
 }
 
-// WireColumns lists the names and the types of w and the input's columns, as they travel.
+// WireColumns lists the names and wire types of the weight w and the input's columns.
 func (r Reader) WireColumns() (names, types []string) {
 	names, types = []string{"w"}, []string{"pg_catalog.int4"}
 	for i, wire := range r.Wires {
@@ -100,7 +100,7 @@ func (r Reader) WireColumns() (names, types []string) {
 	return names, types
 }
 
-// CreateStage is a statement that makes a temporary table for rows as they travel. It ends with its transaction.
+// CreateStage is a statement that creates a temporary table for rows in wire types. It ends with its transaction.
 func (r Reader) CreateStage() (table, statement string) {
 	names, types := r.WireColumns()
 	for i := range names {
@@ -110,7 +110,7 @@ func (r Reader) CreateStage() (table, statement string) {
 	return table, "CREATE TEMP TABLE " + table + " (" + strings.Join(names, ", ") + ") ON COMMIT DROP"
 }
 
-// Decoded is a query for w and the input's columns, from a FROM item that has them as they travel.
+// Decoded is a query for the weight w and the input's columns, from a FROM item that has them in wire types.
 func (r Reader) Decoded(from string, inTarget bool) string {
 	values := make([]string, len(r.Wires))
 	for i, wire := range r.Wires {
@@ -128,7 +128,7 @@ func (r Reader) Pending(since, cond string) string {
 	return r.Decoded(r.Changes(since, cond), false)
 }
 
-// HasIndexes reports whether every index through which joins read the table, or one as good, is still there.
+// HasIndexes reports whether every index that joins use on the table, or an equivalent one, still exists.
 func (r Reader) HasIndexes(ctx context.Context, conn *database.Conn) (bool, error) {
 	if len(r.Indexed) == 0 {
 		return true, nil

@@ -22,7 +22,7 @@ type Chunk struct {
 	Source  int32
 	Numbers []int16
 	Data    *Spool
-	Seen    Snapshot // the changes that it sees were applied already
+	Seen    Snapshot // changes visible in this snapshot were applied already
 }
 
 // The fields of a row that Source.Copy writes. An array for each wire type in use follows them.
@@ -51,8 +51,8 @@ type Filter struct {
 	Numbers []int16
 	// Changes counts the rows that passed, before they were added up.
 	Changes int64
-	// Stale lists the partitions whose changes say too little, because they have left or were truncated. Their
-	// other rows still pass. Unless PartColumn is wanted, such a change gives ErrReset instead.
+	// Stale lists the partitions that were truncated or detached, or lost capture. Their other rows still pass. Unless
+	// PartColumn is wanted, such a change returns ErrReset instead.
 	Stale []uint32
 
 	out     *bufio.Writer
@@ -65,7 +65,7 @@ type Filter struct {
 	bypass  int // rows to pass straight through, after netting found next to nothing to merge
 }
 
-// Write filters the chunks to w. What it writes is a whole COPY even if it fails on a chunk.
+// Write filters the chunks to w. The output is a complete COPY stream even if a chunk fails.
 func (f *Filter) Write(w io.Writer, chunks []Chunk) (err error) {
 	f.out, f.places = bufio.NewWriterSize(w, 32<<10), map[string]int{}
 	_, _ = f.out.Write(copyHeader) // a bufio.Writer keeps its error for Flush
@@ -141,7 +141,7 @@ func (f *Filter) read(chunk Chunk) error {
 	}
 }
 
-// unpack adds each row that is packed into the one just read, and reports whether that was whole.
+// unpack adds each row that is packed into the outbox row just read, and reports whether that was well formed.
 func (f *Filter) unpack(in *rowReader, wanted []location, arrays [][][]byte, removed int) (whole bool) {
 	count, _ := in.number(countField)
 	if count == 0 || count > mostPacked {

@@ -19,7 +19,7 @@ type Source struct {
 	ByRow   bool
 	Query   string  // selects the outbox's rows as a Filter reads them
 	Numbers []int16 // the attribute numbers of the captured columns
-	// Each of those columns is in one of the query's arrays, at a place. Both count from 1.
+	// For each captured column: which of the query's arrays holds it, and at which index. Both count from 1.
 	Arrays, Places []int16
 }
 

@@ -65,8 +65,8 @@ func (s Snapshot) Sees(xid uint64) bool {
 	return xid < s.Xmax && !open
 }
 
-// firstUnseen returns the lowest id that later can see and s cannot. One that stays open is never it, so a
-// long transaction does not widen the range that is scanned.
+// firstUnseen returns the lowest transaction id that later can see and s cannot. It skips transactions that are still
+// open, so a long one does not widen the range that is scanned.
 func (s Snapshot) firstUnseen(later Snapshot) uint64 {
 	if at := slices.IndexFunc(s.Open, later.Sees); at >= 0 {
 		return s.Open[at]
@@ -93,7 +93,7 @@ func Earlier(a, b Snapshot) Snapshot {
 	return a
 }
 
-// Range is the transactions that ended after one snapshot and by another.
+// Range is the transactions that ended between two snapshots.
 type Range struct{ From, To Snapshot }
 
 // Condition is Range.Where with the four values of Range.Args as parameters.

@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// spoolMemory is how much a Spool holds before it turns to a file.
+// spoolMemory is how much a Spool holds before it spills to a file.
 const spoolMemory = 128 << 10
 
 // Spool holds bytes of any length in bounded memory. The zero value is empty.
@@ -25,9 +25,9 @@ func (s *Spool) Write(data []byte) (int, error) {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "summaryctl-")
 		if err != nil {
-			return 0, fmt.Errorf("hold a large batch (TMPDIR says where): %w", err)
+			return 0, fmt.Errorf("hold a large batch in a temporary file (check TMPDIR): %w", err)
 		}
-		// Without a name, the file goes when the process does, however it ends.
+		// Once unlinked, the file is freed even if the process crashes.
 		s.file = file
 		if err := os.Remove(file.Name()); err != nil {
 			return 0, err

@@ -7,9 +7,9 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// Wire says how the values of a type are stored in an outbox and travel.
+// Wire says how the values of a type are stored in an outbox and sent in messages.
 type Wire struct {
-	// Type is the SQL name of the built-in type that they travel in.
+	// Type is the SQL name of the built-in type that they are sent as.
 	Type          string
 	OID, ArrayOID uint32
 	// These are formats, for fmt, of SQL that converts one operand. Decoding gives the base type. A value that
@@ -17,8 +17,8 @@ type Wire struct {
 	Encode, Decode, DecodeInTarget string
 }
 
-// InServerEncoding runs work while the session converts no text, since not all text has a form in UTF-8. Any SQL
-// that work sends has to be ASCII.
+// InServerEncoding runs work with encoding conversion off, since not all text can be converted to UTF-8. Any SQL that work
+// sends must be ASCII.
 func InServerEncoding(ctx context.Context, conn *database.Conn, work func() error) error {
 	raw := conn.PgConn()
 	server, client := raw.ParameterStatus("server_encoding"), raw.ParameterStatus("client_encoding")

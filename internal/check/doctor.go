@@ -55,7 +55,7 @@ const longTransactions = `
 		FROM pg_stat_activity WHERE state IS NULL AND usesysid IS NOT NULL AND datid IS NOT NULL
 		AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'virtualxid') HAVING count(*) > 0`
 
-// findLongTransactions looks as the login role, which may see more than the catalog's owner.
+// findLongTransactions runs as the login role, which may see more sessions than the catalog's owner.
 func findLongTransactions(ctx context.Context, conn *database.Conn, age time.Duration) (found []string, err error) {
 	err = conn.Transact(ctx, func() error {
 		if err := conn.Do(ctx, "SET LOCAL ROLE NONE"); err != nil {
@@ -144,7 +144,7 @@ func (c Checker) Doctor(ctx context.Context, nats stream.Options, longTransactio
 	return found
 }
 
-// checkSummaries returns how many there are.
+// checkSummaries adds the findings about summaries, and returns the number of summaries.
 func (c Checker) checkSummaries(ctx context.Context, found *findings) int {
 	status, err := c.StatusOf(ctx)
 	if err != nil {

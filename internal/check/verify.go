@@ -118,7 +118,7 @@ func compare(ctx context.Context, job rebuild.Job, view string, result *Verifica
 	}
 	p := build.Plan
 	if build.RunsQuery {
-		// The snapshot of its last run is gone, but what that run wrote is known.
+		// The snapshot of its last run is gone, so compare the table with the checksum that the run stored.
 		if intact, err := store.HasChecksum(ctx, job.Target, job.Summary.UID, p.Checksum()); err != nil || intact {
 			return err
 		}
@@ -144,7 +144,7 @@ func compare(ctx context.Context, job rebuild.Job, view string, result *Verifica
 		return nil
 	})
 	if lacking && result.Equal() {
-		// The backlog wrote over the damage, but only in this transaction.
+		// Applying the backlog hid the damage, but this transaction is rolled back.
 		result.Missing, result.MissingRows = 1, []string{"at least one row that pending changes replace"}
 	}
 	return err

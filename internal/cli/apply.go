@@ -13,7 +13,7 @@ func (a *app) applyCommand() *cobra.Command {
 	var options summaries.ApplyOptions
 	cmd := &cobra.Command{
 		Use:   "apply DIR",
-		Short: "Make the summaries what a folder of NAME.sql files says",
+		Short: "Create and update summaries to match a folder of NAME.sql files",
 		Long: `Make the summaries what a folder says. Each NAME.sql holds a SELECT, or CREATE MATERIALIZED VIEW,
 followed by any indexes, row security, policies, grants and comments. A comment such as
 "-- summaryctl: strategy=recompute every=5m target=reports fresh_view=NAME" sets its options.`,
@@ -43,7 +43,7 @@ followed by any indexes, row security, policies, grants and comments. A comment 
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would be done, and exit 3 if that is anything")
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would be done, and exit 3 if there is anything to do")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "drop the summaries that have no file")
 	cmd.Flags().BoolVar(&options.DiscardFrozen, "discard-frozen", false, "let --prune drop a summary that has frozen rows")
 	cmd.Flags().BoolVar(&options.TakeOver, "take-over", false, "replace the rows of a plain table that has a new summary's name and columns")

@@ -98,7 +98,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitFailure
 }
 
-// lookalikeHint points out what a query that was pasted from a document holds, and the eye cannot tell apart.
+// lookalikeHint points out Unicode spaces and quotes that look like ASCII ones, as in a query pasted from a document.
 func lookalikeHint(err error) string {
 	mistake, ok := errors.AsType[*query.TextError](err)
 	if !ok {
@@ -143,7 +143,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 a difference found.`,
 	return root
 }
 
-// do makes a command's action, which finds the settings read and the client open.
+// do wraps a command's action so that the settings are loaded and the client is open when it runs.
 func (a *app) do(action func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		if a.settings, err = config.Load(cmd.Flags()); err != nil {
@@ -193,7 +193,7 @@ func (a *app) say(format string, args ...any) {
 	_, _ = fmt.Fprintln(a.stderr, withoutPasswords(fmt.Sprintf(format, args...))) // there is nowhere else to report to
 }
 
-// report says what went wrong, as a line of the log where that is JSON.
+// report writes a problem to standard error, as a log record if the log format is JSON.
 func (a *app) report(level slog.Level, message string) {
 	if a.logsOnly {
 		a.log.Log(context.Background(), level, withoutPasswords(message))

@@ -36,7 +36,7 @@ func (f *definitionFlags) addStrategy(cmd *cobra.Command) {
 }
 
 func (f *definitionFlags) addFreshView(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.FreshView, "fresh-view", "", "also make a view of this name, which equals the query at once and shows a reader its own writes")
+	cmd.Flags().StringVar(&f.FreshView, "fresh-view", "", "also make a view of this name, which always equals the query and shows a reader its own writes")
 }
 
 func (f *definitionFlags) hasQuery() bool { return f.Query != "" || f.file != "" }
@@ -98,7 +98,7 @@ func (a *app) createCommand() *cobra.Command {
 	f.addFreshView(cmd)
 	cmd.MarkFlagsOneRequired("query", "file")
 	cmd.Flags().BoolVar(&f.Replace, "replace", false, "give an existing summary this query; readers see the old result until the new one is ready")
-	cmd.Flags().StringVar(&f.Target, "target", "", "the name, in the settings, of the database in which it is to live")
+	cmd.Flags().StringVar(&f.Target, "target", "", "the database that holds the summary, by its name under targets in the settings")
 	return cmd
 }
 

@@ -10,8 +10,8 @@ func (a *app) freezeCommand() *cobra.Command {
 	var column, before string
 	cmd := &cobra.Command{
 		Use:   "freeze NAME --column COLUMN --before VALUE",
-		Short: "Keep a summary's rows before a bound as they are, whatever becomes of their source rows",
-		Long: `Close the rows whose COLUMN is less than VALUE. When it returns, they reflect everything committed before the
+		Short: "Keep a summary's rows before a bound as they are, even if their source rows change or are deleted",
+		Long: `Freeze the rows whose COLUMN is less than VALUE. When it returns, they reflect everything committed before the
 call and nothing changes them any more, so their source rows may be deleted. The bound only moves forward.`,
 		Example: "  summaryctl freeze daily_sales --column day --before 2026-01-01",
 		Args:    cobra.ExactArgs(1),

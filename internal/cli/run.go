@@ -13,7 +13,7 @@ import (
 	"github.com/summaryctl/summaryctl/summaries"
 )
 
-// memoryLimit makes the collector work harder before the process grows; the embedded server caches eagerly.
+// memoryLimit makes Go's garbage collector work harder before the process grows; the embedded server caches eagerly.
 const memoryLimit = 128 << 20
 
 func (a *app) runCommand() *cobra.Command {
@@ -55,10 +55,10 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("only", "", "run only the producer or only the consumer")
 	flags.StringArray("summary", nil, "consume only for these summaries")
 	flags.String("poll-interval", "", "the shortest pause between batches (default 2ms)")
-	flags.String("budget", "", "the cores of the database server that small batches may take while nobody waits (default 0.5)")
+	flags.String("budget", "", "the most cores of the database server that small batches may take while nobody waits (default 0.5)")
 	flags.String("connections", "", "the most connections that the consumers use (default 8)")
-	flags.String("outbox-max-bytes", "", "the size at which a source's outbox is cut short (default 4GiB)")
-	flags.String("exceptions-tries", "", "how often a failing query is tried before it goes to the exception queue (default 5)")
+	flags.String("outbox-max-bytes", "", "the size at which a source's outbox drops its oldest changes, forcing a rebuild (default 4GiB)")
+	flags.String("exceptions-tries", "", "how many times a failing query is tried before it goes to the exception queue (default 5)")
 	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
 	flags.String("log-format", "", "text or json (default text)")
 	flags.String("log-level", "", "debug, info, warn or error (default info)")
@@ -84,15 +84,15 @@ func (a *app) runAndServe(ctx context.Context, options summaries.RunOptions) err
 // addNATSFlags has no flag for the token, since other users can read a command line.
 func addNATSFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.String("nats-url", "", "outside NATS servers, separated by commas (default: an embedded one)")
+	flags.String("nats-url", "", "external NATS servers, separated by commas (default: an embedded one)")
 	flags.String("nats-stream", "", "the stream's name (default: one for this database, unless only summaryctl exists)")
 	flags.String("nats-credentials", "", "a NATS credentials file")
-	flags.String("nats-ca-file", "", "the certificate of the authority that signed the servers'")
+	flags.String("nats-ca-file", "", "the certificate of the authority that signed the servers' certificates")
 	flags.String("nats-cert-file", "", "a client certificate")
 	flags.String("nats-key-file", "", "the client certificate's key")
 }
 
 func addStreamFlags(cmd *cobra.Command) {
-	cmd.Flags().String("nats-replicas", "", "the replicas of a new stream (default 1)")
+	cmd.Flags().String("nats-replicas", "", "the number of replicas of a new stream (default 1)")
 	cmd.Flags().String("nats-max-bytes", "", "the size of a new stream (default 1GiB)")
 }

@@ -92,7 +92,7 @@ func addColumn(rows [][]string, title string, status *summaries.Status, value fu
 	}
 }
 
-// warnIfNoRun says that nothing keeps the summaries current, if so. Any error is left for the command's own work to meet.
+// warnIfNoRun warns if summaryctl run is not up. It ignores errors, which the command itself will report.
 func (a *app) warnIfNoRun(ctx context.Context) {
 	if running, err := a.client.Running(ctx); err == nil && !running {
 		a.say("warning: summaryctl run is not up, and no summary advances until one is started")

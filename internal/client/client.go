@@ -44,7 +44,7 @@ func (c *Client) Session(ctx context.Context, work func(*database.Conn) error) e
 	return c.Source.With(ctx, "", work)
 }
 
-// Installed is Session for work that needs the catalog.
+// Installed is like Session, but fails if the catalog is not installed.
 func (c *Client) Installed(ctx context.Context, work func(*database.Conn) error) error {
 	return c.Session(ctx, func(conn *database.Conn) error {
 		if err := store.Check(ctx, conn); err != nil {
@@ -54,7 +54,7 @@ func (c *Client) Installed(ctx context.Context, work func(*database.Conn) error)
 	})
 }
 
-// IfInstalled is Installed for work that has nothing to do in a database with no catalog.
+// IfInstalled is like Installed, but does nothing in a database with no catalog.
 func (c *Client) IfInstalled(ctx context.Context, work func(*database.Conn) error) error {
 	if err := c.Installed(ctx, work); !errors.Is(err, store.ErrNotInstalled) {
 		return err
@@ -74,7 +74,7 @@ func (c *Client) WithTarget(ctx context.Context, source *database.Conn, target s
 	return pool.With(ctx, "", func(conn *database.Conn) error { return work(store.Sessions{Source: source, Target: conn}) })
 }
 
-// Locked runs work under a summary's apply lock, with a job that would rebuild it as it then is.
+// Locked runs work under a summary's apply lock, with a rebuild job for the summary as read under that lock.
 func (c *Client) Locked(ctx context.Context, source *database.Conn, summary store.Summary, work func(rebuild.Job) error) error {
 	return c.WithTarget(ctx, source, summary.Target, func(s store.Sessions) error {
 		return s.Locked(ctx, summary.UID, true, func() (err error) {
@@ -86,7 +86,7 @@ func (c *Client) Locked(ctx context.Context, source *database.Conn, summary stor
 	})
 }
 
-// Job returns one that would rebuild a summary.
+// Job returns a job that rebuilds a summary.
 func (c *Client) Job(s store.Sessions, summary store.Summary) rebuild.Job {
 	return rebuild.Job{Sessions: s, Summary: summary, Log: c.Log, Progress: func(step string, done, total int) { c.Progress(summary.Name, step, done, total) }}
 }

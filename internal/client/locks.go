@@ -10,8 +10,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// Begin does work in a transaction that it leaves open. Parsing a query locks its tables one by one, so it waits only
-// briefly for each, and otherwise lets go of all and starts again: a migration never loses a deadlock to it.
+// Begin runs work in a transaction that it leaves open. Parsing a query locks its tables one by one, so after a short lock
+// timeout it rolls back and retries. A migration is therefore never the one that a deadlock aborts.
 func Begin(ctx context.Context, conn *database.Conn, waiting func(), work func() error) error {
 	return database.RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
 		err := conn.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED")

@@ -140,7 +140,7 @@ func (r *reader) readFile(path string) error {
 	for _, key := range slices.Sorted(slices.Values(r.AllKeys())) {
 		section := r.Get(key) == nil && slices.ContainsFunc(Keys, func(known string) bool { return strings.HasPrefix(known, key+".") })
 		if !slices.Contains(Keys, key) && !section {
-			// Escaped, a character that only looks like the right one shows.
+			// Escaping reveals a character that only looks like the right one.
 			return fmt.Errorf("%s: the setting %s is unknown; the settings are %s", path, strings.Trim(strconv.QuoteToASCII(key), `"`), strings.Join(Keys, ", "))
 		}
 		if _, list := r.Get(key).([]any); list && key != "targets" && key != "summary" {

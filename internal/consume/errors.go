@@ -13,7 +13,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// outcomeOf sorts the error of work that applies changes or runs the query.
+// outcomeOf classifies the error of work that applies changes or runs the query.
 func outcomeOf(err error, took time.Duration) outcome {
 	why, isGap := errors.AsType[apply.Gap](err)
 	switch {

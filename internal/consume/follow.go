@@ -22,7 +22,7 @@ const (
 	mergeWait     = 10 * time.Millisecond
 )
 
-// earlyWait is how often a summary that has used up its share of the budget looks for somebody who waits.
+// earlyWait is how often a summary that has used up its share of the budget checks for a waiter.
 const earlyWait = 25 * time.Millisecond
 
 // targetCheckEvery is how often an idle summary's remote target is asked whether it still has its position.
@@ -62,7 +62,7 @@ func (w *worker) follow(ctx context.Context) outcome {
 	if err := w.subscribe(ctx); err != nil {
 		return interrupted{cause: &stream.Failure{Err: err}}
 	}
-	// With nothing to apply, a subscription that lasts is the only sign that an earlier failure is over.
+	// With nothing to apply, only a subscription that stays up shows that an earlier failure is over.
 	calm := time.After(time.Second)
 	var targetCheck, merging <-chan time.Time
 	if w.summary.Target != "" {
@@ -119,7 +119,7 @@ func (w *worker) isEarly() bool {
 	return time.Since(w.appliedAt) < budget.Interval(w.batchSeconds, w.inbox.share)
 }
 
-// isAwaited also answers yes if it cannot tell, so that the batch finds what is wrong.
+// isAwaited also returns true on an error, so that the next batch runs and reports it.
 func (w *worker) isAwaited(ctx context.Context) (awaited bool) {
 	err := w.Lease.Use(ctx, func(ctx context.Context, conn *database.Conn) (err error) {
 		awaited, err = store.IsAwaited(ctx, conn, []int32{w.summary.ID})
@@ -187,7 +187,7 @@ func (w *worker) applyReady(ctx context.Context) error {
 	return w.with(ctx, applying, w.applyBatches)
 }
 
-// weigh returns NeedsRebuild if the summary's strategy and measured rates favour one.
+// weigh returns NeedsRebuild if the strategy allows a rebuild and the measured rates say that it is quicker.
 func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
 	if w.summary.Strategy != store.Auto {
 		return nil
@@ -199,7 +199,7 @@ func (w *worker) weigh(ctx context.Context, source *database.Conn) error {
 	return err
 }
 
-// compareMirror returns a Gap if a remote target is not where the source database believes it is.
+// compareMirror returns a Gap if a target's position differs from the source database's record of it.
 func (w *worker) compareMirror(ctx context.Context, s store.Sessions) error {
 	var positions []store.Position
 	for _, conn := range s.All() {

@@ -48,11 +48,11 @@ func (in *inbox) add(message stream.Message) {
 		p = &partial{data: &changes.Spool{}}
 		in.partial[part.Source] = p
 	}
-	// A repeat is ignored. One that comes too early is too, and the count at the end then falls short.
+	// Duplicate and out-of-order parts are ignored. A missing part is detected by the count in the mark.
 	if part.Index != p.parts {
 		return
 	}
-	// A part that there is no room for is as good as lost.
+	// A part that cannot be stored is treated as lost.
 	if _, err := p.data.Write(part.Data); err != nil {
 		in.dropPartial()
 		return
@@ -91,12 +91,12 @@ func (in *inbox) remind(mark *stream.Mark) {
 	in.reminder = mark
 }
 
-// full reports whether it has as much as is applied at once.
+// full reports whether the inbox has reached the limit of what one transaction applies.
 func (in *inbox) full() bool { return in.bytes >= mergedBytes || len(in.ready) >= mergedBatches }
 
 func (in *inbox) waiting() bool { return len(in.ready) > 0 || in.reminder != nil }
 
-// addsNothingTo reports whether a position has all that is ready. A reminder or a tick always needs a look.
+// addsNothingTo reports whether a position covers all ready batches. It is false if there is a reminder or a tick.
 func (in *inbox) addsNothingTo(position changes.Snapshot) bool {
 	return in.reminder == nil && !slices.ContainsFunc(in.ready, func(b apply.Batch) bool { return b.Tick || !position.Covers(b.To) })
 }

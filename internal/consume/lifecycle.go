@@ -64,7 +64,7 @@ func (gap) outcome()          {}
 func (failed) outcome()       {}
 func (interrupted) outcome()  {}
 
-// lifecycle is all that a worker remembers of where its summary stands.
+// lifecycle is the state of a worker's state machine.
 type lifecycle struct {
 	phase phase
 	// cause is why it is rebuilding, recording, yielding or backing off.
@@ -78,16 +78,16 @@ type lifecycle struct {
 // failures lasts from the first failed try until the summary is current again.
 type failures struct {
 	tries int
-	// state is what the last try makes of the summary, and recorded is set once the catalog has it as failing or broken.
+	// state is the summary's state after the last try. recorded is set once the catalog has it as failing or broken.
 	state    string
 	recorded bool
 	// These are as of the last try.
 	triedAt   time.Time
 	triedUpTo changes.Snapshot
-	retries   int32 // the operator's count of requests
-	rebuilds  int64 // the summary's count of them
+	retries   int32 // how many retries the user has requested
+	rebuilds  int64 // the summary's rebuild count
 
-	// rebuildError stands in for any rebuild before rebuildAt.
+	// rebuildError is returned instead of rebuilding again before rebuildAt.
 	rebuildError error
 	rebuildAt    time.Time
 }
@@ -215,11 +215,11 @@ func (l lifecycle) fail(cause error, s situation) lifecycle {
 }
 
 func (l lifecycle) interrupt(cause error) lifecycle {
-	// A command that builds the summary is at work on it, and one that drops it soon ends this worker.
+	// A command has the lock: either it is building the summary, or it is dropping it and this worker will soon stop.
 	if errors.Is(cause, store.ErrBusy) || errors.Is(cause, store.ErrGone) {
 		return l.to(yielding, cause)
 	}
-	// A target that was restored, or a predecessor's late commit, names another holder.
+	// The position may name another holder after a restore of the target, or a late commit by the previous process.
 	l.claimed = false
 	return l.to(backingOff, cause)
 }

@@ -19,7 +19,7 @@ const (
 	countLocksEvery = 5 * time.Second
 )
 
-// lockUse is what reading all of a summary's sources takes of the lock table.
+// lockUse is the share of the server's lock table needed to read all of a summary's sources.
 type lockUse struct {
 	room      *semaphore.Weighted
 	needed    int64

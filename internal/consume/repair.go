@@ -58,7 +58,7 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	return err
 }
 
-// checkRemote makes sure that a remote position lies in the past of the source database.
+// checkRemote checks that a target's position is one that the source database has had.
 func (w *worker) checkRemote(ctx context.Context, s store.Sessions, position store.Position) error {
 	known, err := database.Value[bool](ctx, s.Source, store.HasBatch, position.Batch)
 	if err != nil {
@@ -100,7 +100,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) outcome {
 
 func (w *worker) build(ctx context.Context, work func(context.Context, rebuild.Job) error) error {
 	return w.locked(ctx, building, func(ctx context.Context, s store.Sessions) error {
-		// A rebuild that is well under way has the locks and the connections that it lacked.
+		// A rebuild that is making progress is not stalled on locks or connections.
 		if w.life.failures.tries == 0 && !w.failsLate {
 			defer time.AfterFunc(5*time.Second, w.progress.Advanced).Stop()
 		}

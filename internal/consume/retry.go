@@ -35,9 +35,9 @@ func (w *worker) record(ctx context.Context, cause error) error {
 	})
 }
 
-// awaitRetry lets a failed query be tried again after the delay. In the exception queue it does so when the sources
-// have changed, when the operator asks, and otherwise ever more rarely. Each try nets all changes since the position,
-// so correcting a row heals the summary, and none is skipped.
+// awaitRetry waits until a failed query is due for another try. That is after the delay or, in the exception queue, when
+// the sources change, when the user asks, and otherwise at growing intervals. Each try nets all changes since the
+// position, so correcting a row fixes the summary and no change is skipped.
 func (w *worker) awaitRetry(ctx context.Context) outcome {
 	f := w.life.failures
 	waited, asked := time.Since(f.triedAt), w.summary.Retries != f.retries
@@ -59,7 +59,7 @@ func (w *worker) awaitRetry(ctx context.Context) outcome {
 	return retryDue{now}
 }
 
-// backOff lets the log and the status say why the summary lags, and waits.
+// backOff reports in the log and the status why the summary lags, and waits.
 func (w *worker) backOff(ctx context.Context, cause error) outcome {
 	stall := service.StallOf(cause)
 	if w.isTargetAway(cause) {

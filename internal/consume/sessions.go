@@ -19,15 +19,15 @@ const (
 	evictEvery = 250 * time.Millisecond
 )
 
-// sessions are the consumers' connections to one database, lent so that quick work never queues for long behind slow
-// work, be that a rebuild, an expensive query or a wait. The older half of the loans run to their end. Any other is
-// cancelled, to be run again later, if much quicker work is waiting.
+// sessions are the consumers' connections to one database. Quick work must not queue for long behind a rebuild, an
+// expensive query or a wait. So the older half of the loans always finish, and any other is cancelled and retried later if
+// much quicker work is waiting.
 type sessions struct {
 	*database.Pool
 	size int
 
 	mu            sync.Mutex
-	lent, waiting []*loan // the first is in the order of their starts
+	lent, waiting []*loan // lent is ordered by start time
 }
 
 // loan is one piece of work's claim to a session.
@@ -111,7 +111,7 @@ func (s *sessions) evictFor(l *loan) {
 	}
 }
 
-// change edits the lists, and then gives any free session to the work that would have ended first had it not waited.
+// change edits the lists, and then gives any free session to the waiter with the earliest arrival plus expected duration.
 func (s *sessions) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

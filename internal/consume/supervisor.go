@@ -23,7 +23,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// watchEvery is how often the catalog is looked at for summaries that came, went or changed.
+// watchEvery is how often the catalog is polled for summaries that were created, dropped or changed.
 const watchEvery = 200 * time.Millisecond
 
 type supervisor struct {

@@ -35,15 +35,15 @@ type worker struct {
 	progress       *service.Progress
 	changed        chan struct{}
 	stop           func()
-	told           store.Summary // what the supervisor last saw; only it touches this
+	told           store.Summary // what the supervisor last saw; only the supervisor uses this
 
 	summary store.Summary
 	applier apply.Applier
 	inbox   *inbox
 	life    lifecycle
 	backoff lease.Backoff
-	// announced is set once the log has said why it is being rebuilt, and failsLate after an error of a kind that may
-	// come at the end of a long rebuild.
+	// announced is set once the reason for a rebuild has been logged. failsLate is set after a kind of error that may occur at
+	// the end of a long rebuild.
 	announced, failsLate bool
 	// reached is the position after the last batch. A summary that reads its sources is often ahead of the stream.
 	reached      changes.Snapshot
@@ -106,7 +106,7 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-// work does what the present phase stands for.
+// work runs the current phase.
 func (w *worker) work(ctx context.Context) outcome {
 	switch cause := w.life.cause; w.life.phase {
 	case paused:
@@ -210,10 +210,10 @@ func (w *worker) locked(ctx context.Context, k kind, work func(context.Context, 
 	})
 }
 
-// claim fences off the process that had the summary before: it ends any session of its that holds the apply
-// lock, and signs the position so that its next commit is refused.
+// claim fences off the process that had the summary before. It terminates that process's sessions that hold the apply
+// lock, and changes the position's holder so that its next commit is rejected.
 func (w *worker) claim(ctx context.Context) error {
-	// A process that wakes from a freeze must not claim back what it has lost.
+	// A process that resumes after being suspended must not reclaim a summary that it has lost.
 	err := w.Lease.Use(ctx, func(ctx context.Context, conn *database.Conn) error { return conn.Ping(ctx) })
 	if err != nil {
 		return err

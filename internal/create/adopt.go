@@ -13,7 +13,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// adoption is a view and what speaks against adopting it.
+// adoption is a view and any reason why it cannot be adopted.
 type adoption struct {
 	store.View
 	refusal error

@@ -1,4 +1,4 @@
-// Package create makes summaries: from a query, in the place of another, or from a view. What it cannot finish it undoes.
+// Package create makes summaries from a query or a view, and replaces their queries. It undoes what it cannot finish.
 package create
 
 import (

@@ -30,7 +30,7 @@ type Definition struct {
 	DropFreshView bool
 }
 
-// Check refuses what cannot be right in any database, and fills in the defaults.
+// Check validates what it can without a database, and fills in the defaults.
 func (d *Definition) Check() (err error) {
 	d.Strategy = cmp.Or(d.Strategy, store.Auto)
 	if !slices.Contains([]string{store.Auto, store.Incremental, store.Recompute}, d.Strategy) {
@@ -58,7 +58,7 @@ type TableName struct{ Schema, Table string }
 
 func (n TableName) String() string { return database.Quote(n.Schema, n.Table) }
 
-// SplitName reads a name before there may be a catalog, which then judges it.
+// SplitName parses a name without the catalog, which may not be installed yet and validates the name later.
 func SplitName(ctx context.Context, conn *database.Conn, name string) (TableName, error) {
 	parts, err := database.Value[[]string](ctx, conn, "SELECT parse_ident($1)", name)
 	switch {
@@ -101,7 +101,7 @@ func defineFor(ctx context.Context, conn *database.Conn, summary int32, d Defini
 	if err != nil {
 		return nil, err
 	}
-	// Sent on its own, the query's mistakes come back with their place in it.
+	// The query is sent on its own so that error positions refer to the user's text.
 	if _, err := conn.PgConn().Prepare(ctx, "", d.Query, nil); err != nil {
 		if cause, ok := errors.AsType[*pgconn.PgError](err); ok && !database.IsTransient(err) {
 			return nil, &query.TextError{Message: cause.Message, Hint: cause.Hint, Text: d.Query, Position: int(cause.Position)}

@@ -16,7 +16,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// Plan is a summary's compiled plan, with what else there is to say about it.
+// Plan is a summary's compiled plan, with the details that explain shows.
 type Plan struct {
 	*plan.Plan
 	Name string
@@ -43,7 +43,7 @@ func (c Creator) Explain(ctx context.Context, name string) (result *Plan, err er
 	err = c.Each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
 		stored, err := store.Explanation[plan.Plan](ctx, conn, summary.Definition)
 		if err != nil || stored == nil {
-			return cmp.Or(err, errors.New("it has no plan until it is built; summaryctl status says how that stands"))
+			return cmp.Or(err, errors.New("it has no plan until it is built; summaryctl status shows its state"))
 		}
 		result = describePlan(summary.Name, stored, summary.Tick)
 		return nil

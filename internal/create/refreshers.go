@@ -22,7 +22,7 @@ func mentions(text, word string) bool {
 // refreshers finds what runs REFRESH MATERIALIZED VIEW on a view, itself or through other functions.
 func refreshers(routines []store.Routine, view string) (triggers, functions []string) {
 	bodies := make([]string, len(routines))
-	var named, dynamic []string // routines that refresh this view, and those that refresh one that they are told
+	var named, dynamic []string // routines that refresh this view by name, and those that build the name at run time
 	for i, r := range routines {
 		bodies[i] = sqlComment.ReplaceAllString(r.Body, "$1")
 		for _, match := range refreshStatement.FindAllStringSubmatch(bodies[i], -1) {

@@ -48,7 +48,7 @@ func (c Creator) replaceFreshViewOnly(ctx context.Context, d Definition) (done s
 	return done, err
 }
 
-// IsInstalled reports whether a summary is, but for its fresh view, what d means now.
+// IsInstalled reports whether a summary already has the definition d, ignoring its fresh view.
 func IsInstalled(ctx context.Context, conn *database.Conn, s store.Summary, d Definition) (bool, error) {
 	if s.Wanted != 0 || s.Target != d.Target {
 		return false, nil

@@ -26,7 +26,7 @@ type address struct {
 	config        *pgx.ConnConfig
 	beforeConnect BeforeConnect
 	schema        string // Prisma's way to give a search path
-	// sessions is set once the address is known to give each client a session of its own.
+	// sessions is set once the address is known not to be a transaction pooler.
 	sessions atomic.Bool
 }
 
@@ -49,8 +49,8 @@ func ParseWith(address string, beforeConnect BeforeConnect) (Address, error) {
 	return FromConfig(config, beforeConnect)
 }
 
-// inLibpqTerms renames sslcert where it is Prisma's name for the server's authority. To libpq it is a client's
-// certificate, which needs a key.
+// inLibpqTerms renames sslcert where Prisma uses it for the server's CA certificate. To libpq it is a client certificate,
+// which needs a key.
 func inLibpqTerms(address string) string {
 	before, query, _ := strings.Cut(address, "?")
 	options, err := url.ParseQuery(query)

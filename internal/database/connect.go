@@ -15,7 +15,7 @@ import (
 	"github.com/summaryctl/summaryctl/sql"
 )
 
-// The catalog turns away the sessions of an older summaryctl by summaryctl.catalog_version.
+// The catalog uses summaryctl.catalog_version to reject the sessions of an older summaryctl.
 var sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
 ('search_path', 'pg_catalog, pg_temp'), ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),
 ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
@@ -84,8 +84,8 @@ func (c *Conn) setUp(ctx context.Context, purpose string) error {
 	return nil
 }
 
-// realCause picks one of pgx's attempts, which go with and without TLS to each host. A server's answer says more
-// than a refused handshake, and pg_hba.conf may only object to the attempt that was not meant.
+// realCause picks the most useful error of pgx's attempts, with and without TLS to each host. A server's error says more
+// than a failed handshake, and a pg_hba.conf rejection may concern only the unintended TLS mode.
 func realCause(err error) error {
 	var joined interface {
 		error

@@ -13,7 +13,7 @@ import (
 type Conn struct {
 	*pgx.Conn
 	Address Address
-	// PID is the server process's, which a pooler hides from PgConn().PID().
+	// PID is the backend's process id. Behind a pooler, PgConn().PID() is not.
 	PID uint32
 	// UserPath is the search path that the session started with.
 	UserPath []string

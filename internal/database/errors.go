@@ -28,7 +28,7 @@ func HasCode(err error, codes ...string) bool {
 // InClass reports whether err's SQLSTATE is in one of the classes, such as pgerrcode.IsDataException.
 func InClass(err error, classes ...func(code string) bool) bool {
 	code := Code(err)
-	// A class's test knows only the codes that PostgreSQL itself raises, and always the one that ends in 000.
+	// pgerrcode's class tests know only built-in codes, but always include the class's generic code, ending in 000.
 	return len(code) == 5 && slices.ContainsFunc(classes, func(has func(string) bool) bool { return has(code[:2] + "000") })
 }
 
@@ -47,7 +47,7 @@ func raisedByUser(err error) bool {
 	return !strings.Contains(function, "summaryctl_private.") && !strings.Contains(function, "summaryctl.") && !strings.Contains(function, "inline_code_block")
 }
 
-// IsTransient reports whether err says nothing about the statement: the server was away, busy or full.
+// IsTransient reports whether a retry may succeed: the server was unreachable, busy or out of resources.
 func IsTransient(err error) bool {
 	if raisedByUser(err) && !HasCode(err, pgerrcode.DiskFull) {
 		return false

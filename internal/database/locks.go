@@ -13,16 +13,16 @@ var ErrGaveWay = errors.New("it gave way to a session that is waiting to alter o
 const (
 	firstLockTimeout   = 50 * time.Millisecond
 	longestLockTimeout = 500 * time.Millisecond
-	// frozenAfter is how long PostgreSQL lets a silent process keep the locks that it took in WithLockTimeout.
+	// frozenAfter is how long an unresponsive process keeps the locks from WithLockTimeout before its session is ended.
 	frozenAfter = 5 * time.Second
 )
 
-// ShortLockTimeout is a statement for any session that locks the application's tables. Its limit is well under deadlock_timeout's default, so that
-// where one of them and the application wait for each other, ours is the statement that fails.
+// ShortLockTimeout sets lock_timeout for a session that locks the application's tables. It is well under the default
+// deadlock_timeout, so in a deadlock with the application our statement is the one that fails.
 const ShortLockTimeout = "SET lock_timeout = '400ms'"
 
-// LockRetries limits RetryLockConflicts, for a caller that has its own loop and better uses for its session
-// meanwhile. The zero value is ready.
+// LockRetries limits RetryLockConflicts, for a caller that has its own retry loop and needs to release its session between
+// tries. The zero value is ready to use.
 type LockRetries struct{ timeout time.Duration }
 
 type lockRetriesKey struct{}
@@ -69,7 +69,7 @@ func (c *Conn) WithLockRetry(ctx context.Context, waiting func(), work func() er
 // be queued behind the locks that it gets, so its session ends if this process freezes.
 func (c *Conn) WithLockTimeout(ctx context.Context, timeout time.Duration, work func() error) error {
 	return c.Transact(ctx, func() error {
-		// As parameters they would take a snapshot, and work may want to choose its isolation level or lock first.
+		// Passing these as parameters would take a snapshot, and work may first need to set its isolation level or take locks.
 		err := c.Do(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
 			timeout.Milliseconds(), frozenAfter.Milliseconds()))
 		if err != nil {

@@ -11,8 +11,8 @@ import (
 // statements.
 type Pool struct {
 	Address Address
-	// Patient, if set before the first use, makes a lone statement wait for its locks however long that takes.
-	// It still lets go of all of them at each lock timeout, so that the application wins any deadlock.
+	// Patient, if set before the first use, retries a statement outside a transaction after each lock timeout. Its locks are
+	// released in between, so the application's transaction is never the one that a deadlock aborts.
 	Patient bool
 
 	purpose string

@@ -21,7 +21,7 @@ func (c *Conn) refuseTransactionPooler(ctx context.Context, purpose string) erro
 	defer func() { _ = second.Close(ctx) }() // nothing depends on a clean end
 	clients := []*pgx.Conn{c.Conn, second}
 	var pids [2]uint32
-	// The turns are uneven, or a pool that hands out two sessions in rotation would pass.
+	// The clients take uneven turns, or a pool that rotates between two sessions would go undetected.
 	for _, own := range []int{0, 1, 0, 0, 1, 1, 0} {
 		var pid uint32
 		if err := clients[own].QueryRow(ctx, "SELECT pg_catalog.pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid); err != nil {

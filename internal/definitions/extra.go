@@ -12,7 +12,7 @@ import (
 // Extra is an index, a policy, a grant, a comment or a switch of row security that comes with a definition.
 type Extra struct {
 	SQL   string
-	Undo  string // what takes it back when it leaves the file
+	Undo  string // the statement to run when it is removed from the file
 	Index bool
 	// IndexName is empty if PostgreSQL is to choose one.
 	IndexName string `json:"-"`
@@ -25,7 +25,7 @@ type Extra struct {
 // Same reports whether two statements mean the same.
 func (e Extra) Same(other Extra) bool { return e.SQL == other.SQL }
 
-// rowSecurity gives what takes back each ALTER TABLE that a file may have.
+// rowSecurity maps each ALTER TABLE that a file may contain to its reverse.
 var rowSecurity = map[pg.AlterTableType]pg.AlterTableType{
 	pg.AlterTableType_AT_EnableRowSecurity: pg.AlterTableType_AT_DisableRowSecurity,
 	pg.AlterTableType_AT_ForceRowSecurity:  pg.AlterTableType_AT_NoForceRowSecurity,
@@ -84,7 +84,7 @@ func (f *File) grantSubject(grant *pg.GrantStmt) string {
 	return f.table
 }
 
-// commentSubject returns the relation that a COMMENT is about, and makes one on a materialized view speak of a table.
+// commentSubject returns the relation that a COMMENT is about, and rewrites ON MATERIALIZED VIEW to ON TABLE.
 func (f *File) commentSubject(comment *pg.CommentStmt) string {
 	path := comment.Object.GetList().GetItems()
 	switch comment.Objtype {

@@ -19,7 +19,7 @@ import (
 type File struct {
 	Path string
 	Name string // a SQL name
-	// Query stands on the same lines as in the file, so that an error in it points at the right one.
+	// Query keeps the file's line numbers, so that an error in it points at the right line.
 	Query            string
 	Strategy, Target string
 	Every            time.Duration
@@ -129,7 +129,7 @@ func (f *File) readOptions(text string) (err error) {
 	return nil
 }
 
-// withoutIncremental blanks the word that PostgreSQL's grammar does not have.
+// withoutIncremental blanks out INCREMENTAL, which PostgreSQL's grammar does not accept.
 func withoutIncremental(text string) (string, error) {
 	tokens, err := query.Tokens(text)
 	for i := 1; i+1 < len(tokens); i++ {

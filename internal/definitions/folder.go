@@ -62,7 +62,7 @@ func ReadFolder(folder string) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		// macOS spells accents in file names in two parts.
+		// macOS stores accented file names in decomposed Unicode (NFD).
 		base := query.FoldCase(norm.NFC.String(strings.TrimSuffix(name, filepath.Ext(name))))
 		file, err := Parse(text, strings.SplitN(base, ".", 2))
 		if err != nil {

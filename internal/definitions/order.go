@@ -33,7 +33,7 @@ func (f File) Reads(other File) bool {
 	})
 }
 
-// surelyReads is Reads whatever the search path is.
+// surelyReads is like Reads, but true only if it holds for every search path.
 func (f File) surelyReads(other File) bool {
 	return f.relation != other.relation && slices.Contains(f.reads, other.relation)
 }

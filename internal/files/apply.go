@@ -40,7 +40,7 @@ type pendingFile struct {
 	// action has no Do if the file calls for no work.
 	action  Action
 	applied []definitions.Extra
-	// found is what is to be recorded as applied, where the table has all that the file says without apply's help.
+	// found is recorded as applied when the table already has everything that the file specifies.
 	found []definitions.Extra
 }
 
@@ -166,8 +166,8 @@ func (c Syncer) rehearseFile(ctx context.Context, file *pendingFile, earlier []p
 	return nil
 }
 
-// applyBeforeReaders applies a file even if that takes a column from one of the outgoing summaries, which are about to
-// be replaced or dropped. Such a one keeps its contents and is broken until then, or heals if the file fails.
+// applyBeforeReaders applies a file even if that removes a column read by an outgoing summary, one that is about to be
+// replaced or dropped. That summary keeps its contents and is broken until then, or recovers if the file fails.
 func (c Syncer) applyBeforeReaders(ctx context.Context, file *pendingFile, outgoing []string) error {
 	return c.Session(ctx, func(conn *database.Conn) error {
 		var apply func() error

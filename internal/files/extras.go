@@ -15,8 +15,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// applyExtras takes back the indexes, policies, grants and comments that left the file and runs those that it has, inside
-// the caller's transaction. It returns them, each with what undoes it.
+// applyExtras undoes the indexes, policies, grants and comments that were removed from the file and runs those that it
+// has, in the caller's transaction. It returns them, each with its undo statement.
 func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([]definitions.Extra, error) {
 	if err := conn.Do(ctx, "SELECT set_config('search_path', $1, true)", strings.TrimSuffix(database.Quote(file.name.Schema)+", "+store.UserPath(conn), ", ")); err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func applyExtras(ctx context.Context, conn *database.Conn, file *pendingFile) ([
 		case extra.Index:
 			applied[i].Undo, err = ensureIndex(ctx, conn, file, extra)
 		case extra.Security && unchanged:
-			continue // it would shut readers out for nothing
+			continue // it would block readers needlessly
 		case extra.Policy:
 			err = conn.Each(ctx, extra.Undo, extra.SQL)
 		default:
@@ -83,8 +83,8 @@ func indexesOf(ctx context.Context, conn *database.Conn, table create.TableName)
 		AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conindid = c.oid AND conrelid = i.indrelid)`, table.Schema, table.String())
 }
 
-// ensureIndex makes an index of the file's, and returns the statement that drops it. One that the table had before
-// the file did, as after adopt, is taken over and not doubled.
+// ensureIndex creates an index from the file, and returns the statement that drops it. An equivalent existing index, as
+// after adopt, is reused and not duplicated.
 func ensureIndex(ctx context.Context, conn *database.Conn, file *pendingFile, extra definitions.Extra) (string, error) {
 	before, err := indexesOf(ctx, conn, file.name)
 	if err != nil {

@@ -69,8 +69,8 @@ func (c Syncer) show(ctx context.Context, conn *database.Conn, s store.Summary) 
 	return File{Name: s.Name, FileName: fileName(s), Text: file.Format(remarks)}, err
 }
 
-// presentQuery returns the query as it was written if that still means the same, and otherwise as PostgreSQL has it.
-// Where nothing can be tried, as on a standby, the second is always right.
+// presentQuery returns the query as written if that still means the same, and otherwise as PostgreSQL prints it. It also
+// uses the printed form where it cannot check, as on a standby.
 func presentQuery(ctx context.Context, conn *database.Conn, d store.Definition) (string, error) {
 	same, err := store.MeansTheSame(ctx, conn, d.ID, d.Query)
 	if same || err != nil && !database.HasCode(err, pgerrcode.ReadOnlySQLTransaction) {
@@ -99,7 +99,7 @@ func remarksOn(ctx context.Context, conn *database.Conn, s store.Summary, d stor
 
 var notPlain = regexp.MustCompile(`[^a-z0-9_]`)
 
-// fileName keeps to characters that every file system takes, and tells apart.
+// fileName uses only characters that every file system accepts and distinguishes.
 func fileName(s store.Summary) string {
 	name := notPlain.ReplaceAllString(strings.ToLower(s.Schema), "_") + "." + notPlain.ReplaceAllString(strings.ToLower(s.Table), "_")
 	if name != s.Schema+"."+s.Table {

@@ -61,11 +61,11 @@ func Hold(ctx context.Context, address database.Address, work func(context.Conte
 	return err
 }
 
-// ErrDatabaseWanted ends a lease so that the process closes its sessions. Its next ones wait until the command is over.
+// ErrDatabaseWanted ends a lease so that the process closes its sessions. New ones block until the command is over.
 var ErrDatabaseWanted = errors.New("giving way to a command that drops, copies or renames the database")
 
-// giveWay ends the lease if a command has locked the database itself. It then waits five seconds for all other
-// sessions to leave.
+// giveWay ends the lease if a command such as DROP DATABASE has locked the database. PostgreSQL gives the other sessions
+// five seconds to disconnect before it fails that command.
 func (l *Lease) giveWay(ctx context.Context, conn *database.Conn) error {
 	wanted, err := database.Value[bool](ctx, conn, `SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'object' AND classid = 'pg_database'::regclass
 		AND objid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND mode IN ('ShareLock', 'AccessExclusiveLock'))`)
@@ -104,7 +104,7 @@ func (l *Lease) Release(ctx context.Context, class, id int32) error {
 	})
 }
 
-// Await returns once it has a lock, alone or shared. It calls standby once if it has to wait.
+// Await returns once it holds a lock, exclusive or shared. It calls standby once if it has to wait.
 func (l *Lease) Await(ctx context.Context, class, id int32, shared bool, standby func()) error {
 	standby = sync.OnceFunc(standby)
 	for {

@@ -71,8 +71,8 @@ func toDrop(ctx context.Context, conn *database.Conn, names []string, cascade bo
 	}
 }
 
-// dropAll drops summaries in one transaction. Two databases share none, so with targets it first tries every part
-// and takes it back, and only then commits each.
+// dropAll drops summaries in one transaction. A transaction cannot span databases, so with targets it first tries every
+// drop and rolls it back, and only then commits each.
 func (c Manager) dropAll(ctx context.Context, conn *database.Conn, summaries []store.Summary, options DropOptions) error {
 	waiting := c.Waiting(summaries[0].Name, "its readers")
 	endings := []string{"COMMIT"}

@@ -67,7 +67,7 @@ func hasBound(ctx context.Context, job rebuild.Job, bound *store.Bound) (bool, e
 	return true, nil
 }
 
-// moveBound stores a bound, and builds the state for the rows that it leaves.
+// moveBound stores a bound, and rebuilds the state for the rows that are not frozen.
 func moveBound(ctx context.Context, job rebuild.Job, bound *store.Bound) (err error) {
 	if err := store.SetBound(ctx, job.Sessions, job.Summary.UID, bound); err != nil {
 		return err

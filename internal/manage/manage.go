@@ -47,7 +47,7 @@ func (c Manager) Uninstall(ctx context.Context) error {
 			return nil
 		}
 		return c.Locked(ctx, conn, summary, func(job rebuild.Job) error {
-			// Paused, it is not built again in the meantime.
+			// Pausing keeps it from being rebuilt in the meantime.
 			if err := store.SetPaused(ctx, conn, summary.ID, true); err != nil {
 				return err
 			}

@@ -52,8 +52,8 @@ func (c Manager) Wait(ctx context.Context, names ...string) error {
 	}
 }
 
-// run follows the rule of summaryctl.wait, in short calls so that it knows what it is waiting for. It then asks the
-// targets, which SQL cannot.
+// run works like summaryctl.wait, but in short calls so that it can report what it is waiting for. It then checks the
+// target databases, which the SQL function cannot reach.
 func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 	if w.wait == nil {
 		if w.wait, err = store.BeginWait(ctx, conn, w.names); err != nil {
@@ -65,7 +65,7 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 		if deadline, ok := ctx.Deadline(); ok {
 			atMost = min(atMost, max(time.Until(deadline)/3, 10*time.Millisecond))
 		}
-		// run moves the source's copy of a position back when it finds the target restored, perhaps just after this look.
+		// summaryctl run moves the source's copy of a position back on finding a restored target, maybe just after this check.
 		if _, err := w.inTargets(ctx, conn); err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 		if holdups != "" {
 			w.holdups = holdups
 		}
-		// A target that is away may be why changes are pending.
+		// An unreachable target may be why changes are pending.
 		troubles, err := w.targetTroubles(ctx, conn)
 		if err != nil || holdups == "" && len(troubles) == 0 {
 			return err
@@ -112,7 +112,7 @@ func (w *waiter) inTargets(ctx context.Context, conn *database.Conn) ([]store.Su
 	return all, nil
 }
 
-// targetTroubles says which summaries' targets are not where the source database believes they are.
+// targetTroubles says which summaries' targets are not at the position that the source database has recorded.
 func (w *waiter) targetTroubles(ctx context.Context, conn *database.Conn) (troubles []string, err error) {
 	all, err := w.inTargets(ctx, conn)
 	for _, s := range all {

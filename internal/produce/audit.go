@@ -25,8 +25,8 @@ type audit struct {
 	purgedAt         time.Time
 }
 
-// checkFollowers notices what no batch would bring to light: a change to the catalog, or the loss of a last
-// mark. It asks such a follower to catch up, and purges the messages that all have applied.
+// checkFollowers detects what no batch would reveal: a change to the catalog, or the loss of a last mark. It asks the
+// affected follower to catch up, and purges the messages that all have applied.
 func (p *producer) checkFollowers(ctx context.Context) error {
 	a := &p.audit
 	if !a.stale || len(p.followers) == 0 || time.Since(a.at) < a.pause {

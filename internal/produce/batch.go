@@ -79,7 +79,7 @@ func (p *producer) cut(ctx context.Context) (bool, error) {
 	return len(b.Changes) > 0, p.flush(ctx)
 }
 
-// charge enters a batch in the budget.
+// charge counts a batch against the budget.
 func (p *producer) charge(b *batch, recipients []recipient, took time.Duration) {
 	var size int64
 	for _, count := range b.Changes {
@@ -186,7 +186,7 @@ func (p *producer) recipients(b *batch) (recipients []recipient) {
 	return recipients
 }
 
-// start returns the snapshot that a follower's position has to cover for the next batch to be all it lacks.
+// start returns the snapshot that a follower's position must have reached for the next batch to leave no gap.
 func (p *producer) start(f *follower) changes.Snapshot {
 	from := f.cursor
 	for _, source := range p.sources {

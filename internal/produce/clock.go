@@ -18,7 +18,7 @@ type clockState struct {
 	due    bool
 	last   time.Time // by the database's clock
 	sentAt time.Time
-	wanted bool // somebody was waiting at the last look already
+	wanted bool // somebody was already waiting at the previous check
 }
 
 func (c *clockState) sent(clock time.Time) {
@@ -51,7 +51,7 @@ func (p *producer) dueClocks(ctx context.Context) (bool, error) {
 		if at.At.Before(c.last) && time.Since(c.sentAt) < tickAgainAfter {
 			continue
 		}
-		// A waiter that the last tick satisfied is gone by the second look.
+		// A waiter that the last tick satisfied is gone by the second check.
 		c.due, c.wanted = at.Now.Sub(at.At) >= f.Tick || at.Wanted && c.wanted, at.Wanted
 		due = due || c.due
 	}

@@ -19,7 +19,7 @@ const (
 	choresEvery = 3 * time.Second
 )
 
-// janitor keeps everything of ours bounded. It needs no NATS, and writes nothing while nothing happens.
+// janitor trims and vacuums summaryctl's tables. It needs no NATS, and writes nothing while the database is idle.
 type janitor struct {
 	service.Env
 	conn     *database.Conn
@@ -97,7 +97,7 @@ func isRetryable(err error) bool {
 		database.HasCode(err, pgerrcode.InternalError) && strings.Contains(err.Error(), "could not open relation with OID")
 }
 
-// doAll runs every job, so that one that fails keeps no other from its work, and returns the worst error.
+// doAll runs every job even if some fail, and returns the most serious error.
 func doAll(jobs []func() error) (worst error) {
 	for _, job := range jobs {
 		if err := job(); err != nil && (worst == nil || isRetryable(worst)) {

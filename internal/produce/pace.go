@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// asleepAfter is how long no transaction at all has to end for the producer to poll at its slowest.
+	// asleepAfter is how long the database must be idle before the producer polls at its slowest rate.
 	asleepAfter = 4 * time.Second
-	// strained is how many times its quickest a cut may take, on average, before the pause grows.
+	// strained is the ratio of the average cut time to the quickest above which the pause grows.
 	strained = 2.4
 	// longestBackoff bounds the lag that a strained server adds.
 	longestBackoff = 50 * time.Millisecond
 )
 
-// pace decides how long the producer pauses between two looks at the snapshot.
+// pace decides how long the producer pauses between two polls of the snapshot.
 type pace struct {
 	least    time.Duration // between two batches
 	cutting  time.Duration // the recent average time to cut one
@@ -25,8 +25,8 @@ type pace struct {
 	quiet    time.Duration // since the last one
 }
 
-// afterBatch backs off when batches keep taking longer to cut than they can. The server is then short of time, and
-// fewer of them leave more to the writers. One that is merely slow or far away is not.
+// afterBatch backs off when cuts keep taking much longer than the quickest one. That indicates an overloaded server, not
+// just a slow or distant one, and fewer batches leave more capacity for the writers.
 func (p *pace) afterBatch(took time.Duration) time.Duration {
 	p.quiet = 0
 	p.quickest = min(took, cmp.Or(p.quickest+p.quickest/1000, took))
@@ -35,7 +35,7 @@ func (p *pace) afterBatch(took time.Duration) time.Duration {
 	return max(p.least, min(time.Duration(float64(p.least)*math.Pow(strain, 6)), longestBackoff))
 }
 
-// afterNothing is short at first, since one write often follows another.
+// afterNothing returns the pause after an empty poll. It is short at first, since one write often follows another.
 func (p *pace) afterNothing(sinceAnyCommit time.Duration) time.Duration {
 	if sinceAnyCommit > asleepAfter {
 		return max(p.least, service.UntilBeat(100*time.Millisecond))

@@ -128,7 +128,7 @@ func produce(ctx context.Context, env service.Env, progress *service.Progress) e
 	}
 }
 
-// isAwaited reports whether somebody waits for a follower. The budget then forgets what it is owed.
+// isAwaited reports whether somebody waits for a follower. If so, the budget's delay is cancelled.
 func (p *producer) isAwaited(ctx context.Context) (bool, error) {
 	awaited, err := store.IsAwaited(ctx, p.conn, p.followerIDs())
 	if awaited {
@@ -146,7 +146,7 @@ func (p *producer) followerIDs() (ids []int32) {
 
 // step publishes what has happened since the last one, and reports whether that was anything.
 func (p *producer) step(ctx context.Context, wasBusy bool) (busy bool, err error) {
-	// Nothing can change, in the data or in the catalog, unless a transaction ends. After a batch, ours has.
+	// Neither data nor catalog can change unless a transaction ends. After a batch, the producer's own has ended.
 	moved := wasBusy
 	if !moved {
 		now, err := store.CurrentSnapshot(ctx, p.conn)

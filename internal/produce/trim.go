@@ -51,7 +51,7 @@ func trimPoints(o store.OutboxUse) []changes.Snapshot {
 func (j *janitor) trimOutbox(ctx context.Context, o store.OutboxUse) error {
 	points := trimPoints(o)
 	for o.Bytes > j.OutboxMaxBytes && len(points) > 1 {
-		// The files also hold dead rows and the index, so half of the limit in live rows is what fills it.
+		// The size on disk includes dead rows and the index, so live rows of half the limit are enough to reach it.
 		live, err := store.OutboxRowBytes(ctx, j.conn, o.Source, changes.Range{From: points[0], To: o.Now})
 		if err != nil {
 			return err

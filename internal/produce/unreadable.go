@@ -13,8 +13,8 @@ import (
 // errSetAside ends a cut that failed on one outbox. The next one goes without it.
 var errSetAside = errors.New("an outbox cannot be read")
 
-// setAside leaves an outbox alone for a second: it is locked, was altered or dropped, or has a row that cannot be sent.
-// Its readers are sent to it themselves, so that its trouble is theirs alone.
+// setAside skips an outbox for a second: it is locked, was altered or dropped, or has a row that cannot be sent. Its
+// summaries are told to read it directly, so that other summaries are not affected.
 func (p *producer) setAside(source int32, cause error) error {
 	if database.Code(cause) == "" || p.conn.IsClosed() {
 		return cause

@@ -13,7 +13,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// planFailed is an error of the plan's own SQL, which the query need not share.
+// planFailed is an error in the plan's own SQL. The user's query may still succeed.
 type planFailed struct{ error }
 
 func (e planFailed) Unwrap() error { return e.error }

@@ -73,7 +73,7 @@ func (j Job) fill(ctx context.Context, b *builds.Build, clock time.Time, refill 
 		if fill.Temporary {
 			cleanup = append(cleanup, "DROP TABLE "+fill.Table)
 		} else if refill {
-			// Deleting, unlike truncating, locks out no reader of a fresh view and leaves it its snapshot.
+			// Unlike TRUNCATE, DELETE does not block readers of a fresh view, and older snapshots still see the rows.
 			statements = []string{"DELETE FROM " + fill.Table, "INSERT INTO " + fill.Table + " " + query}
 		}
 		for _, statement := range append(statements, "SET LOCAL default_statistics_target = 10; ANALYZE "+fill.Table) {
@@ -155,8 +155,8 @@ func transfer(ctx context.Context, s store.Sessions, query, table string) error 
 	return err
 }
 
-// Orphaned answers DROP TABLE ... CASCADE as it would a TRUNCATE: if a source of the summary is gone, it runs
-// the last plan with that source empty. The position stays, so a definition that resolves again is rebuilt.
+// Orphaned treats DROP TABLE ... CASCADE like a TRUNCATE: if a source of the summary is gone, it runs the last plan with
+// that source empty. The position stays, so a definition that resolves again is rebuilt.
 func (j Job) Orphaned(ctx context.Context) error {
 	defer j.Rollback()
 	position, err := store.LoadPosition(ctx, j.Target, j.Summary.UID)

@@ -31,8 +31,8 @@ func pinOnce(ctx context.Context, s store.Sessions, view string, work func(conte
 	if err := s.Source.QueryRow(ctx, "SELECT pg_current_snapshot()::text, now()").Scan(&moment.Snapshot, &moment.Clock); err != nil {
 		return err
 	}
-	// A frozen process could not give way, so PostgreSQL ends its session. While a remote target works, though,
-	// the source's session is rightly silent for any length of time.
+	// A suspended process could not release its locks, so PostgreSQL ends an idle session. With a remote target, though, the
+	// source's session may be idle for as long as the target works.
 	opening := "SET LOCAL idle_in_transaction_session_timeout = '20s'"
 	if s.Remote() {
 		opening = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"

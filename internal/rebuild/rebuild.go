@@ -37,7 +37,7 @@ type Job struct {
 	// Finish, if set, runs in the target's transaction once the table is written.
 	Finish   func(ctx context.Context) error
 	Progress func(step string, done, total int)
-	// Log is told of the compiler's mistakes.
+	// Log receives the compiler's faults.
 	Log *slog.Logger
 
 	// planFailure is why the plan could not be filled. If it is set, the query is run instead.
@@ -87,7 +87,7 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 	}
 }
 
-// logFaults stays quiet for a summary that runs its query for each change, once it has said why.
+// logFaults logs compiler faults, but only once for a summary that runs its query for each change.
 func (j Job) logFaults(p *plan.Plan) {
 	if j.planFailure != nil && j.Summary.Error != "" {
 		return
@@ -226,7 +226,7 @@ func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *builds.Build, p
 		return err
 	}
 	if j.Remote() {
-		// The target must not keep a snapshot that the source could still lose.
+		// The target must not commit a position that the source could still lose in a crash.
 		position.Batch = uuid.NewString()
 		if _, err := store.RecordBatch(ctx, j.Source, position.Batch, position.Snapshot); err != nil {
 			return err

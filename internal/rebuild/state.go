@@ -11,8 +11,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// compile makes the plan that today's statistics favour, unless that would needlessly give the state new tables where
-// subscriptions and grants know the old ones by name.
+// compile makes the plan that current statistics favour, unless that would needlessly replace state tables that
+// subscriptions and grants refer to by name.
 func (j Job) compile(ctx context.Context, d store.Definition, position store.Position, earlier *builds.Build) (*inspect.Compiled, error) {
 	c, err := inspect.Compile(ctx, j.Source, d, position.Build)
 	switch {
@@ -36,8 +36,8 @@ func (j Job) compile(ctx context.Context, d store.Definition, position store.Pos
 	return c, nil
 }
 
-// chooseTables keeps the earlier build's tables if they still fit, so that a rebuild changes no table's name and drops
-// none under a dump. Otherwise it gives the plan new ones.
+// chooseTables keeps the earlier build's tables if they still fit, so that a rebuild renames no table and drops none
+// during a pg_dump. Otherwise it gives the plan new ones.
 func (j Job) chooseTables(ctx context.Context, c *inspect.Compiled, earlier *builds.Build, sameDefinition bool) (refill bool, err error) {
 	if sameDefinition && earlier != nil && earlier.Plan.Shape == c.Plan.Shape {
 		c.Plan.View = earlier.Plan.View

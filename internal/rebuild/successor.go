@@ -11,10 +11,10 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// staged holds a successor's rows on their way into it.
+// staged is the table that holds a successor's rows until they are loaded.
 const staged = "pg_temp.summaryctl_result"
 
-// succeed fills and indexes a new table beside a relation, and only then shuts readers out to swap the two.
+// succeed fills and indexes a successor for a relation, and blocks readers only to swap the two.
 func (t *summaryTable) succeed(ctx context.Context, old uint32) error {
 	conn := t.Target
 	schema, err := database.Value[string](ctx, conn, "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = $1", old)
@@ -71,8 +71,8 @@ func (t *summaryTable) stage(ctx context.Context, old uint32) error {
 	return store.StageFrozen(ctx, t.Target, t.Summary.UID, old, t.columns, staged)
 }
 
-// load copies the staged rows as COPY FREEZE does. Inserted ones would be hidden from a snapshot that is older than
-// this transaction, which would then read an empty table.
+// load copies the staged rows with COPY FREEZE. Inserted rows would be invisible to a snapshot that is older than this
+// transaction, which would then see an empty table.
 func (t *summaryTable) load(ctx context.Context, table string) error {
 	conn := t.Target
 	// COPY would check a domain's NOT NULL, which an outer join may not meet.

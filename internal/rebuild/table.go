@@ -22,7 +22,7 @@ type summaryTable struct {
 	relation       uint32
 	name           string
 	sameDefinition bool
-	// key has the places of columns that tell the rows apart, if a subscriber may need them.
+	// key has the positions of the columns that identify a row, if a subscriber may need them.
 	key []int
 	// items are the WITH items under which the plan's result is read.
 	items []string
@@ -129,8 +129,7 @@ func (t *summaryTable) reshape(ctx context.Context) error {
 	return t.refill(ctx, kept)
 }
 
-// exclusively does work that shuts readers out. While it cannot have all its locks it holds none of them, so that
-// nobody queues behind it for long.
+// exclusively runs work that blocks readers. It takes all its locks or none, so that nobody queues behind it for long.
 func (t *summaryTable) exclusively(ctx context.Context, work func() error) error {
 	waiting := func() { t.report("waiting for the readers of "+t.name, 0, 1) }
 	var outdated error
@@ -144,7 +143,7 @@ func (t *summaryTable) exclusively(ctx context.Context, work func() error) error
 		}
 		switch err := work(); {
 		case database.HasCode(err, pgerrcode.SerializationFailure):
-			outdated = err // every try in this snapshot would meet it, so Pinned has to take another
+			outdated = err // every retry in this snapshot would fail too, so Pinned has to take a new one
 			return nil
 		case err != nil:
 			return errors.Join(err, t.Target.Do(ctx, "ROLLBACK TO exclusive"))

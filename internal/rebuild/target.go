@@ -12,7 +12,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// objectDefinitionSQL is what has to be alike in two databases for the object w to behave alike.
+// objectDefinitionSQL describes the object w. It must be equal in two databases for w to behave the same in both.
 const objectDefinitionSQL = `COALESCE(CASE w.class
   WHEN 'pg_proc' THEN (SELECT CASE WHEN prokind = 'a' THEN (SELECT concat_ws(' ', aggtransfn, aggfinalfn, agginitval) FROM pg_aggregate WHERE aggfnoid = p.oid)
     ELSE concat_ws(' ', prorettype::regtype, proisstrict, pg_get_function_arguments(oid), COALESCE(pg_get_function_sqlbody(oid), prosrc)) END FROM pg_proc p WHERE oid = w.id)

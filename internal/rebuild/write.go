@@ -53,7 +53,7 @@ func (t *summaryTable) identifyRows(ctx context.Context, table uint32) error {
 	return t.addKey(ctx, addition)
 }
 
-// addKey does without the key if frozen rows, or values too long for an index, do not allow it.
+// addKey skips the key if frozen rows, or values too long for an index, prevent it.
 func (t *summaryTable) addKey(ctx context.Context, statements []string) error {
 	if len(statements) == 0 {
 		return nil
@@ -133,8 +133,8 @@ func (t *summaryTable) index(ctx context.Context) error {
 	return nil
 }
 
-// removeEarlierBuilds comes after the commit, because dropping an index shuts readers out. What it cannot lock
-// now goes later.
+// removeEarlierBuilds runs after the commit, because dropping an index blocks readers. What it cannot lock is dropped
+// later.
 func (j Job) removeEarlierBuilds(ctx context.Context, p *plan.Plan) {
 	_ = j.Target.WithLockTimeout(ctx, 100*time.Millisecond, func() error {
 		return store.RemoveEarlierBuilds(ctx, j.Target, j.Summary.UID, p.Build, indexName(j.Summary.UID, p))

@@ -105,7 +105,7 @@ func (c Runner) waitForHealthy(ctx context.Context, names []string, retryDelay t
 // for a new try. It returns none once ctx has ended.
 func (c Runner) awaitFailures(ctx context.Context, retryDelay time.Duration, known []store.Failure) (found []store.Failure) {
 	for len(found) == 0 && database.Sleep(ctx, 2*retryDelay) == nil {
-		_ = c.Session(ctx, func(conn *database.Conn) (err error) { // Wait reports a database that is away
+		_ = c.Session(ctx, func(conn *database.Conn) (err error) { // Wait reports an unreachable database
 			found, err = store.Failures(ctx, conn)
 			return err
 		})

@@ -66,7 +66,7 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 	for {
 		err := lease.Hold(ctx, c.Source.Address, func(ctx context.Context, l *lease.Lease) error {
 			err := c.term(ctx, l, o, &streamFailedAt)
-			// An embedded JetStream that fails takes the lease with it, so that a standby can try its own.
+			// A failure of the embedded JetStream releases the lease, so that a standby can take over with its own.
 			if _, failed := errors.AsType[*stream.Failure](err); failed {
 				service.ReportProducerFailure(ctx, l, err)
 			}
@@ -155,7 +155,7 @@ func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
 	}
 }
 
-// awaitCatalog returns once the database has a whole catalog, and that is this program's.
+// awaitCatalog returns once the database has a complete catalog of this program's version.
 func awaitCatalog(ctx context.Context, env service.Env) error {
 	conn, err := env.Database.Connect(ctx, "upgrade")
 	if err != nil {

@@ -19,8 +19,8 @@ import (
 // stallAfter is how long tries have to keep failing for that to be a stall.
 const stallAfter = 2 * time.Second
 
-// Stalls tells the database why the producer or a summary of this process does not advance. It writes through the
-// lease's session, which is there whatever has become of the others. The zero value is ready.
+// Stalls records in the database why this process's producer or summaries do not advance. It writes through the lease's
+// session, which is available even when the others are not. The zero value is ready to use.
 type Stalls struct {
 	mu      sync.Mutex
 	tracked map[int32]*Progress
@@ -37,7 +37,7 @@ type Progress struct {
 	reportedAt time.Time
 }
 
-// delayed is a stall from some moment on.
+// delayed is a stall that is reported only from a given time.
 type delayed struct {
 	store.Stall
 	from time.Time
@@ -114,7 +114,7 @@ func (s *Stalls) Report(ctx context.Context, l *lease.Lease) {
 		s.mu.Unlock()
 		for id, p := range tracked {
 			stall, advanced := p.current()
-			// A stall's row ends when the position moves, and a lock may pass to another session.
+			// Write it again: a stall's row expires when the position moves, and a lock may pass to another session.
 			outdated := stall.Cause != "" && (advanced || time.Since(p.reportedAt) > 5*time.Second)
 			if p.reported != nil && *p.reported == stall && !outdated {
 				continue

@@ -13,8 +13,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// BatchLockTimeout is how long a batch waits for a lock. It is far below deadlock_timeout, so an application that
-// waits for the batch in turn never loses a deadlock.
+// BatchLockTimeout is how long a batch waits for a lock. It is far below deadlock_timeout, so in a deadlock the batch
+// fails and the application's transaction does not.
 const BatchLockTimeout = 100 * time.Millisecond
 
 // Opening is what the transaction of a batch starts with.
@@ -37,7 +37,7 @@ type Opened struct {
 	Position
 	// Busy is set if the summary is paused, or somebody else has its apply lock.
 	Busy bool
-	// Known is set unless a batch is from a past that the database, restored since, never had.
+	// Known is false if this database has no record of a batch, as after a restore to an earlier point.
 	Known  bool
 	Outbox Survey
 }
@@ -149,7 +149,7 @@ func Fingerprint(ctx context.Context, conn *database.Conn, definition int64) (st
 	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.fingerprint($1), '')", definition)
 }
 
-// Now is how a definition stands in a transaction.
+// Now is the state of a definition as one transaction sees it.
 type Now struct {
 	Snapshot    changes.Snapshot
 	Clock       time.Time
@@ -158,7 +158,7 @@ type Now struct {
 	Reaches     bool // the outboxes have every change past the given snapshot
 }
 
-// ReadNow returns how a definition stands, for a summary that has come as far as since.
+// ReadNow returns the state of a definition, for a summary whose position is since.
 func ReadNow(ctx context.Context, conn *database.Conn, definition int64, since changes.Snapshot) (n Now, err error) {
 	err = conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, now(), COALESCE(summaryctl_private.fingerprint($1), ''),
 		summaryctl_private.view_of($1) IS NOT NULL, summaryctl_private.outbox_reaches($1, NULLIF($2, '0:0:')::pg_snapshot)`, definition, since.String()).

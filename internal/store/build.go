@@ -17,7 +17,7 @@ func LoadBuild[Build any](ctx context.Context, conn *database.Conn, id int64, fo
 	return database.Value[*Build](ctx, conn, "SELECT (SELECT content FROM summaryctl_private.builds WHERE id = $1 AND content #> '{Plan,Format}' = to_jsonb($2::int))", id, format)
 }
 
-// NewBuildID returns a number that no table's name has. A database that was loaded from a dump may have some to spare.
+// NewBuildID returns a number that no table name uses yet. A database loaded from a dump may have leftover tables.
 func NewBuildID(ctx context.Context, conn *database.Conn) (int64, error) {
 	for {
 		id, err := database.Value[int64](ctx, conn, `SELECT COALESCE((SELECT id FROM nextval('summaryctl_private.builds_id_seq') id
@@ -28,7 +28,7 @@ func NewBuildID(ctx context.Context, conn *database.Conn) (int64, error) {
 	}
 }
 
-// StoreBuild stores a build, closes its new tables and views to others, and returns their size.
+// StoreBuild stores a build, revokes other roles' access to its new tables and views, and returns their size.
 func StoreBuild(ctx context.Context, conn *database.Conn, uid string, id int64, content any, refilled bool) (int64, error) {
 	err := conn.Do(ctx, `INSERT INTO summaryctl_private.builds (id, uid, content) OVERRIDING SYSTEM VALUE VALUES ($1, $2::text::uuid, $3)
 		ON CONFLICT (id) DO UPDATE SET content = $3`, id, uid, content)

@@ -21,7 +21,7 @@ func Sources(ctx context.Context, conn *database.Conn) ([]changes.Source, error)
 
 func outboxName(source int32) string { return fmt.Sprintf("summaryctl_private.outbox_%d", source) }
 
-// Wires says how the values of each of the types travel.
+// Wires returns the wire format of each type.
 func Wires(ctx context.Context, conn *database.Conn, types []uint32) ([]changes.Wire, error) {
 	const operand = "\x01"
 	wires, err := database.Structs[changes.Wire](ctx, conn, `SELECT 'pg_catalog.' || w.wire, t.oid, t.typarray, summaryctl_private.encode_sql(w.form, w.wire, $2),
@@ -83,12 +83,12 @@ func Reconcile(ctx context.Context, conn *database.Conn, sources []int32, waitin
 	return nil
 }
 
-// Untidy lists the sources whose capture is more, or less, than their readers need.
+// Untidy lists the sources that capture more, or less, than their summaries need.
 func Untidy(ctx context.Context, conn *database.Conn) ([]int32, error) {
 	return database.Values[int32](ctx, conn, "SELECT summaryctl_private.untidy()")
 }
 
-// Tidy removes the capture that no summary needs. What else is untidy is left to those who read it.
+// Tidy removes the capture that no summary needs. Other mismatches are repaired by the summaries that read the source.
 func Tidy(ctx context.Context, conn *database.Conn, waiting func()) error {
 	sources, err := database.Values[int32](ctx, conn, `SELECT source FROM summaryctl_private.untidy() source
 		WHERE NOT summaryctl_private.is_behind(source) OR source NOT IN (SELECT r.source FROM summaryctl_private.reads r)`)

@@ -75,8 +75,8 @@ func (c *Cut) queueCount(batch *pgx.Batch, sources []int32) {
 // Close returns the definitions' fingerprints as of the cut, records it as the batch with the given id unless that
 // is empty, and commits, in one round trip.
 //
-// The record tells a consumer that this database has all that the batch saw. A summary beside its sources commits
-// later in the same WAL, so it cannot outlive the record; one in a target can, and needs it durable.
+// The record tells a consumer that this database has all that the batch saw. A summary in the source database commits
+// later in the same WAL, so no flush is needed. A summary in a target needs the record flushed.
 func (c *Cut) Close(ctx context.Context, conn *database.Conn, definitions []int64, id string, durable bool) (fingerprints map[int64]string, number int64, err error) {
 	fingerprints = map[int64]string{}
 	batch := &pgx.Batch{}
@@ -111,7 +111,7 @@ type Standing struct {
 	BatchSeconds float64
 }
 
-// Standings returns that of each summary, in the order given.
+// Standings returns the Standing of each summary, in the order given.
 func Standings(ctx context.Context, conn *database.Conn, ids []int32) ([]Standing, error) {
 	return database.Structs[Standing](ctx, conn, `SELECT p.snapshot::text, COALESCE(f.fingerprint, ''), COALESCE(f.fingerprint = p.fingerprint, s.id IS NULL),
 		COALESCE(p.batch_seconds, 0)
@@ -127,7 +127,7 @@ type Clock struct {
 	Wanted  bool
 }
 
-// Clocks returns that of each summary, in the order given. A waiter shares a lock, since it may be unable to write.
+// Clocks returns each summary's Clock, in the order given. Waiters signal by a shared lock, as they may be read-only.
 func Clocks(ctx context.Context, conn *database.Conn, ids []int32) ([]Clock, error) {
 	return database.Structs[Clock](ctx, conn, `SELECT
 		COALESCE((SELECT p.clock FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = i.id), now()),

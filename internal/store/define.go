@@ -111,7 +111,7 @@ func RefuseCycle(ctx context.Context, conn *database.Conn, definition int64) err
 	return conn.Do(ctx, "SELECT summaryctl_private.refuse_cycle($1)", definition)
 }
 
-// SettleReplace removes a definition that was not built. If it was, it removes any that was wanted before it.
+// SettleReplace removes a definition that was not built. If it was built, it removes any earlier pending definition.
 func SettleReplace(ctx context.Context, conn *database.Conn, summary int32, definition int64) error {
 	return conn.Do(ctx, `SELECT summaryctl_private.remove_definition(d.id) FROM summaryctl_private.summaries s
 		JOIN summaryctl_private.definitions d ON d.summary = s.id AND d.id <> s.definition

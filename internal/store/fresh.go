@@ -46,7 +46,7 @@ type FreshBlock struct {
 	ChangesWithNoWrites bool
 }
 
-// Text returns the block.
+// Text returns the block as PL/pgSQL.
 func (b FreshBlock) Text() (string, error) {
 	var body strings.Builder
 	err := freshTemplate.Execute(&body, b)
@@ -60,8 +60,8 @@ func UpstreamChanges(summary int32, selectList string) string {
 		WHERE w <> 0 AND (SELECT summaryctl_private.require(bool_or(w = 0), 'a summary that it reads has to run its query') FROM upstream))`, summary, selectList)
 }
 
-// StoreFresh stores it with a summary's build, if it differs, and puts it in force. Where the query may seem to read a
-// summary, it is stored with a digest of what it was made from.
+// StoreFresh stores a Fresh with a summary's build, if it differs, and updates the fresh view's functions. If the query
+// may read a summary, it is stored with a digest of what it was made from.
 func StoreFresh(ctx context.Context, conn *database.Conn, summary int32, definition, build int64, f Fresh) error {
 	return conn.Do(ctx, `WITH changed AS (
 			UPDATE summaryctl_private.builds SET fresh = wanted FROM summaryctl_private.view_of($2) view, jsonb_strip_nulls(jsonb_build_object(
@@ -72,7 +72,7 @@ func StoreFresh(ctx context.Context, conn *database.Conn, summary int32, definit
 		summary, definition, build, f.Changes, f.Query)
 }
 
-// UpdateFreshFunctions puts in force what is stored with a summary's build.
+// UpdateFreshFunctions updates a fresh view's functions from what is stored with the summary's build.
 func UpdateFreshFunctions(ctx context.Context, conn *database.Conn, summary int32) error {
 	return conn.Do(ctx, "SELECT summaryctl_private.update_fresh_functions($1)", summary)
 }

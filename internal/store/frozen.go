@@ -73,7 +73,7 @@ func withoutRelation(bound *Bound) *Bound {
 // the apply lock.
 func SetBound(ctx context.Context, s Sessions, uid string, bound *Bound) error {
 	const set = "SELECT summaryctl_private.set_bound($1::text::uuid, " + boundParameter + ")"
-	// Rows may be deleted from the sources on the strength of this commit.
+	// The user may delete source rows after this commit, so it must be durable.
 	err := s.Target.WithLockRetry(ctx, nil, func() error {
 		if err := s.Target.Do(ctx, "SET LOCAL synchronous_commit = on"); err != nil {
 			return err
@@ -91,7 +91,7 @@ func CatchUpInputs(ctx context.Context, conn *database.Conn, summary int32, wait
 	return conn.WithLockRetry(ctx, waiting, func() error { return conn.Do(ctx, "SELECT summaryctl_private.catch_up_inputs($1)", summary) })
 }
 
-// FreezeWarning says so if a summary's later rows may depend on source rows of the frozen period.
+// FreezeWarning returns a warning if a summary's later rows may depend on source rows of the frozen period.
 func FreezeWarning(ctx context.Context, conn *database.Conn, summary int32, bound Bound) (warning string, err error) {
 	bound.Relation = ""
 	err = conn.WithLockRetry(ctx, nil, func() error {

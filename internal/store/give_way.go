@@ -65,7 +65,7 @@ func awaitQueuedDDL(ctx context.Context, address database.Address, pid uint32) e
 		return conn.QueryRow(ctx, ddlIsQueued, pid).Scan(&queued)
 	}
 	for lookedAt := time.Now(); database.Sleep(ctx, lookEvery) == nil; {
-		// The end of the work lets a look finish. Cancelling it would send a request that can crash PgBouncer 1.18.
+		// Let a running check finish when the work ends. A cancel request can crash PgBouncer 1.18.
 		brief, cancel := database.CleanupContext(ctx)
 		var err error
 		if !borrowing && (own == nil || own.IsClosed()) {
@@ -85,7 +85,7 @@ func awaitQueuedDDL(ctx context.Context, address database.Address, pid uint32) e
 		case err == nil:
 			lookedAt = time.Now()
 		case time.Since(lookedAt) > longestUnwatched:
-			return fmt.Errorf("long work needs a second connection, by which it sees that it is in the way of DDL: %w", err)
+			return fmt.Errorf("long work needs a second connection, to detect when it blocks DDL: %w", err)
 		}
 	}
 	return nil

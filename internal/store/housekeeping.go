@@ -29,7 +29,7 @@ type OutboxUse struct {
 	Positions []string
 }
 
-// OutboxUses returns that of each source.
+// OutboxUses returns the OutboxUse of each source.
 func OutboxUses(ctx context.Context, conn *database.Conn) ([]OutboxUse, error) {
 	return database.Structs[OutboxUse](ctx, conn, `SELECT o.id, o.trimmed::text, pg_current_snapshot()::text,
 		summaryctl_private.outbox_size(o.id), COALESCE(bool_or(s.building AND s.state = 'live'), false),
@@ -47,7 +47,7 @@ func OutboxRowBytes(ctx context.Context, conn *database.Conn, source int32, r ch
 	return bytes, err
 }
 
-// TrimOutbox deletes a range of a source's outbox, and notes how far it is gone.
+// TrimOutbox deletes a range of a source's outbox, and records how far it has been trimmed.
 func TrimOutbox(ctx context.Context, conn *database.Conn, source int32, r changes.Range) error {
 	return conn.WithLockTimeout(ctx, choreLockTimeout, func() error {
 		// It is planned each time, since a range may be ten rows or all of them.
@@ -58,7 +58,7 @@ func TrimOutbox(ctx context.Context, conn *database.Conn, source int32, r change
 }
 
 var chores = []string{
-	// A remote position stays provable for as long as its batch is kept.
+	// A target's position can be validated only while its batch record is kept.
 	`DELETE FROM summaryctl_private.batches b WHERE cut_at < now() - interval '1 minute'
 		AND NOT EXISTS (SELECT FROM summaryctl_private.positions WHERE batch = b.id)`,
 	`DELETE FROM summaryctl_private.stalls t WHERE summary <> 0 AND NOT EXISTS (SELECT FROM summaryctl_private.summaries WHERE id = t.summary)`,
@@ -102,7 +102,7 @@ func Chores(ctx context.Context, conn *database.Conn) (list []func() error, err 
 	return list, err
 }
 
-// dropUnlessDumping looks for a dump again before the commit, since one that has begun meanwhile lists what was dropped.
+// dropUnlessDumping checks for pg_dump again before the commit, since one that started meanwhile expects what was dropped.
 func dropUnlessDumping(ctx context.Context, conn *database.Conn, drop string) error {
 	dropped, err := conn.Exec(ctx, drop)
 	if err != nil || dropped.RowsAffected() == 0 {
@@ -122,7 +122,7 @@ type Bloated struct {
 	Shrink  bool
 }
 
-// BloatedTables lists them. An outbox near its limit is listed for any dead row.
+// BloatedTables lists the tables to vacuum. An outbox near its limit is listed for any dead row.
 func BloatedTables(ctx context.Context, conn *database.Conn, outboxLimit int64) ([]Bloated, error) {
 	return database.Structs[Bloated](ctx, conn, `SELECT c.oid::regclass::text, pg_snapshot_xmin(pg_current_snapshot())::text, bytes > LEAST($1::bigint / 2, 64 << 20)
 		FROM pg_class c LEFT JOIN summaryctl_private.sources o ON c.relname = 'outbox_' || o.id,

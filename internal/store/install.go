@@ -23,7 +23,7 @@ const (
 	LockStall    = sql.LockStall    // held in place of a stall's row, while the disk has no room for that
 )
 
-// The second keys of LockLeader. A process with an embedded JetStream holds LeaderAll alone; others share it.
+// The second keys of LockLeader. A process with an embedded JetStream locks LeaderAll exclusively; others share it.
 const (
 	LeaderAll      = 0
 	LeaderProducer = 1
@@ -113,8 +113,8 @@ func OwnFunctions(ctx context.Context, conn *database.Conn) (bool, error) {
 	return own, err
 }
 
-// Upgrade brings the catalog and its functions to this program's, and then does as Check does. Of several that start
-// together, one does the work. Call it outside a transaction.
+// Upgrade brings the catalog and its functions to this program's version, and then acts like Check. If several processes
+// start together, one does the work. Call it outside a transaction.
 func Upgrade(ctx context.Context, conn *database.Conn) error {
 	c, err := readCatalog(ctx, conn)
 	if err != nil {

@@ -15,7 +15,7 @@ func InDependencyOrder(ctx context.Context, conn *database.Conn, ids []int32) ([
 // Dependency says that one summary reads another. Both names are quoted and qualified.
 type Dependency struct{ Reader, Read string }
 
-// Dependencies lists them all.
+// Dependencies lists every dependency between summaries.
 func Dependencies(ctx context.Context, conn *database.Conn) ([]Dependency, error) {
 	return database.Structs[Dependency](ctx, conn, `SELECT r.name, u.name FROM summaryctl_private.dependencies d
 		JOIN summaryctl_private.named r ON r.id = d.summary JOIN summaryctl_private.named u ON u.id = d.upstream ORDER BY 1, 2`)

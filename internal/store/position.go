@@ -72,14 +72,14 @@ func (p Position) Args(uid string) []any {
 	}
 }
 
-// Mirror copies a position from a target to the source database, where it tells how much of the outbox may go.
+// Mirror copies a position from a target to the source database, where it decides how far the outbox can be trimmed.
 func Mirror(ctx context.Context, source *database.Conn, uid string, p Position) error {
 	p.Relation = 0
 	return source.Do(ctx, StorePosition, p.Args(uid)...)
 }
 
-// RecordBatch gives a snapshot an id and commits any open transaction. Committing it synchronously makes durable all that the snapshot sees,
-// and the id tells later whether this database ever had that snapshot.
+// RecordBatch gives a snapshot an id and commits any open transaction. A synchronous commit makes all that the snapshot
+// sees durable, and the id shows later whether this database ever had that snapshot.
 func RecordBatch(ctx context.Context, conn *database.Conn, id string, snapshot changes.Snapshot) (number int64, err error) {
 	batch := &pgx.Batch{}
 	batch.Queue("SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'")
@@ -95,7 +95,7 @@ func RecordBatch(ctx context.Context, conn *database.Conn, id string, snapshot c
 // HasBatch is a query that says whether the batch $1 was recorded in this database.
 const HasBatch = "SELECT EXISTS (SELECT FROM summaryctl_private.batches WHERE id = NULLIF($1, '')::uuid)"
 
-// SamePlace reports whether two positions are of one build, and as far on.
+// SamePlace reports whether two positions belong to the same build and have advanced equally far.
 func (p Position) SamePlace(other Position) bool {
 	return p.Build == other.Build && p.Fills == other.Fills && p.Fingerprint == other.Fingerprint && p.Clock.Equal(other.Clock) && p.Snapshot.String() == other.Snapshot.String()
 }

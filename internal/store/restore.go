@@ -8,10 +8,10 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// ErrRestoring says that the database is not all there yet.
+// ErrRestoring says that a restore of the database has not finished.
 var ErrRestoring = errors.New("this database is being restored, or its restore was cut short; try again once that is complete")
 
-// restoreIsPastTheData tests the schema n. A restore makes foreign keys after all rows, indexes and triggers.
+// restoreIsPastTheData tests whether schema n has its foreign keys, which a restore adds after rows, indexes and triggers.
 const restoreIsPastTheData = `EXISTS (SELECT FROM pg_constraint WHERE conname = 'slots_source_fkey' AND connamespace = n.oid)`
 
 // restoreIsAtWork looks for pg_restore, and for a psql that is running the statements with which a dump ends. It
@@ -30,7 +30,7 @@ func Recover(ctx context.Context, conn *database.Conn) (restored bool, err error
 	if err != nil || !restored {
 		return false, err
 	}
-	// pg_restore has no session for a moment between its phases, so one look is not enough.
+	// pg_restore briefly has no session between its phases, so one check is not enough.
 	for quiet := 0; quiet < 2; {
 		if _, err := readCatalog(ctx, conn); errors.Is(err, ErrRestoring) {
 			quiet = 0

@@ -50,7 +50,7 @@ func FindSourceTable(ctx context.Context, conn *database.Conn, in Input, source 
 	return r, err
 }
 
-// OID returns the table's.
+// OID returns the table's OID.
 func (r SourceTable) OID() uint32 { return r.input.OID }
 
 // named lists the table itself, and the columns whose names its query holds.
@@ -100,7 +100,7 @@ func unseen(since string) string {
 	return fmt.Sprintf("xid >= (SELECT summaryctl_private.first_unseen(%[1]s, pg_current_snapshot())) AND NOT pg_visible_in_snapshot(xid, %[1]s)", since)
 }
 
-// Changes is a FROM item of the changes past a snapshot that also meet a condition on part, as they travel.
+// Changes is a FROM item of the changes after a snapshot that also meet a condition on part, in wire types.
 func (r SourceTable) Changes(since, cond string) string {
 	return "(SELECT * FROM (" + r.change + ") o WHERE " + unseen(since) + " AND " + cond + " OFFSET 0) o"
 }

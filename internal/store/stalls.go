@@ -29,7 +29,7 @@ const (
 	StallNATS        = "nats"
 )
 
-// SetStall records a stall, or that there is none, for as long as the session lasts if the disk is full.
+// SetStall records or clears a stall. If the disk is full, it holds an advisory lock in place of the row.
 func SetStall(ctx context.Context, conn *database.Conn, id int32, stall Stall) error {
 	err := writeStall(ctx, conn, id, stall)
 	full := database.HasCode(err, pgerrcode.DiskFull)
@@ -44,7 +44,7 @@ func writeStall(ctx context.Context, conn *database.Conn, id int32, stall Stall)
 	if stall == (Stall{}) {
 		return conn.Do(ctx, "DELETE FROM summaryctl_private.stalls WHERE summary = $1", id)
 	}
-	// The cause may be a synchronous standby that is away, so this commit must not wait for one.
+	// The cause may be an unreachable synchronous standby, so this commit must not wait for one.
 	return conn.Do(ctx, `INSERT INTO summaryctl_private.stalls AS t (summary, cause, detail, applied_at)
 		SELECT $1, $2, $3, (SELECT p.applied_at FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = $1)
 		FROM set_config('synchronous_commit', 'off', true)

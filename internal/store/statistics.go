@@ -26,7 +26,7 @@ type Index struct {
 
 // SourceFacts says how a join can read a table.
 type SourceFacts struct {
-	Summary                int32 // zero if it is none
+	Summary                int32 // zero if the table is not a summary
 	Partitioned, Inherited bool
 	Indexes                []Index
 }
@@ -43,7 +43,7 @@ func DescribeSource(ctx context.Context, conn *database.Conn, table uint32) (f S
 // ColumnType is a column's type, as a plan has to write it.
 type ColumnType struct {
 	Base   string
-	Domain string // empty unless it is one
+	Domain string // empty unless the type is a domain
 }
 
 // ColumnTypes lists the types of a relation's columns.

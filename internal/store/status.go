@@ -19,7 +19,7 @@ type SummaryStatus struct {
 
 const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
 
-// SummaryStatuses returns that of every summary, by name.
+// SummaryStatuses returns the status of every summary, ordered by name.
 func SummaryStatuses(ctx context.Context, conn *database.Conn) ([]SummaryStatus, error) {
 	return database.Structs[SummaryStatus](ctx, conn, `SELECT t.name, t.state, COALESCE(t.maintenance, ''), t.strategy, t.target,
 		t.lag_seconds, t.pending_changes, t.applied_changes, t.rebuilds, t.errors, t.state_bytes, COALESCE(t.error, ''),
@@ -35,7 +35,7 @@ type SourceStatus struct {
 	OutboxBytes int64
 }
 
-// SourceStatuses returns that of every source, by name.
+// SourceStatuses returns the status of every source, ordered by name.
 func SourceStatuses(ctx context.Context, conn *database.Conn) ([]SourceStatus, error) {
 	return database.Structs[SourceStatus](ctx, conn, `SELECT `+sourceName+`, COALESCE(sum(summaryctl_private.outbox_size(o.id)), 0)::bigint
 		FROM summaryctl_private.sources o GROUP BY 1 ORDER BY 1`)
@@ -46,13 +46,13 @@ const DefaultOutboxLimit = 4 << 30
 
 // ProducerStatus is what the database knows of the producer.
 type ProducerStatus struct {
-	Standby     bool // the database is one, and cannot see whether the producer runs
+	Standby     bool // the database is a standby, and cannot see whether the producer runs
 	Running     bool
 	Stall       Stall
 	OutboxLimit int64 // zero if no producer has ever run
 }
 
-// ReadProducerStatus returns it.
+// ReadProducerStatus returns the producer's status.
 func ReadProducerStatus(ctx context.Context, conn *database.Conn) (p ProducerStatus, err error) {
 	err = conn.QueryRow(ctx, `SELECT pg_is_in_recovery(), running, COALESCE(t.cause, ''), COALESCE(t.detail, ''),
 		COALESCE((SELECT outbox_max_bytes FROM summaryctl_private.meta), 0)
@@ -62,7 +62,7 @@ func ReadProducerStatus(ctx context.Context, conn *database.Conn) (p ProducerSta
 	return p, err
 }
 
-// Running reports whether some summaryctl run is up. A standby supposes that one is.
+// Running reports whether some summaryctl run is up. On a standby it assumes so.
 func Running(ctx context.Context, conn *database.Conn) (bool, error) {
 	return database.Value[bool](ctx, conn, "SELECT summaryctl_private.running()")
 }

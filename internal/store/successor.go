@@ -8,7 +8,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
-// CanBeSucceeded reports whether a new table could have all that a relation has.
+// CanBeSucceeded reports whether a new table can replace a relation without losing anything attached to it.
 func CanBeSucceeded(ctx context.Context, conn *database.Conn, relation uint32) (bool, error) {
 	return database.Value[bool](ctx, conn, "SELECT summaryctl_private.can_be_succeeded($1::oid)", relation)
 }
@@ -35,7 +35,7 @@ func HasNullInStrictDomain(ctx context.Context, conn *database.Conn, table, rows
 	return database.Value[bool](ctx, conn, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE num_nulls(%s) > 0)", rows, columns))
 }
 
-// UseExactText sets what makes any value's text read back as that value, until the returned function is called.
+// UseExactText sets output formats so that every value round-trips through text, until the returned function is called.
 func UseExactText(ctx context.Context, conn *database.Conn) (restore func() error, err error) {
 	const swap = "SELECT summaryctl_private.swap_settings($1)"
 	earlier, err := database.Value[json.RawMessage](ctx, conn, swap,

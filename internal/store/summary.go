@@ -29,7 +29,7 @@ type Summary struct {
 	UID           string
 	Name          string // quoted and qualified
 	Schema, Table string
-	Target        string // empty if it lives beside its sources
+	Target        string // empty if it is in the source database
 	Definition    int64
 	Strategy      string
 	Tick          time.Duration // zero if it has no clock
@@ -58,7 +58,7 @@ const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.tabl
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
 	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
 
-// Revision returns a text that changes whenever the result of Summaries may, but for a table's name.
+// Revision returns a value that changes whenever the result of Summaries may have, except for a renamed table.
 func Revision(ctx context.Context, conn *database.Conn) (string, error) {
 	return database.Value[string](ctx, conn, selectRevision)
 }
@@ -96,7 +96,7 @@ func Find(ctx context.Context, conn *database.Conn, name string) (Summary, error
 // UseSettings is a statement that sets a JSON object of settings for the rest of the transaction.
 const UseSettings = "SELECT count(pg_catalog.set_config(key, value, true)) FROM pg_catalog.jsonb_each_text($1)"
 
-// Sessions are the connections on which a summary is worked. Target is Source if it has no other target.
+// Sessions are the connections used to maintain a summary. Target is Source for a summary in the source database.
 type Sessions struct{ Source, Target *database.Conn }
 
 // Remote reports whether the summary lives in another database.

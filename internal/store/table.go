@@ -49,7 +49,7 @@ const (
 	TableReshape = "reshape"
 )
 
-// TableChange returns one of those, and the columns with the names that the table is to have for them.
+// TableChange returns one of the constants above, and the columns under the names that the table will give them.
 func TableChange(ctx context.Context, conn *database.Conn, table Table, columns []Column, sameDefinition bool) (change string, named []Column, err error) {
 	names, types := columnArrays(columns)
 	err = conn.QueryRow(ctx, "SELECT names::text[], change FROM summaryctl_private.table_change(NULLIF($1::oid, 0), $2::text[]::name[], $3, $4)",
@@ -78,14 +78,14 @@ func Reshape(ctx context.Context, conn *database.Conn, uid, table string, column
 	return a, err
 }
 
-// KeyStatements returns what takes away, and what adds, the key by which a subscriber finds a table's rows. The key
-// names columns that are unique and never NULL, or is nil.
+// KeyStatements returns the statements that drop and add the key by which a subscriber finds a table's rows. The key names
+// columns that are unique and never NULL, or is nil.
 func KeyStatements(ctx context.Context, conn *database.Conn, table uint32, key []string) (removal, addition []string, err error) {
 	err = conn.QueryRow(ctx, "SELECT * FROM summaryctl_private.key_sql($1::oid, $2::text[]::name[])", table, key).Scan(&removal, &addition)
 	return removal, addition, err
 }
 
-// Restore puts them back.
+// Restore puts the attachments back.
 func (a Attachments) Restore(ctx context.Context, conn *database.Conn) error {
 	if a.steps == nil {
 		return nil

@@ -11,11 +11,11 @@ import (
 // View is a view or a materialized view that may be adopted. Reading one needs no catalog.
 type View struct {
 	OID uint32
-	// Name is quoted and qualified, and Table is the last part as it is.
+	// Name is quoted and qualified. Table is its last part, unquoted.
 	Name, Table string
 	// Query is printed for the user's search path.
 	Query string
-	// Obstacle says what a table could not do in the view's place.
+	// Obstacle says why a table cannot replace the view.
 	Obstacle string
 }
 
@@ -53,7 +53,7 @@ func AdoptionObstacle(ctx context.Context, conn *database.Conn, view uint32, def
 	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.adoption_obstacle($1::oid, $2), '')", view, definition)
 }
 
-// AssumeAdopted has the compiler take some materialized views for tables until the end of the transaction.
+// AssumeAdopted makes the compiler treat some materialized views as tables until the end of the transaction.
 func AssumeAdopted(ctx context.Context, conn *database.Conn, views []uint32) error {
 	return conn.Do(ctx, "SELECT set_config('summaryctl.adopted', $1, true)", "{"+strings.Trim(strings.ReplaceAll(fmt.Sprint(views), " ", ","), "[]")+"}")
 }
@@ -64,7 +64,7 @@ type Routine struct {
 	Triggers              []struct{ Name, Arguments string }
 }
 
-// Routines lists those whose bodies are text.
+// Routines lists the user's routines whose bodies are stored as text.
 func Routines(ctx context.Context, conn *database.Conn) ([]Routine, error) {
 	return database.Structs[Routine](ctx, conn, `SELECT proname::text, p.oid::regprocedure::text, prosrc,
 		COALESCE((SELECT jsonb_agg(jsonb_build_object('Name', format('%I on %s', tgname, tgrelid::regclass), 'Arguments', replace(encode(tgargs, 'escape'), '\000', ' ')) ORDER BY oid)

@@ -10,7 +10,7 @@ import (
 type Watched struct {
 	Class string `json:"class"`
 	ID    uint32 `json:"id"`
-	// With a search path, it stands for the namesakes that would be found there in that row's place.
+	// With a search path, it stands for the objects of the same name that could shadow that row.
 	Path string `json:"path,omitempty"`
 }
 

@@ -74,7 +74,7 @@ func (c *Conn) Find(ctx context.Context, db Database) (jetstream.Stream, string,
 	}
 	names := []string{c.options.Name}
 	if c.options.Name == "" {
-		// Its own comes first, or a shared one that appears later would part the consumers from the producer.
+		// Prefer the database's own stream, or a shared one created later would separate the consumers from the producer.
 		names = []string{db.OwnStream, SharedName}
 	}
 	for _, name := range names {

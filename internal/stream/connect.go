@@ -37,7 +37,7 @@ type Conn struct {
 	log      *slog.Logger
 }
 
-// Unusable is a server or a stream that no retry will make fit.
+// Unusable is a problem with a server or a stream that retrying cannot fix.
 type Unusable struct{ Reason string }
 
 func (e *Unusable) Error() string { return e.Reason }

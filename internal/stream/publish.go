@@ -37,7 +37,7 @@ func (p *Publisher) send(ctx context.Context, subject string, header nats.Header
 		return
 	}
 	header.Set(headerVersion, strconv.Itoa(Version))
-	// A retry could overtake later messages; the outbox is the way to make up for a loss.
+	// A retry could arrive after later messages. Consumers recover a lost one from the outbox.
 	future, err := p.channel.conn.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: data}, jetstream.WithRetryAttempts(0))
 	if p.err = err; err == nil {
 		p.waiting = append(p.waiting, future)

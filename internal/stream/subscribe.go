@@ -48,15 +48,15 @@ func (ch *Channel) Subscribe(ctx context.Context, summary int32, sources []int32
 }
 
 const (
-	// heartbeat is how often an idle consumer's server shows that it is there. Two without one are a silence.
+	// heartbeat is the interval of a consumer's idle heartbeats. Two missed ones count as a silence.
 	heartbeat = time.Second
 	// An embedded server cannot go away, and a hundred consumers' heartbeats would be most of an idle process's CPU.
 	embeddedHeartbeat = 30 * time.Second
 	stalledAfter      = time.Second
 )
 
-// receiver hands a consumer's messages on. The library now and then skips a pull under load. With an outside
-// server the silence that follows makes it pull again; with an embedded one, stalled does.
+// receiver forwards a consumer's messages. The NATS client sometimes skips a pull under load. With an external server,
+// missed heartbeats make it pull again; with an embedded one, the stalled timer does.
 type receiver struct {
 	conn     *Conn
 	consumer jetstream.Consumer
@@ -165,8 +165,8 @@ func (r *receiver) receive(raw jetstream.Msg) {
 	}
 }
 
-// silences tells a consumer that is lost from one that only stalled, for which starting afresh would fetch a
-// large batch again.
+// silences distinguishes a lost consumer from one that only stalled. Recreating a stalled one would fetch a large batch
+// again.
 type silences struct{ last atomic.Pointer[time.Time] }
 
 func (s *silences) broken() { s.last.Store(nil) }

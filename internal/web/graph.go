@@ -17,7 +17,7 @@ const (
 	longestLabel          = 29
 )
 
-// graph is the way from sources to summaries, in columns: each summary stands to the right of all that it reads.
+// graph lays out sources and summaries in columns, with each summary to the right of all that it reads.
 type graph struct {
 	Width, Height         int
 	NodeWidth, NodeHeight int

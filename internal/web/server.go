@@ -34,7 +34,7 @@ type Server struct {
 	history  history
 }
 
-// Listen takes the port, so that a mistake in it shows before any work starts. Serve gives it back.
+// Listen binds the port, so that a bad address is reported before any work starts. Serve releases it.
 func Listen(address string, client *summaries.Client, log *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
