@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -18,10 +19,17 @@ SUMS_MATCH = "SELECT 1 FROM {{ ref('overall') }} WHERE total <> (SELECT sum(amou
 
 
 class SummaryTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        """The tests share a folder and a database's name, so that dbt parses its own macros only once."""
+        cls.project = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+
     def setUp(self):
-        self.project = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        database = self._testMethodName
+        for folder in ["models", "tests", "data"]:
+            shutil.rmtree(self.project / folder, ignore_errors=True)
+        database = "dbt"
         subprocess.run(["createdb", database], check=True)
+        self.addCleanup(subprocess.run, ["dropdb", "--force", database], check=True)
         self.url = f"postgres:///{database}"
         self.connection = psycopg2.connect(self.url)
         self.connection.autocommit = True
@@ -35,7 +43,8 @@ class SummaryTest(unittest.TestCase):
         self.write("dbt_project.yml", "{name: shop, profile: shop, vars: {summary_timeout: 1 minute}}")
         self.write("packages.yml", f"packages: [{{local: {PACKAGE}}}]")
         self.write("models/sources.yml", "sources: [{name: shop, schema: public, tables: [{name: sales}]}]")
-        self.dbt("deps")
+        if not (self.project / "dbt_packages").exists():
+            self.dbt("deps")
         self.sql('SET search_path = "Marts", public')
 
     def start_run(self):

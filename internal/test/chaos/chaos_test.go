@@ -11,7 +11,7 @@ func testOptions(t *testing.T) options {
 	if testing.Short() {
 		t.Skip("it is slow, and builds nats-server")
 	}
-	return options{seed: 1, patience: 90 * time.Second, dir: t.TempDir(), logf: t.Logf}
+	return options{seed: 1, slowdown: 3, patience: 90 * time.Second, dir: t.TempDir(), logf: t.Logf}
 }
 
 func survive(t *testing.T, o options) {

@@ -48,7 +48,7 @@ func (w *world) readFresh(ctx context.Context, server *postgres) error {
 		return nil
 	}
 	for {
-		err := server.repeat(ctx, readFreshEvery, func() {}, compare)
+		err := server.repeat(ctx, readFreshEvery*time.Duration(w.slowdown), func() {}, compare)
 		if err == nil {
 			return nil
 		}

@@ -60,7 +60,7 @@ func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(e
 
 func (w *world) write(ctx context.Context, random *rand.Rand, writer int) error {
 	excused := func() { w.tally.note(func(r *report) { r.excusedWrites++ }) }
-	err := w.source.repeat(ctx, writeEvery, excused, func(ctx context.Context, conn *pgx.Conn) error {
+	err := w.source.repeat(ctx, writeEvery*time.Duration(w.slowdown), excused, func(ctx context.Context, conn *pgx.Conn) error {
 		started := time.Now()
 		if _, err := conn.Exec(ctx, "BEGIN; "+transaction(random, writer)+"; COMMIT"); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (w *world) write(ctx context.Context, random *rand.Rand, writer int) error 
 func (w *world) read(ctx context.Context, s summary) error {
 	check := fmt.Sprintf("SELECT (%s) IS TRUE, COALESCE(sum(touches), 0)::bigint FROM %s", s.invariant, s.name)
 	var last *pgx.Conn
-	err := w.home(s).repeat(ctx, readEvery*time.Duration(len(w.summaries)), func() {}, func(ctx context.Context, conn *pgx.Conn) (wrong error) {
+	err := w.home(s).repeat(ctx, readEvery*time.Duration(w.slowdown*len(w.summaries)), func() {}, func(ctx context.Context, conn *pgx.Conn) (wrong error) {
 		var holds bool
 		var touches int64
 		if err := conn.QueryRow(ctx, check).Scan(&holds, &touches); err != nil {

@@ -23,12 +23,13 @@ func main() {
 	var o options
 	flag.IntVar(&o.faults, "faults", 50, "how many faults to inject")
 	flag.IntVar(&o.count, "summaries", 20, "how many summaries to keep; there are at least 7")
+	flag.IntVar(&o.slowdown, "slowdown", 1, "makes the writers and readers pause this many times as long")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "decides the faults and each writer's transactions, though not their timing")
 	flag.BoolVar(&o.cluster, "cluster", false, "use three nats-server processes, two run processes and a separate target server")
 	flag.StringVar(&o.only, "only", "", "inject only the faults whose names match this regular expression")
 	flag.DurationVar(&o.patience, "patience", 90*time.Second, "how long a summary may take to catch up after a fault")
 	flag.Parse()
-	if flag.NArg() > 0 || o.faults < 1 {
+	if flag.NArg() > 0 || o.faults < 1 || o.slowdown < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}

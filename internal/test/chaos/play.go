@@ -18,6 +18,7 @@ import (
 type options struct {
 	faults   int
 	count    int // of summaries
+	slowdown int // of the load, as a factor
 	seed     uint64
 	cluster  bool
 	only     string

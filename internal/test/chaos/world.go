@@ -105,7 +105,7 @@ func (w *world) local() []summary {
 }
 
 func (w *world) openNATS(servers int) error {
-	program, err := natsd.Build(w.dir)
+	program, err := natsd.Build()
 	if err != nil {
 		return err
 	}

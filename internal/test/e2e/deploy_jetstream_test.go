@@ -37,7 +37,7 @@ func TestShippedJSONIsWhatStreamConfigPrints(t *testing.T) {
 
 func TestRunsOnShippedJetStreamFiles(t *testing.T) {
 	t.Parallel()
-	cli, program := given(natsd.CLI())(t), given(natsd.Build(t.TempDir()))(t)
+	cli, program := given(natsd.CLI())(t), given(natsd.Build())(t)
 	for folder, size := range shippedJetStream {
 		t.Run(folder, func(t *testing.T) {
 			t.Parallel()

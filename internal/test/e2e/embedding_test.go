@@ -36,7 +36,7 @@ func TestProgramInAnotherModuleProducesAndConsumes(t *testing.T) {
 		}
 		return string(out)
 	}
-	run("go", "build", "-o", "embedder", ".")
+	run("go", "build", "-ldflags=-s -w", "-o", "embedder", ".")
 	l.openAccounts(5)
 	l.expectText(run(filepath.Join(dir, "embedder"), l.URL, testenv.NATS(t).URL), "caught up")
 	l.AssertEqual("by_branch", ledgerQuery)

@@ -22,6 +22,7 @@ var shared struct {
 
 var startSharedCluster = sync.OnceValue(func() (err error) {
 	shared.cluster, err = cluster.New(cluster.Settings{
+		"shared_preload_libraries":  "plpgsql", // or each session would load it
 		"max_connections":           "200",
 		"jit":                       "off", // an oracle's tables were never analysed, and so look large
 		"autovacuum":                "off", // it would analyse every catalog of every short-lived database

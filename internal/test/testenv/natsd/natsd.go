@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -17,14 +18,14 @@ import (
 	"github.com/summaryctl/summaryctl/internal/test/testenv/cluster"
 )
 
-// Build compiles into dir the nats-server that go.mod names.
-func Build(dir string) (string, error) {
-	path := filepath.Join(dir, "nats-server")
-	if out, err := exec.Command("go", "build", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build nats-server: %w\n%s", err, out)
+// Build returns the nats-server that go.mod names. Go keeps it in its build cache.
+var Build = sync.OnceValues(func() (string, error) {
+	out, err := exec.Command("go", "tool", "-n", "nats-server").Output()
+	if err != nil {
+		return "", fmt.Errorf("build nats-server: %w", err)
 	}
-	return path, nil
-}
+	return strings.TrimSpace(string(out)), nil
+})
 
 // Server is one nats-server. Its address stays the same across restarts.
 type Server struct {
