@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = 'd31f88c2257d12609604907564354359' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '62b9eba4639e48cf914d1cf2cb7046f3' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -360,7 +360,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
 $$;
 
--- Reports whether some summaryctl run is up. A standby cannot see the primary's locks, and supposes that one is.
+-- Reports whether some summaryctl run is up. A standby cannot see the primary's locks, so it assumes that one is.
 CREATE OR REPLACE FUNCTION summaryctl_private.running() RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT pg_is_in_recovery() OR cardinality(summaryctl_private.held_locks('leader')) > 0
@@ -369,7 +369,7 @@ $file$;
 
 -- functions/basics/binding.sql
 EXECUTE $file$
--- What PostgreSQL has bound: the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
+-- Finds the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
 
 -- Lists the operators and functions that a tree calls, in order.
 CREATE OR REPLACE FUNCTION summaryctl_private.calls_in(tree text) RETURNS TABLE (place bigint, is_operator boolean, id oid)
@@ -392,7 +392,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE c.is_operator AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY 1)
 $$;
 
--- Runs a statement that was printed from a tree, so that it is bound as that tree was.
+-- Runs a statement that was printed from a tree, so that its names resolve to the same objects as in the tree.
 CREATE OR REPLACE FUNCTION summaryctl_private.execute_printed(statement text, schemas text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -427,16 +427,16 @@ BEGIN
   UNION ALL SELECT tableoid::regclass, oid FROM pg_proc WHERE proname = ANY (words) AND oid >= 16384;
 END $$;
 
--- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through
--- views and functions, but not through a fresh view. A function whose body is text is bound only when it runs, so for
--- that it lists all that the body names. Via is the view or function that refers to the object.
+-- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through views
+-- and functions, but not through a fresh view. A function body that is a string is resolved only when it runs, so every
+-- object named in it is listed. The column via is the view or function that refers to the object.
 CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
-  -- The planner expects very many rows, and would clear as much memory for them as it may.
+  -- The planner overestimates the rows, and would allocate all of work_mem for them; hence the low setting.
   RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
     SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
     UNION ALL
@@ -462,7 +462,7 @@ $file$;
 
 -- functions/basics/locks.sql
 EXECUTE $file$
--- Lists the locks of other transactions that are in the way of locking some tables.
+-- Lists the locks of other transactions that conflict with locking the tables in the wanted mode.
 CREATE OR REPLACE FUNCTION summaryctl_private.locks_in_the_way(tables oid[], wanted text) RETURNS SETOF pg_catalog.pg_locks
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT * FROM pg_locks
@@ -475,9 +475,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     END
 $$;
 
--- Locks tables, without their children, for the rest of the transaction. It takes them all within a moment or
--- raises lock_not_available, so that the caller lets go before anybody's deadlock check can run. The moment is
--- lock_timeout, or half of deadlock_timeout if that is shorter.
+-- Locks tables, without their children, for the rest of the transaction. It gets all the locks quickly or raises
+-- lock_not_available, so that the caller backs off before any deadlock check runs. The time limit is lock_timeout, or
+-- half of deadlock_timeout if that is shorter.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_tables(tables oid[], mode text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -490,14 +490,14 @@ DECLARE
   deadline timestamptz;
   one regclass;
 BEGIN
-  -- Mostly nothing is in the way.
+  -- Usually there is no conflicting lock.
   BEGIN
     EXECUTE (SELECT COALESCE('LOCK TABLE ' || string_agg('ONLY ' || t::text, ', ') || ' IN ' || mode || ' MODE NOWAIT', '') FROM unnest(present) t);
     RETURN;
   EXCEPTION WHEN lock_not_available THEN
   END;
 
-  -- Autovacuum gives way only to one who has waited for deadlock_timeout. No writer queues behind this mode.
+  -- Autovacuum is cancelled only for a session that has waited for deadlock_timeout. No writer queues behind this mode.
   SELECT l.relation INTO one FROM summaryctl_private.locks_in_the_way(tables, mode) l, pg_stat_get_activity(l.pid) a
   WHERE l.mode = 'ShareUpdateExclusiveLock' AND l.pid IS NOT NULL AND a.usesysid IS NULL LIMIT 1;
   IF FOUND THEN
@@ -505,7 +505,8 @@ BEGIN
     EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', one);
   END IF;
 
-  -- Everybody would queue behind a request that waits for a long transaction, so first see the present ones end.
+  -- A lock request that waits for a long transaction blocks other sessions, so first poll until the current holders
+  -- finish.
   holders := ARRAY(SELECT virtualtransaction FROM summaryctl_private.locks_in_the_way(tables, mode));
   deadline := clock_timestamp() + moment;
   WHILE holders <> '{}' LOOP
@@ -525,8 +526,8 @@ BEGIN
   PERFORM set_config('lock_timeout', timeout, true);
 END $$;
 
--- pg_dump fails if something that it has listed is dropped, so background work drops nothing while this is true.
--- A dump that goes by another name is known by its locks on tables that nothing else reads together.
+-- pg_dump fails if something that it has listed is dropped, so background work drops nothing while this is true. A dump
+-- with another application_name is recognised by its locks on tables that nothing else reads together.
 CREATE OR REPLACE FUNCTION summaryctl_private.dump_is_running() RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT pg_stat_clear_snapshot();
@@ -540,7 +541,7 @@ $file$;
 
 -- functions/basics/names.sql
 EXECUTE $file$
--- A summary goes by the present name of its table.
+-- A summary's name is the current name of its table.
 CREATE OR REPLACE VIEW summaryctl_private.named AS
 SELECT s.id, COALESCE(n.nspname::text, s.schema_name) AS schema_name, COALESCE(c.relname::text, s.table_name) AS table_name,
   pg_catalog.format('%I.%I', COALESCE(n.nspname::text, s.schema_name), COALESCE(c.relname::text, s.table_name)) AS name, c.oid AS relid
@@ -575,7 +576,7 @@ BEGIN
   RETURN found[1];
 END $$;
 
--- Refuses a name that PostgreSQL would cut short.
+-- Refuses a name that PostgreSQL would truncate.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_length(word text) RETURNS void
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -585,7 +586,7 @@ BEGIN
   END IF;
 END $$;
 
--- Returns the schema and the name that a SQL name gives to something new.
+-- Splits the SQL name of a new object into schema and name, and validates both.
 CREATE OR REPLACE FUNCTION summaryctl_private.new_name(sql_name text, default_schema text, OUT schema_name text, OUT name text)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -601,7 +602,7 @@ BEGIN
   PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
 END $$;
 
--- Is find for a function of the SQL interface that writes to the summary's table.
+-- Like find, but refuses a summary in a target database. For functions that write to the summary's table.
 CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -617,14 +618,14 @@ $file$;
 
 -- functions/basics/ownership.sql
 EXECUTE $file$
--- Gives an object to the catalog's owner and takes back what default privileges gave to others.
+-- Transfers an object to the catalog's owner and revokes what default privileges granted to other roles.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(kind text, object text, acl aclitem[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
   other oid;
 BEGIN
-  -- From PostgreSQL 16 a member may lack SET, and so cannot give anything away.
+  -- From PostgreSQL 16 a member of a role may lack the SET option, which ALTER ... OWNER TO requires.
   IF NOT pg_has_role(owner, CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END) THEN
     EXECUTE format('GRANT ALL ON %s %s TO %s', kind, object, owner);
   ELSIF pg_get_userbyid(owner) <> current_user AND kind <> 'SEQUENCE' THEN
@@ -635,8 +636,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
--- own privileges, and a table of ours gets row security where the user's tables have it.
+-- Makes a relation private. Members of pg_read_all_data can still read it, so our views get security_invoker, and our
+-- tables get row security if the user's tables use it.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -696,7 +697,7 @@ BEGIN
   RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
 END $$;
 
--- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
+-- Hashes a value's text, to index summary columns whose type has no hash function. The SET clauses keep that text stable.
 CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
@@ -704,7 +705,7 @@ BEGIN
   RETURN hashtextextended(value::text COLLATE "C", 0);
 END $$;
 
--- Lets a plan's statement fail for a reason of its own.
+-- An assertion for use inside a plan's SQL.
 CREATE OR REPLACE FUNCTION summaryctl_private.require(holds boolean, otherwise text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -717,7 +718,8 @@ $file$;
 
 -- functions/basics/snapshots.sql
 EXECUTE $file$
--- Returns the lowest transaction id that upto can see and since cannot. One that stays open is never it.
+-- Returns the lowest transaction id that upto can see and since cannot. Transactions that are still open in upto are
+-- skipped.
 CREATE OR REPLACE FUNCTION summaryctl_private.first_unseen(since pg_snapshot, upto pg_snapshot) RETURNS xid8
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -731,7 +733,7 @@ $file$;
 
 -- functions/basics/templates.sql
 EXECUTE $file$
--- Fills the {name}s of a template from pairs of a name and a text. What it fills in is not looked at again.
+-- Replaces each {name} in a template, given pairs of a name and a text. The inserted text is not expanded again.
 CREATE OR REPLACE FUNCTION summaryctl_private.fill(template text, VARIADIC parts text[]) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -742,13 +744,13 @@ $file$;
 
 -- functions/basics/wire_types.sql
 EXECUTE $file$
--- A captured value is stored, and travels, in a wire type: its own if that is one of these, whose binary forms are
--- exact, and otherwise text. So every value packs into an array, and no outbox depends on a user's type.
+-- A captured value is stored and sent in a wire type: its own if that is one of these, whose binary forms are exact, and
+-- otherwise text. So every value packs into an array, and no outbox depends on a user's type.
 CREATE OR REPLACE FUNCTION summaryctl_private.wire_types() RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN '{int4, int8, numeric, text, timestamptz, bool, date, timestamp, uuid, float8, int2, float4, jsonb, bytea, time, interval, tsquery}'::text[];
 
--- Says how a type travels. The forms are those of encode_sql.
+-- Returns how values of a type are stored and sent. The forms are those of encode_sql.
 CREATE OR REPLACE FUNCTION summaryctl_private.wire_of(type oid, OUT base oid, OUT wire text, OUT form text, OUT varlena boolean)
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -775,7 +777,7 @@ BEGIN
   END;
 END $$;
 
--- A value's text, and the value of a text, whatever the session's settings. Neither runs a cast of the user's.
+-- to_text and from_text convert independently of the session's settings. Neither runs a user-defined cast.
 CREATE OR REPLACE FUNCTION summaryctl_private.to_text(value anyelement) RETURNS text
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
@@ -807,7 +809,7 @@ BEGIN
     WHEN 'xml' THEN '%s::pg_catalog.text'
     WHEN 'xml[]' THEN 'summaryctl_private.to_text(%s::pg_catalog.text[])'
     WHEN 'tsquery' THEN 'CASE WHEN pg_catalog.numnode(%s) OPERATOR(pg_catalog.=) 0 THEN summaryctl_private.empty_tsquery() ELSE %1$s::pg_catalog.tsquery END'
-    -- A regclass or the like goes as its oid, for this database, and its name, for a target.
+    -- A regclass or the like is sent as its oid, for this database, and its name, for a target.
     WHEN 'reference' THEN 'CASE WHEN %s IS NOT NULL THEN pg_catalog.concat(%1$s::pg_catalog.oid, '' '', summaryctl_private.to_text(%1$s)) END'
   END, value, wire));
 END $$;
@@ -828,7 +830,7 @@ BEGIN
   FROM summaryctl_private.wire_of(type) w JOIN pg_type t ON t.oid = w.base);
 END $$;
 
--- Returns the length of a value as text, and more than any limit if it has none.
+-- Returns the length of a value as text, or a length above every limit if the conversion fails.
 CREATE OR REPLACE FUNCTION summaryctl_private.text_bytes(value anyelement) RETURNS integer
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -837,7 +839,7 @@ EXCEPTION WHEN OTHERS THEN
   RETURN 1 << 30;
 END $$;
 
--- Says whether a row whose values have these lengths is more than an outbox takes.
+-- Says whether a row whose values have these lengths is too large for an outbox.
 CREATE OR REPLACE FUNCTION summaryctl_private.too_large(lengths integer[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT sum(length) > 128 << 20 FROM unnest(lengths) length
@@ -846,12 +848,13 @@ $file$;
 
 -- functions/capture/backlog.sql
 EXECUTE $file$
--- Counts, up to most, the outbox rows that upto sees and since does not, and gives the oldest one's time.
+-- Counts the changes visible in upto but not in since, and returns the oldest one's time. The argument most limits the
+-- outbox rows read.
 CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_snapshot, upto pg_snapshot, most bigint,
   OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
-  -- A partition may have come or gone before upto, and been enqueued after it.
+  -- A partition may have been attached or detached before upto, and been enqueued after it.
   IF (SELECT NOT pg_visible_in_snapshot(followed, since) FROM summaryctl_private.sources WHERE id = source) THEN
     upto := pg_current_snapshot();
   END IF;
@@ -862,7 +865,7 @@ BEGIN
   INTO changes, weighted, oldest USING summaryctl_private.first_unseen(since, upto), since, upto, most;
 END $$;
 
--- Counts all changes past a position, and none in an outbox that is being dropped.
+-- Counts all changes past a position, or returns 0 if the outbox is being dropped.
 CREATE OR REPLACE FUNCTION summaryctl_private.backlog(source integer, since pg_snapshot, OUT changes bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -891,9 +894,9 @@ $file$;
 
 -- functions/capture/columns.sql
 EXECUTE $file$
--- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot,
--- and never raises. It and its callers below are called IMMUTABLE so that a trigger evaluates them when it is
--- planned, which happens again after any ALTER of the table.
+-- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot, and
+-- never raises. It and its callers below are declared IMMUTABLE so that a trigger evaluates them when it is planned,
+-- which happens again after any ALTER of the table.
 CREATE OR REPLACE FUNCTION summaryctl_private.column_now(relation regclass, attnum smallint, OUT name text, OUT type oid)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -906,7 +909,8 @@ EXCEPTION WHEN OTHERS THEN
   RETURN;
 END $$;
 
--- Describes some columns, for a trigger to tell whether they are as it knows them. The first release's call it too.
+-- Returns the types and names of columns, so that a trigger can detect an ALTER. Triggers installed by the first release
+-- call it too.
 CREATE OR REPLACE FUNCTION summaryctl_private.shape(relation regclass, attnums smallint[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -951,8 +955,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT EXISTS (SELECT * FROM summaryctl_private.wanted_columns(s) EXCEPT SELECT attnum, type FROM summaryctl_private.slots WHERE source = s.id)
 $$;
 
--- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
--- Older outbox rows may have another column's value there, but no reader of the new one applies them.
+-- Frees the array positions of columns that no summary reads, and gives each new column the first free position of its
+-- wire type. Older outbox rows may have another column's value there, but no reader of the new one applies them.
 CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
   DELETE FROM summaryctl_private.slots
@@ -983,8 +987,8 @@ BEGIN
   RETURN (SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used);
 END $$;
 
--- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in
--- the images. A place that is free, or whose column is gone, holds NULL.
+-- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in the
+-- images. An array position that is unused, or whose column is gone, holds NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.arrays_sql(columns summaryctl_private.captured_column[], element text, first text, second text DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -1008,7 +1012,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))', summaryctl_private.values_sql(columns, first), summaryctl_private.values_sql(columns, second))
 $$;
 
--- Returns a cheap test that any row passes which may be too large, however well it compresses. It is NULL if no row can be.
+-- Returns a cheap condition that is true for every row that may be too large, even if it is compressed. Returns NULL if
+-- no row can be too large.
 CREATE OR REPLACE FUNCTION summaryctl_private.large_sql(columns summaryctl_private.captured_column[], VARIADIC images text[]) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -1039,8 +1044,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     END)
 $$;
 
--- Returns a subquery that packs a table's rows, up to a thousand into one, which spares a row header, an index entry
--- and a WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
+-- Returns a subquery that packs a table's rows, up to a thousand into one, which saves a row header, an index entry and a
+-- WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
 CREATE OR REPLACE FUNCTION summaryctl_private.packed_sql(columns summaryctl_private.captured_column[], rows text, alias text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -1059,7 +1064,7 @@ BEGIN
 END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
--- The volatile condition has_room is tested for each pack but one of a few short rows.
+-- The volatile condition has_room is tested for each pack, unless the pack has only a few short rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
   event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -1079,7 +1084,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
 $$;
 
--- Returns the INSERT of a row that has no values: a truncation, or a loss.
+-- Returns the INSERT of a marker without values, for a truncation or for lost changes.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_reset_sql(source integer, op text, part text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format('INSERT INTO %s (op, part) VALUES (%L, %s)', summaryctl_private.outbox(source), op, part)
@@ -1088,8 +1093,9 @@ $file$;
 
 -- functions/capture/fingerprints.sql
 EXECUTE $file$
--- Differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a promoted standby, keeps it, and is
--- consistent in itself. It cannot change within a session, so it is called IMMUTABLE and plans keep its value.
+-- Identifies this database. The value differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a
+-- promoted standby, keeps it, and is consistent in itself. It cannot change within a session, so it is declared IMMUTABLE
+-- and plans keep its value.
 CREATE OR REPLACE FUNCTION summaryctl_private.identity() RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -1100,9 +1106,9 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.canary_token() RETURNS uuid
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private.canary ORDER BY token LIMIT 1); END $$;
 
--- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
--- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
--- It has no SET clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
+-- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it does
+-- not, reconcile finds out what that means. It uses index range scans, with no lookup for each partition. It has no SET
+-- clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
 CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid,
   unguarded oid[])
 RETURNS SETOF text LANGUAGE sql STABLE AS $$
@@ -1127,8 +1133,8 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
   ) rows(version, id)
 $$;
 
--- Describes, by content, something that a plan was compiled against. Privileges are no part of it.
--- It runs under the settings of watch_digest.
+-- Describes, by content, something that a plan was compiled against. Privileges are not included. It runs under the
+-- settings of watch_digest.
 CREATE OR REPLACE FUNCTION summaryctl_private.describe_watched(class text, id oid) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -1150,7 +1156,7 @@ BEGIN
   WHEN 'pg_database' THEN
     RETURN (SELECT datcollversion FROM pg_database WHERE datname = current_database());
   WHEN 'pg_type' THEN
-    -- Labels travel as text, so one that was renamed and renamed back counts too.
+    -- Enum labels are captured as text, so one that was renamed and renamed back counts too.
     content := (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = id);
   WHEN 'pg_class' THEN
     content := (SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod, attcollation), ',' ORDER BY attnum)
@@ -1163,7 +1169,7 @@ BEGIN
     content := (SELECT string_agg(concat_ws(':', maptokentype, mapdict), ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = id);
   ELSE
   END CASE;
-  -- A plan's SQL has the name.
+  -- Include the name, because a plan's SQL refers to the object by it.
   RETURN concat_ws(' ', (pg_identify_object(class::regclass, id, 0)).identity, content);
 END $$;
 
@@ -1204,7 +1210,7 @@ BEGIN
 END $$;
 
 -- Returns, for each definition, what must stay the same for deltas to be enough, or NULL while a source needs reconcile.
--- That may well leave it as it was before. It locks no table of the user's, and digests each source once.
+-- The fingerprint may be unchanged after that. It locks no table of the user's, and digests each source once.
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = on SET jit = off AS $$
@@ -1242,8 +1248,9 @@ EXECUTE $file$
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
 
--- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Every array costs a writer
--- a little, and adding one has to wait for the outbox's readers, so it gets those of all the table's columns, and no others.
+-- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Each array slows writes a
+-- little, but adding one later has to wait for the outbox's readers. So it gets the arrays for all the table's columns,
+-- and no others.
 CREATE OR REPLACE FUNCTION summaryctl_private.prepare_outbox(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1254,7 +1261,7 @@ DECLARE
   needed boolean;
   triggers text[];
 BEGIN
-  -- The first release's has a column s<n> for each captured one.
+  -- An outbox made by the first release has a column s<n> for each captured column.
   IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
     statements := ARRAY[format('DROP TABLE %s', outbox)];
     present := '{}';
@@ -1288,9 +1295,9 @@ BEGIN
   RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
 END $$;
 
--- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
--- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too
--- little: the table or partition was truncated, has left, or had changes that were not captured.
+-- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The column
+-- removed says how many of the n rows, from the first, were deleted; the rest were inserted. It is NULL if the table or
+-- partition was truncated or detached, or lost capture.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_sql(source integer) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -1305,7 +1312,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.removed(op "char", n integer) RETU
 LANGUAGE sql IMMUTABLE
 RETURN CASE op WHEN 'I' THEN 0 WHEN 'B' THEN 1 WHEN 'D' THEN n WHEN 'U' THEN 0 WHEN 'u' THEN n END;
 
--- Returns a SELECT of an outbox's changes, one a row: xid, part, the weight w, and a<attnum> for each of the columns,
+-- Returns a SELECT of an outbox's changes, one per row: xid, part, the weight w, and a<attnum> for each of the columns,
 -- in its wire type. Weight 0 stands for a NULL in removed. It is valid while some definition reads those columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.changes_sql(source integer, attnums smallint[]) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -1329,9 +1336,9 @@ $file$;
 
 -- functions/capture/overflow.sql
 EXECUTE $file$
--- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows
--- says so with an odd value. A sequence is set outside any transaction, so writers never wait for one another, and
--- whoever sees a write that was left out also sees the value, which is part of the source's digest.
+-- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows then
+-- has an odd value. Sequences are not transactional, so writers never wait for one another, and whoever sees a write that
+-- was left out also sees the value, which is part of the source's digest.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.overflow_sequence(source integer) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat(summaryctl_private.outbox(source), '_overflows');
@@ -1372,8 +1379,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
 LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
 
--- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
--- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
+-- Returns the test with which a trigger starts. Measuring the files costs more than a write, so only one call in 127 does
+-- it, chosen by the clock: random() and nextval() would disturb the writer's own use of them.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
@@ -1397,8 +1404,8 @@ BEGIN
   RETURN statements;
 END $$;
 
--- Drops a source's sequence, or leaves that to a later call. Whoever has read it keeps it locked until their transaction
--- ends, and may be waiting for this very work.
+-- Drops a source's sequence, or leaves that to a later call. A transaction that has read it holds a lock on it until it
+-- ends, and may itself be waiting for us.
 CREATE OR REPLACE FUNCTION summaryctl_private.remove_overflow(source integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
 BEGIN
@@ -1407,7 +1414,7 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN;
 END $$;
 
--- Lets a full outbox take changes again, in a new epoch. The caller keeps writers out.
+-- Lets a full outbox take changes again, in a new epoch. The caller has locked out writers.
 CREATE OR REPLACE FUNCTION summaryctl_private.resume_enqueueing(source integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1417,7 +1424,8 @@ BEGIN
   IF summaryctl_private.overflows(source) % 2 = 0 THEN
     RETURN;
   END IF;
-  -- Whoever has locked the sequence may have read it before it was set, and would take an empty outbox at its word.
+  -- A transaction with a lock on the sequence may have read it before the overflow, and would take an empty outbox to
+  -- mean no changes.
   IF NOT EXISTS (SELECT FROM summaryctl_private.locks_in_the_way(ARRAY[counter, outbox]::oid[], 'ACCESS EXCLUSIVE')) THEN
     EXECUTE format('TRUNCATE %s', outbox);
   ELSIF 1 <> ALL (summaryctl_private.held_locks('leader')) THEN
@@ -1429,7 +1437,8 @@ $file$;
 
 -- functions/capture/partitions.sql
 EXECUTE $file$
--- Members that come and go, each at the cost of its own rows and with a lock on no other.
+-- Handles member tables (partitions and inheritance children) that are attached or detached. The work reads and locks
+-- only the member concerned.
 
 -- Lists the members that are new since an earlier survey, whose triggers or parent have been touched, or that may have
 -- been truncated before they had the trigger for that.
@@ -1441,8 +1450,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     (SELECT * FROM jsonb_each(later.signature -> 'unguarded') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'unguarded'))) m ORDER BY 1)
 $$;
 
--- Enqueues the rows of a new member. Those that it has had since it joined are in the outbox already, where no
--- reader has applied them, so the same statement takes them back. It reports false if that cannot be done.
+-- Enqueues the rows of a new member. Its changes since it was attached are already in the outbox, not yet applied, so the
+-- same statement cancels them out. It reports false if that cannot be done.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_member(s summaryctl_private.sources, member regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET row_security = off AS $$
 DECLARE
@@ -1451,7 +1460,7 @@ DECLARE
   doubtful boolean;
 BEGIN
   PERFORM summaryctl_private.lock_tables(ARRAY[member::oid], 'ACCESS SHARE');
-  -- Rows from an earlier stay in the table, or a truncation, cannot be taken back.
+  -- Changes from an earlier time that it was attached cannot be cancelled out, nor can a truncation.
   EXECUTE summaryctl_private.fill($sql$SELECT EXISTS (SELECT FROM {outbox} WHERE part = $1 AND (op IN ('T', 'L')
       OR age(xid::xid) > (SELECT min(age(xmin)) FROM pg_inherits WHERE inhrelid = $1) OR pg_visible_in_snapshot(xid, ($2)[1])))
     OR EXISTS (SELECT FROM ONLY {member} r WHERE {too_large})$sql$,
@@ -1473,7 +1482,8 @@ EXCEPTION WHEN insufficient_privilege THEN
   RETURN false;
 END $$;
 
--- Enqueues what the changes of membership between two surveys mean. The later one is recorded already.
+-- Enqueues the changes for members that were attached or detached between two surveys. The later survey is recorded
+-- already.
 CREATE OR REPLACE FUNCTION summaryctl_private.follow_members(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1504,7 +1514,7 @@ EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
   RETURN '{}';
 END $$;
 
--- Gives their TRUNCATE triggers to the members that were being written when they joined; no summary waits for this.
+-- Adds the TRUNCATE trigger to members that were too busy to lock when they were attached; no summary waits for this.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_members(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -1518,7 +1528,7 @@ BEGIN
   END IF;
   PERFORM summaryctl_private.run(statements);
   guarded := summaryctl_private.survey(s);
-  -- Recording it must hide nothing but these triggers.
+  -- Record the new survey only if these triggers are the only difference, or another change would go unnoticed.
   IF (guarded.signature - '{members, unguarded}'::text[], guarded.members, guarded.canary) IS DISTINCT FROM (s.signature - '{members, unguarded}'::text[], s.members, s.canary)
       OR NOT summaryctl_private.changed_members(s, guarded) <@ s.unguarded THEN
     RAISE lock_not_available;
@@ -1565,7 +1575,8 @@ BEGIN
   END IF;
 END $$;
 
--- Makes all of a source's capture anew, in a new epoch, so that its readers rebuild. The caller keeps writers out.
+-- Recreates a source's capture in a new epoch, so that the summaries that read it are rebuilt. The caller has locked out
+-- writers.
 CREATE OR REPLACE FUNCTION summaryctl_private.start_epoch(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1583,9 +1594,9 @@ BEGIN
   RETURN statements;
 END $$;
 
--- Brings a source's outbox, trigger functions and triggers to what its readers need, and returns the statements that
--- it ran. It keeps writers out of the whole source only to start an epoch or to add a column. Once it has kept any
--- writers out it reads no rows, and leaves that to the next call. Call it in READ COMMITTED, with a lock_timeout.
+-- Brings a source's outbox, trigger functions and triggers to what its readers need, and returns the statements that it
+-- ran. It blocks writes to the whole source only to start an epoch or to add a column. Once it has blocked any writes, it
+-- leaves reading rows to the next call. Call it in READ COMMITTED, with a lock_timeout.
 CREATE OR REPLACE FUNCTION summaryctl_private.reconcile(source_id integer) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -1636,7 +1647,7 @@ BEGIN
       PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
       RETURN statements || summaryctl_private.run(triggers);
     EXCEPTION WHEN lock_not_available THEN
-      -- A partition that is being loaded has its row trigger from its parent, and can get the other one later.
+      -- A partition that is being loaded has its row trigger from its parent, and can get its TRUNCATE trigger later.
       IF EXISTS (SELECT FROM unnest(triggers) t WHERE t !~ '^CREATE OR REPLACE TRIGGER summaryctl_\d+_truncate |^ALTER .* summaryctl_\d+_truncate$') THEN
         RAISE;
       END IF;
@@ -1678,8 +1689,8 @@ BEGIN
       WHERE s.building AND s.state = 'live' AND NOT c.paused);
 END $$;
 
--- Makes a source of the capture that recovery forgot on a table, if there is any, so that its names stay: a test
--- cleaner remembers them, and a schema dump is compared with the last.
+-- Reuses the triggers and outbox that recover left on a table, if any, so that their names do not change: test cleaners
+-- cache table names, and schema dumps are compared with each other.
 CREATE OR REPLACE FUNCTION summaryctl_private.take_over_capture(relation oid, is_alone boolean) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1692,13 +1703,13 @@ BEGIN
     FROM summaryctl_private.present_triggers(stale) t) END
   LIMIT 1 ON CONFLICT DO NOTHING RETURNING id INTO taken;
   IF to_regclass(summaryctl_private.outbox(taken)) IS NOT NULL THEN
-    -- Their transaction ids may be another database's.
+    -- The transaction ids in the old rows may come from another database.
     EXECUTE format('DELETE FROM %s', summaryctl_private.outbox(taken));
   END IF;
   RETURN taken;
 END $$;
 
--- Notes that a definition reads some columns of a table, and returns the statements that capturing them took.
+-- Records that a definition reads some columns of a table, and returns the statements that were run to capture them.
 CREATE OR REPLACE FUNCTION summaryctl_private.capture(definition_id bigint, relation oid, is_alone boolean, columns smallint[]) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1728,7 +1739,7 @@ $file$;
 
 -- functions/capture/source_reads.sql
 EXECUTE $file$
--- Lists a table's indexes that serve an equality, each with its first columns as far as those are plain ones.
+-- Lists a table's indexes that support equality lookups, each with its leading plain columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
@@ -1797,8 +1808,8 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
   SELECT c.* FROM member, LATERAL (SELECT * FROM pg_class WHERE oid = member.id AND relpersistence <> 't' OFFSET 0) c
 $$;
 
--- Returns a source's row as it should be recorded if its capture is whole now. The signature describes all that
--- can change its rows and fire no trigger, in parts, so that a difference says what has happened.
+-- Returns a source's row as it should be recorded if its capture is intact. The signature describes everything that can
+-- change its rows without firing a trigger, in separate parts, so that a comparison shows what happened.
 CREATE OR REPLACE FUNCTION summaryctl_private.survey(s summaryctl_private.sources) RETURNS summaryctl_private.sources
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
 DECLARE
@@ -1834,7 +1845,7 @@ BEGIN
   RETURN s;
 END $$;
 
--- Says whether, between two surveys, any of a source's rows may have changed unseen.
+-- Says whether, between two surveys, any of a source's rows may have changed without being captured.
 CREATE OR REPLACE FUNCTION summaryctl_private.missed_changes(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1848,7 +1859,8 @@ BEGIN
     OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
     -- A crash empties unlogged tables.
     OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
-    -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
+    -- Statement triggers miss writes through a parent. Attaching the table to a parent, however briefly, updates all its
+    -- rows in pg_attribute.
     OR NOT earlier.by_row AND was -> 'grants' = now -> 'grants'
       AND cardinality(altered) = (SELECT NULLIF(count(*), 0) FROM jsonb_object_keys(NULLIF(was -> 'columns', 'null')))
     -- ALTER COLUMN TYPE ... USING, which a view forbids unless it reads the column as part of a whole row.
@@ -1872,7 +1884,7 @@ BEGIN
   PERFORM summaryctl_private.recover();
   UPDATE summaryctl_private.meta SET suspended = true;
   UPDATE summaryctl_private.sources SET signature = NULL, digest = NULL;
-  -- Those that a restore left behind are silenced too.
+  -- This includes trigger functions that a restore left behind.
   PERFORM summaryctl_private.run(ARRAY(
     SELECT format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L', oid::regprocedure, 'BEGIN RETURN NULL; END')
     FROM pg_proc WHERE pronamespace = 'summaryctl_private'::regnamespace AND proname ~ '^capture_[0-9]+'));
@@ -1887,7 +1899,7 @@ $file$;
 
 -- functions/capture/trigger_functions.sql
 EXECUTE $file$
--- The bodies of the trigger functions. They have no SET clause, which would cost a writer more than their tests do.
+-- The bodies of the trigger functions. They have no SET clause, which would slow a write more than their checks do.
 
 -- Returns the test that the columns, and the table, are those that a trigger function was written for.
 CREATE OR REPLACE FUNCTION summaryctl_private.as_known_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
@@ -1897,7 +1909,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM (SELECT ARRAY(SELECT attnum FROM unnest(columns)) AS attnums) a
 $$;
 
--- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has written the function anew.
+-- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has regenerated the function.
 CREATE OR REPLACE FUNCTION summaryctl_private.after_alter_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
   execution text, lost text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -1917,7 +1929,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     END$sql$, 'table', quote_literal(s.relid), 'columns', quote_literal(columns), 'execution', execution, 'lost', lost)
 $$;
 
--- Returns PL/pgSQL that runs a statement, or records a loss if a test holds. A NULL test never does.
+-- Returns PL/pgSQL that runs a statement, or records lost changes if test is true. If test is NULL, it returns just the
+-- statement.
 CREATE OR REPLACE FUNCTION summaryctl_private.unless_lost_sql(test text, lost text, statement text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT CASE WHEN test IS NULL THEN statement ELSE format('IF (%s) THEN
@@ -2002,7 +2015,7 @@ BEGIN
   RETURN NULL;
 END$body$,
     'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
-    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
+    -- Only a nested loop can pair the two images, and with enable_nestloop off its cost would trigger JIT.
     'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
     'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
     'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),
@@ -2015,8 +2028,8 @@ $file$;
 
 -- functions/capture/triggers.sql
 EXECUTE $file$
--- Lists the triggers that a source may have. Where every write names the table it is captured by statement, and by
--- row only in the replica role, in which logical replication fires no statement trigger.
+-- Lists the triggers that a source may have. A table without partitions or inheritance is captured by statement triggers,
+-- and by a row trigger only in the replica role, because logical replication fires no statement trigger.
 CREATE OR REPLACE FUNCTION summaryctl_private.triggers(s summaryctl_private.sources)
 RETURNS TABLE (name text, function text, events text, level text, enabled "char", wanted boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -2031,7 +2044,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   ) t(suffix, events, level, enabled)
 $$;
 
--- Returns the statements that give one of a source's tables the triggers that it lacks, or makes all of them anew.
+-- Returns the statements that give one of a source's tables the triggers that it lacks, or with anew recreate all of
+-- them.
 CREATE OR REPLACE FUNCTION summaryctl_private.create_triggers_sql(s summaryctl_private.sources, member regclass, anew boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT statement
@@ -2049,7 +2063,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     AND (c.relkind = 'r' OR c.relkind = 'p' AND t.events <> 'TRUNCATE')
 $$;
 
--- Lists a source's triggers as they are, but for those that a partition has from its parent.
+-- Lists a source's triggers that exist, except those that a partition inherits from its parent.
 CREATE OR REPLACE FUNCTION summaryctl_private.present_triggers(source integer) RETURNS TABLE (name name, relation regclass, partitioned boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT t.tgname, t.tgrelid, c.relkind = 'p' FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_proc p ON p.oid = t.tgfoid
@@ -2144,7 +2158,7 @@ BEGIN
     SELECT 2, format('%s checks the privileges of each reader (security_invoker)', id::regclass)
     FROM under WHERE class = 'pg_class'::regclass AND caller IS NULL AND summaryctl_private.is_security_invoker(id)
     UNION ALL
-    -- For the other strategies the compiler refuses these, and knows a call from a mere word.
+    -- For the other strategies the compiler refuses these, and can tell a call from the same word elsewhere in the text.
     SELECT 3, format('%s uses %s, which differs between readers', (pg_identify_object(class, id, 0)).identity, lower(word[1]))
     FROM under, regexp_match(CASE class
         WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(id)
@@ -2174,14 +2188,15 @@ BEGIN
       format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', array_to_string(schemas, ', ')) END,
     (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
       FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
-    (SELECT format('%s depends on it, and cannot be made again for the table; drop that first', pg_describe_object(class, id, 0))
+    (SELECT format('%s depends on it, and cannot be recreated on the table; drop that first', pg_describe_object(class, id, 0))
       FROM summaryctl_private.dependents(view, NULL, NULL) WHERE NOT remakable ORDER BY depth, id LIMIT 1));
 END $$;
 $file$;
 
 -- functions/definitions/builds.sql
 EXECUTE $file$
--- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
+-- Lists a build's state tables and output view. The prefix match is written as a range so that it uses the index on
+-- pg_class.
 CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN
@@ -2314,7 +2329,7 @@ BEGIN
   PERFORM summaryctl_private.create_view('pg_temp.summaryctl_probe', means_the_same.query, d.settings || jsonb_build_object('search_path', path))
   FROM summaryctl_private.definitions d WHERE d.id = definition;
   same := summaryctl_private.view_text('pg_temp.summaryctl_probe'::text::regclass) = summaryctl_private.view_text(summaryctl_private.view_of(definition));
-  RAISE SQLSTATE 'SCT01'; -- takes the view back
+  RAISE SQLSTATE 'SCT01'; -- rolls back the temporary view
 EXCEPTION WHEN SQLSTATE 'SCT01' OR syntax_error_or_access_rule_violation OR invalid_schema_name OR data_exception OR feature_not_supported THEN
   RETURN same IS TRUE;
 END $$;
@@ -2341,8 +2356,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM summaryctl_private.view_words(view_text) LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
 $$;
 
--- Remembers how a definition's view reads now, so that one that gets dropped is made again over the same tables
--- and columns.
+-- Saves the current text of a definition's view, so that if it is dropped it can be recreated over the same tables and
+-- columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_view(definition bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
@@ -2378,7 +2393,7 @@ BEGIN
       UPDATE summaryctl_private.definitions d SET view_name = format('summaryctl_private.%I', stale.wanted) WHERE d.id = note_renames.definition;
       PERFORM summaryctl_private.swap_settings(patience);
     EXCEPTION WHEN lock_not_available THEN
-      RETURN; -- the old name serves until the next call
+      RETURN; -- keep the old name until the next call
     END;
   END IF;
 END $$;
@@ -2415,7 +2430,7 @@ BEGIN
   PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
--- Adds a definition to a summary, as its present one if it has none.
+-- Adds a definition to a summary, as its current one if it has none.
 CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -2427,7 +2442,7 @@ BEGIN
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
-  PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep it, or give the rows up with summaryctl thaw.')
+  PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep the column, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.summaries s, summaryctl_private.bound_of(s.uid) f
   WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);
   UPDATE summaryctl_private.summaries s SET definition = added WHERE s.id = summary AND s.definition IS NULL;
@@ -2502,7 +2517,7 @@ SELECT s.id AS summary, upstream.id AS upstream
 FROM summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) under, summaryctl_private.named upstream
 WHERE upstream.relid = under;
 
--- Returns the summaries, and all that they read, each after those that it reads.
+-- Returns the given summaries and all summaries that they read, in dependency order.
 CREATE OR REPLACE FUNCTION summaryctl_private.with_upstream(ids integer[]) RETURNS TABLE (summary integer, level integer)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET work_mem = '64kB' AS $$
 #variable_conflict use_column
@@ -2558,7 +2573,7 @@ BEGIN
   RETURN previous;
 END $$;
 
--- Keeps a caller's temporary tables from hiding those that a summary's settings lead to.
+-- Puts pg_temp last on the search path, so that a caller's temporary tables cannot shadow a summary's tables.
 CREATE OR REPLACE FUNCTION summaryctl_private.temp_last(settings jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT settings || jsonb_build_object('search_path', concat_ws(', ', NULLIF(settings ->> 'search_path', ''), 'pg_temp'))
@@ -2577,9 +2592,9 @@ $file$;
 
 -- functions/tables/attachments.sql
 EXECUTE $file$
--- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
--- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
--- The tree is what a statement was printed from.
+-- Lists the statements that recreate the indexes, constraints, triggers, policies, grants and comments on the columns to
+-- be dropped (going), or on the whole relation if going is NULL. Those on a column that is not in staying are left out,
+-- except policies and triggers, which must not disappear silently. The tree is what a statement was printed from.
 CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
 RETURNS TABLE (category text, what text, statement text, removal text, tree text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
@@ -2627,8 +2642,9 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE note IS NOT NULL AND going IS NULL
 $$;
 
--- Lists what depends on the going columns of a relation, or on all of it and its row type if those are NULL; on a
--- fresh view; and on any of these in turn. Each is deeper than what it depends on. Views and functions can be made again.
+-- Lists the objects that depend, directly or not, on the columns to be dropped (going), or on the whole relation and its
+-- row type if going is NULL, or on the fresh view. Each has a greater depth than what it depends on. Only views and
+-- functions can be recreated.
 CREATE OR REPLACE FUNCTION summaryctl_private.dependents(relation regclass, going name[], fresh regclass)
 RETURNS TABLE (class regclass, id oid, depth integer, remakable boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -2656,7 +2672,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   FROM found WHERE (class, id) <> ('pg_class'::regclass, relation::oid) GROUP BY 1, 2
 $$;
 
--- Returns the steps that make a function again, with its owner, privileges and comment.
+-- Returns the steps that recreate a function, with its owner, privileges and comment.
 CREATE OR REPLACE FUNCTION summaryctl_private.function_steps(function regprocedure) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
 SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
@@ -2672,9 +2688,9 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
--- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views and
--- functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything
--- back once a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+-- Drops everything that would block dropping the columns in going, or the whole relation: the views and functions that
+-- depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything back once a
+-- table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE
@@ -2788,8 +2804,8 @@ BEGIN
   PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner))) FROM pg_proc WHERE oid = routine::regprocedure;
 END $$;
 
--- Returns a summary's bound, or NULLs if it has none or its table was dropped. Where the schema came without the
--- catalog's rows, it has one if its table has rows before it: a dump of the schema alone freezes nothing.
+-- Returns a summary's bound, or NULLs if it has none or its table was dropped. If the schema was restored without the
+-- catalog's rows, the bound counts only if the table has rows before it: a dump of the schema alone freezes nothing.
 CREATE OR REPLACE FUNCTION summaryctl_private.bound_of(summary uuid) RETURNS summaryctl_private.frozen
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -2817,7 +2833,8 @@ BEGIN
   RETURN bound;
 END $$;
 
--- Makes the row and the function agree. It comes before any write to the table, which would blur what bound_of goes by.
+-- Makes the row and the function agree. Call it before any write to the table, because bound_of may decide by the table's
+-- rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.settle_bound(summary uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -2872,7 +2889,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_bounds() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or give them up with summaryctl thaw.')
+  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.frozen;
   RETURN NULL;
 END $$;
@@ -2912,7 +2929,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.save_frozen(summary uuid, relation regclass, names name[], types text[], settings jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  advice CONSTANT text := 'Keep its columns and their types, or give the rows up with summaryctl thaw.';
+  advice CONSTANT text := 'Keep its columns and their types, or discard the frozen rows with summaryctl thaw.';
   present record := summaryctl_private.columns_of(relation);
   frozen text := summaryctl_private.frozen_condition(summary);
   old record;
@@ -2922,7 +2939,7 @@ BEGIN
     kept := COALESCE(old.new_type = old.type, false);
     IF old.new_type <> old.type THEN
       BEGIN
-        -- Each value must come back as it was, and the bound must still divide the rows as it did.
+        -- Each value must survive a cast to the new type and back, and the bound must still divide the rows as it did.
         EXECUTE format('SELECT bool_and(record_image_eq(ROW(%1$I), ROW((%1$I::%2$s)::%3$s))) IS NOT FALSE FROM ONLY %4$s WHERE %5$s',
           old.name, old.new_type, old.type, relation, frozen) INTO kept;
       EXCEPTION WHEN data_exception OR syntax_error_or_access_rule_violation THEN
@@ -3017,9 +3034,9 @@ BEGIN
     SELECT relid FROM summaryctl_private.sources UNION ALL SELECT relation FROM summaryctl_private.positions)));
 END $$;
 
--- A member of pg_read_all_data may read every table, but not past row security. So while the user's tables have that, it
--- is on for ours that hold their rows, with no policy. Otherwise it is off, since it fails that member's pg_dump.
--- This lists the tables on which it has to be switched.
+-- Members of pg_read_all_data can read every table, but do not bypass row security. So while the user's tables use row
+-- security, it is enabled, with no policy, on our tables that hold their rows. Otherwise it is disabled, since it makes
+-- pg_dump fail for such a member. This lists the tables whose setting has to change.
 CREATE OR REPLACE FUNCTION summaryctl_private.tables_to_hide() RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -3028,7 +3045,7 @@ BEGIN
     AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
 END $$;
 
--- Switches it on one of those, unless that is busy.
+-- Enables or disables row security on a table from tables_to_hide, unless the table is locked.
 CREATE OR REPLACE FUNCTION summaryctl_private.try_to_hide(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
 BEGIN
@@ -3081,11 +3098,13 @@ $file$;
 
 -- functions/tables/successor.sql
 EXECUTE $file$
--- A table gets other columns, or takes a view's place, with its readers held for a moment only: a successor is filled
--- and indexed beside it under other names, and then the two are swapped. Where that cannot be, reshape does it in place.
+-- To change a table's columns, or replace a view by a table, while blocking readers only briefly, a new table (the
+-- successor) is filled and indexed under temporary names and then swapped in. Where that is not possible, reshape alters
+-- the table in place.
 
--- Says whether a successor could have all that a relation has. A subscriber would be sent its rows under the wrong
--- name, a trigger would miss them, and a materialized view on top would be filled with everybody locked out.
+-- Says whether a relation can be replaced by a successor without losing anything. A subscriber would be sent its rows
+-- under the wrong name, a trigger would miss them, and a materialized view on top would be filled with everybody locked
+-- out.
 CREATE OR REPLACE FUNCTION summaryctl_private.can_be_succeeded(relation regclass) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -3111,8 +3130,8 @@ BEGIN
         AND d.refobjid IN (SELECT relation::oid UNION ALL SELECT id FROM summaryctl_private.dependents(relation, NULL, NULL)));
 END $$;
 
--- Gives a successor the relation's indexes and constraints. It returns, for the statement that would make each, the one
--- that gives it its name instead.
+-- Gives a successor the relation's indexes and constraints. It returns a map from the statement that would create each
+-- one to the statement that renames the prepared copy.
 CREATE OR REPLACE FUNCTION summaryctl_private.prepare_successor(relation regclass, successor regclass, search_path text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3160,7 +3179,7 @@ DECLARE
   bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
   steps jsonb;
 BEGIN
-  -- LOCK does not take a materialized view; this takes the same lock and changes nothing.
+  -- LOCK TABLE does not accept a materialized view; this takes the same lock and changes nothing.
   EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
   steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
   PERFORM summaryctl_private.remove_builds(summary, NULL);
@@ -3176,7 +3195,7 @@ BEGIN
     bound.place := array_position(names, bound.column_name::name);
     PERFORM summaryctl_private.store_bound(summary, bound);
   END IF;
-  -- The summaries above capture the successor anew.
+  -- Skip our own triggers: the summaries that read this one set up capture again.
   RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
     FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
 END $$;
@@ -3203,7 +3222,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
 $$;
 
--- In the replica role it lets rows be written, as a restore of data and a subscription have to.
+-- Rejects manual writes to a summary's table, except in the replica role, which data restores and subscriptions use.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3211,12 +3230,12 @@ DECLARE
 BEGIN
   IF TG_OP = 'TRUNCATE' THEN
     summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
-    -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
+    -- A batch releases the lock quickly. A rebuild may be waiting for this very table, and starts again after it.
     FOR try IN 1..100 LOOP
       EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
       PERFORM pg_sleep(0.005);
     END LOOP;
-    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
+    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Skip this table, or discard the frozen rows with summaryctl thaw.')
     WHERE NOT summaryctl_private.is_subscription();
     PERFORM summaryctl_private.invalidate(summary);
   ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
@@ -3226,7 +3245,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Follows each row that is written in the replica role. A subscription may bring the table without its state.
+-- Runs for each row that is written in the replica role. A subscription may bring the table without its state.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3237,7 +3256,7 @@ BEGIN
     PERFORM summaryctl_private.invalidate(summary);
   ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
     EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
-    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
+    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Skip this table, or discard the frozen rows with summaryctl thaw.') WHERE is_frozen;
   END IF;
   RETURN NULL;
 END $$;
@@ -3252,7 +3271,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
 $$;
 
--- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
+-- Runs guard_sql on every summary's table that is not locked. A guard that someone has disabled stays disabled.
 CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -3268,8 +3287,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
--- The trigger's argument tells whose table it is where the catalog is empty.
+-- Sets a table up as a summary's: protected from manual writes, and with a replica identity for publications. A new one
+-- is made private too. The trigger's argument identifies the summary when the catalog is empty.
 CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -3282,7 +3301,8 @@ BEGIN
   END IF;
 END $$;
 
--- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and goes by its name.
+-- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and is found by the table's
+-- name.
 CREATE OR REPLACE FUNCTION summaryctl_private.claimed_table(summary uuid, schema_name text, table_name text) RETURNS regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
@@ -3300,9 +3320,9 @@ EXECUTE $file$
 --   changes_<n>   the rows to add (w = 1) and to remove (w = -1, with their tid), and last one with w = 0 if it could answer
 --   query_<n>     all rows, from the query, for when it could not
 --
--- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments choose nothing: one is the
+-- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments cannot select data: one is the
 -- token, and the other says that a policy hides rows from the reader. The view pending_<n> gives the changes to the
--- summaries above, by attribute number.
+-- summaries that read this one, by attribute number.
 
 -- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
@@ -3321,7 +3341,7 @@ BEGIN
   ORDER BY a.attnum;
 END $$;
 
--- Is fresh_columns for a summary's table, without the columns that the user has added after the query's.
+-- Like fresh_columns, for a summary's table, without the columns that the user has added after the query's.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_columns(summary_id integer, relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
@@ -3346,8 +3366,8 @@ BEGIN
   FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
--- Checks the token and takes on some settings, and returns the earlier ones. A restricted reader gets no notices,
--- since a function in the query may put any row's value in one.
+-- Checks the token, applies the settings, and returns their previous values. A restricted reader gets no notices, since a
+-- function in the query may put any row's value in one.
 CREATE OR REPLACE FUNCTION summaryctl_private.begin_fresh_read(shown uuid, restricted boolean, settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -3360,8 +3380,8 @@ BEGIN
   RETURN CASE WHEN settings <> '{}' THEN summaryctl_private.swap_settings(settings) END;
 END $$;
 
--- Says whether a source may show this transaction rows that it has written and its outbox still lacks. That is so
--- in a row trigger, and in a function that a writing statement calls. It answers false only if one of three tests proves it.
+-- Says whether this transaction may have written source rows that are not in the outbox yet. That happens in a row
+-- trigger, and in a function that a writing statement calls. It answers false only if one of three tests proves it.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_may_lag(definition_id bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -3376,7 +3396,7 @@ BEGIN
     RETURN false;
   END IF;
 
-  -- No statement that is under way can be one that writes. The stack lacks the text of a SQL function and of a cursor.
+  -- The call stack shows that no running statement writes. The stack lacks the text of a SQL function and of a cursor.
   GET DIAGNOSTICS stack = PG_CONTEXT;
   callers := regexp_replace(stack, '^.*summaryctl_private\.(changes|query)_\d+\([^\n]*\n?', '');
   IF pg_trigger_depth() = 0 AND (callers = '' OR stack ^@ 'PL/pgSQL function '
@@ -3384,7 +3404,8 @@ BEGIN
     RETURN false;
   END IF;
 
-  -- The outboxes have as many of its rows as the statistics have counted. Those may count too many, never too few.
+  -- The outboxes hold as many rows from this transaction as the statistics say it wrote. The statistics may count too
+  -- many, never too few.
   FOR source IN SELECT s.id, (SELECT sum(pg_stat_get_xact_tuples_inserted(member) + pg_stat_get_xact_tuples_deleted(member)
         + 2 * pg_stat_get_xact_tuples_updated(member)) FROM unnest(s.members) member) AS written
       FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = definition_id AND current_setting('track_counts')::boolean
@@ -3408,11 +3429,12 @@ BEGIN
   END IF;
 END $$;
 
--- Makes a summary's functions those of its table and its present build.
+-- Regenerates a summary's fresh view functions for its table and its current build.
 CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_functions(summary_id integer, relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-  -- Some errors mean that the reader has to let go, or try again. Waiting once more could fail a migration instead.
+  -- These errors are raised again, so that the reader releases its locks or retries. Falling back to the query would wait
+  -- a second time, and could make a migration fail.
   passing CONSTANT text := 'transaction_rollback OR lock_not_available OR insufficient_resources OR operator_intervention';
   options CONSTANT text := 'RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 ';
   pending text := 'summaryctl_private.pending_' || summary_id;
@@ -3506,7 +3528,8 @@ BEGIN
     DROP FUNCTION IF EXISTS summaryctl_private.changes_%1$s(uuid, boolean), summaryctl_private.query_%1$s(uuid, boolean)', summary_id);
 END $$;
 
--- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename under a chain.
+-- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename in a chain of
+-- summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_is_outdated(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -3526,9 +3549,9 @@ EXECUTE $file$
 -- PostgreSQL inlines: its subqueries run as the reader, and its conditions reach the table's indexes.
 --
 -- The view calls it by name, through visible_<n>, so that a DROP ... CASCADE of something that a policy uses does not
--- take the view along. Every read checks that the policies are still those that were bound.
+-- drop the view too. Every read checks that the policies are still those that were bound.
 
--- These three are called IMMUTABLE so that the planner picks the reader's policies, as it does for a table. PostgreSQL
+-- These three are declared IMMUTABLE so that the planner picks the reader's policies, as it does for a table. PostgreSQL
 -- plans again when the role changes, and planned_role lets a read make sure of that.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_restricted(relation regclass) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN pg_catalog.row_security_active(relation::pg_catalog.oid); END $$;
@@ -3549,7 +3572,7 @@ LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF bound IS NOT TRUE THEN
     RAISE EXCEPTION 'the row security of % has changed, and its fresh view has yet to follow', relation USING ERRCODE = 'object_not_in_prerequisite_state',
-      HINT = 'summaryctl run does that within seconds; with none up, SELECT summaryctl.sync_policies(). Then read again in a new transaction.';
+      HINT = 'summaryctl run does that within seconds; if it is not running, use SELECT summaryctl.sync_policies(). Then read again in a new transaction.';
   ELSIF problem IS NOT NULL THEN
     RAISE EXCEPTION 'the fresh view of % cannot apply its policies: %', relation, problem USING ERRCODE = 'feature_not_supported',
       HINT = 'Change the policy, or read the table.';
@@ -3558,7 +3581,8 @@ BEGIN
 END $$;
 
 -- Digests a table's policies for SELECT. The portable digest is slower, and stays the same in a restored copy. Both are
--- NULL if one was changed after the caller's snapshot. Readers call it, so it names nothing of ours.
+-- NULL if one was changed after the caller's snapshot. It runs as the reader, so it must not refer to our private
+-- objects.
 CREATE OR REPLACE FUNCTION summaryctl_private.policy_digest(relation regclass, portable boolean) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -3572,17 +3596,18 @@ BEGIN
       pg_xact_status((present::text::bigint + age(present::xid) - age(p.xmax))::text::xid8) = 'committed' END) IS NOT TRUE);
 END $$;
 
--- The test that a read by a restricted role makes. Bound_relation differs from relation in a restored copy.
+-- The check made when row security applies to the reader. The argument bound_relation differs from relation in a restored
+-- copy.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(planned_for name, relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN summaryctl_private.require_bound(relation, planned_for = current_user AND CASE
   WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
   ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
 
--- Where the bound policies allow a role nothing, the planner drops that test with the rest of the view. So it is also
--- made while planning, which a change of policies repeats. It takes a new snapshot, since the planner's may be from
--- before a wait for that change; the SET clause keeps it from being inlined into its caller's. From
--- PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
+-- If the policies allow a role no rows, the planner optimises check_policies away with the rest of the view. So the check
+-- also runs at planning time, and a change of policies forces a new plan. It takes a new snapshot, since the planner's
+-- may be older than a change that it waited for; the SET clause prevents inlining, which would use the caller's snapshot.
+-- From PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_now(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 RETURN summaryctl_private.check_policies(current_user, relation, bound_relation, digest, portable, problem);
@@ -3591,7 +3616,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_first(relation regc
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN summaryctl_private.check_policies_now(relation, bound_relation, digest, portable, problem);
 
--- The test that any other read makes.
+-- The check made when row security does not apply to the reader.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_unrestricted(relation regclass) RETURNS boolean LANGUAGE sql STABLE
 RETURN summaryctl_private.require_bound(relation, NOT summaryctl_private.is_restricted(relation), NULL)
   AND summaryctl_private.require_bound(relation, NOT pg_catalog.row_security_active(relation::oid), NULL);
@@ -3634,7 +3659,7 @@ BEGIN
     PERFORM summaryctl_private.execute_printed(summaryctl_private.fill(template, VARIADIC parts || ARRAY['condition', policies.condition, 'problem', 'NULL']),
       summaryctl_private.operator_schemas(policies.trees));
     IF summaryctl_private.users_calls(policies.trees) <> (SELECT summaryctl_private.users_calls(prosqlbody::text) FROM pg_proc WHERE oid = signature::regprocedure) THEN
-      RAISE EXCEPTION 'one of their operators or functions cannot be told from another of its name' USING ERRCODE = 'ambiguous_function';
+      RAISE EXCEPTION 'one of their operators or functions cannot be distinguished from another of the same name' USING ERRCODE = 'ambiguous_function';
     END IF;
   EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
     problem := SQLERRM;
@@ -3659,7 +3684,7 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.visible_%s, summaryctl.policies_%1$s', summary_id);
 END $$;
 
--- Says whether a summary has a fresh view that was made for other row security than its table has now.
+-- Says whether a summary has a fresh view that is out of date with its table's row security.
 CREATE OR REPLACE FUNCTION summaryctl_private.policies_differ(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
@@ -3676,7 +3701,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.sync_policies(summary_id integer) 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF summaryctl_private.policies_differ(summary_id) THEN
-    -- Of two that replace one function at once, PostgreSQL fails the second.
+    -- If two sessions replace a function at the same time, the second fails with "tuple concurrently updated".
     PERFORM pg_advisory_xact_lock('summaryctl_private.token'::regclass::oid::integer, summary_id);
     PERFORM summaryctl_private.write_fresh_view(id, relid, summaryctl_private.fresh_view_name(id), false) FROM summaryctl_private.named
     WHERE id = summary_id AND summaryctl_private.policies_differ(id);
@@ -3694,11 +3719,11 @@ $file$;
 
 -- functions/fresh_views/fresh_query.sql
 EXECUTE $file$
--- What a fresh view runs when pending changes cannot answer. None of it needs a row of the catalog, so it also works in
--- a database that was loaded from a schema-only dump.
+-- What a fresh view runs when it cannot compute its rows from the pending changes. None of it needs a row of the catalog,
+-- so it also works in a database that was loaded from a schema-only dump.
 --
--- A query over other summaries has to read their fresh rows, which it gets as the WITH items summaryctl_summary_<n>.
--- It is the first of these that there is:
+-- A query over other summaries has to read their fresh rows, which it gets as the WITH items summaryctl_summary_<n>. It
+-- uses the first of these that is available:
 --   the compiled query, which has its functions inlined, while nothing that it was made from has changed;
 --   the definition's view with those names in the places of the summaries, if that is certain to mean the same;
 --   the view as it is, if the tables of those summaries are current.
@@ -3746,7 +3771,7 @@ BEGIN
       RETURN NULL;
     END IF;
     CONTINUE WHEN input.refclassid <> 'pg_class'::regclass;
-    -- A view reads as its owner, and its text would be read as us.
+    -- A view reads as its owner, and its text would run as the current user.
     IF input.relowner <> (SELECT oid FROM pg_roles WHERE rolname = current_user) AND (SELECT relrowsecurity FROM pg_class WHERE oid = input.id)
         AND (summaryctl_private.row_security_applies(input.id, input.relowner) OR row_security_active(input.id)) THEN
       RETURN NULL;
@@ -3811,7 +3836,7 @@ BEGIN
     query := summaryctl_private.view_over_fresh_rows(view, string_to_array(definition #>> '{settings,search_path}', ', '));
   END IF;
   IF query IS NULL THEN
-    -- A function may merely have a word that is the name of a summary above this one.
+    -- A word in a function body may match, by coincidence, the name of a summary that reads this one.
     PERFORM summaryctl_private.require_current(id, relation) FROM unnest(under.summaries, under.relations) u(id, relation)
     WHERE NOT EXISTS (SELECT FROM summaryctl_private.summaries_under(to_regclass(summaryctl_private.record_of(id) #>> '{definitions,0,view_name}')) above
       WHERE above.summary = summary_id AND NOT above.in_function);
@@ -3825,7 +3850,8 @@ CREATE OR REPLACE FUNCTION summaryctl_private.rows_in_new_snapshot(query text) R
 LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
 
 -- Returns what a summary's table should hold at the caller's snapshot, in the given types: its frozen rows, and the rest
--- from its query. Columns describes the table as it is now, which a snapshot from before a replace cannot see.
+-- from its query. The argument columns describes the table as it is now, which a snapshot from before a replace cannot
+-- see.
 CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb) RETURNS SETOF record
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3858,7 +3884,7 @@ BEGIN
   SELECT f.place, quote_literal(f.value) || '::' || f.type AS bound INTO frozen FROM summaryctl_private.bound_of((recorded ->> 'uid')::uuid) f;
   IF frozen.bound IS NOT NULL THEN
     IF relation::text = relation::oid::text THEN
-      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- its successor, since the caller's snapshot
+      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- it was replaced after the caller's snapshot
     END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
@@ -3867,7 +3893,8 @@ BEGIN
   -- With row_security off, a policy that would hide rows from us raises an error.
   previous := summaryctl_private.swap_settings(summaryctl_private.temp_last(definition -> 'settings')
     || jsonb_build_object('standard_conforming_strings', 'on', 'row_security', definition ->> 'strategy' = 'recompute'));
-  -- The reader took its snapshot before these locks. A query that names its tables takes it after, and so does this one if it matters.
+  -- The reader took its snapshot before these locks. A plain query takes it after locking, so take a new one if a table
+  -- was rewritten in between.
   EXECUTE pg_catalog.format('SELECT FROM (%s) query LIMIT 0', query);
   IF summaryctl_private.was_rewritten(tables) THEN
     query := pg_catalog.format('SELECT * FROM summaryctl_private.rows_in_new_snapshot(%L) query(%s)', query, list.definitions);
@@ -3879,7 +3906,7 @@ $file$;
 
 -- functions/fresh_views/fresh_views.sql
 EXECUTE $file$
--- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
+-- Finds a summary's fresh view through pg_depend, so that it works after a rename and in a schema-only dump.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -3910,13 +3937,14 @@ BEGIN
     'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
     'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
     'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
-    -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
+    -- A cast of NULL would fail for a NOT NULL domain, and an outer join can produce such a NULL.
     'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
   FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
--- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no
--- function of a reader's sees a hidden row. A change of policies alone leaves the view, and locks no reader, unless anew is set.
+-- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no function of
+-- a reader's sees a hidden row. A change of policies alone does not replace the view, and so blocks no reader, unless
+-- anew is set.
 CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, relation regclass, view text, anew boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3962,7 +3990,7 @@ BEGIN
     RETURN;
   ELSIF relation IS NULL THEN
     RAISE EXCEPTION 'a fresh view needs the summary''s table in the database that has its sources'
-      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary beside its sources, or rebuild it if its table was dropped.';
+      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary in the same database as its sources, or rebuild it if its table was dropped.';
   END IF;
   wanted := format('%I.%I', schema_name, view_name);
   PERFORM summaryctl_private.create_fresh_functions(summary, relation);
@@ -3996,7 +4024,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Returns the statements that give a table a row trigger for writes that somebody else makes in the replica role. The
+-- Returns the statements that give a table a row trigger for writes that other programs make in the replica role. The
 -- condition names that role because ENABLE TRIGGER ALL, which test fixtures run, makes it an ordinary trigger.
 CREATE OR REPLACE FUNCTION summaryctl_private.replica_trigger_sql(name text, relation regclass, events text, condition text, function text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -4017,7 +4045,7 @@ $$;
 SELECT summaryctl_private.run(
   summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.positions', 'INSERT OR UPDATE OF snapshot',
     'NEW.snapshot IS NOT NULL', 'summaryctl_private.note_copy()')
-  -- A row that arrives must not take the mark away.
+  -- A replicated update must not clear the "copied" mark.
   || summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.meta', 'UPDATE',
     $$OLD.identity LIKE '% copied' AND NEW.generation = OLD.generation$$, 'summaryctl_private.note_copy()'));
 
@@ -4030,8 +4058,8 @@ $file$;
 
 -- functions/restores/replica_identity.sql
 EXECUTE $file$
--- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. One that has no equality, as json
--- has none, stops its whole subscription, so a table with such a column needs a key instead.
+-- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. A type with no equality operator, such
+-- as json, stops the whole subscription, so a table with such a column needs a key instead.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.incomparable_columns(relation regclass) RETURNS SETOF name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -4057,8 +4085,9 @@ BEGIN
   END IF;
 END $$;
 
--- Returns the statements that give a summary's table a key, if it needs one, or that take away a key of ours which is
--- not this one. The key's columns are unique and never NULL in the query's rows; it is NULL if there are none such.
+-- Returns the statements that give a summary's table a key, if it needs one, and those that drop a different key that we
+-- added before. The argument key lists columns that are unique and never NULL in the query's rows, or is NULL if there
+-- are none.
 CREATE OR REPLACE FUNCTION summaryctl_private.key_sql(relation regclass, key name[], OUT removal text[], OUT addition text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -4107,8 +4136,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR summaryctl_private.needs_revival(); END $$;
 
--- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
--- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
+-- Recreates missing catalog rows and discards all stored transaction ids and oids. It reports whether recovery was
+-- needed. It locks no source: leftover triggers and outboxes are removed later, by reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -4132,8 +4161,8 @@ BEGIN
   RETURN true;
 END $$;
 
--- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a
--- write to this table, so that is refused, with an error that it takes for a passing one.
+-- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a write
+-- to this table, so that is refused, with an error that it treats as temporary.
 CREATE OR REPLACE FUNCTION summaryctl_private.refuse_older_program() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -4188,7 +4217,7 @@ DECLARE
 BEGIN
   SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
     'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
-    -- The present one, and then any that is wanted.
+    -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
         'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
       FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
@@ -4197,7 +4226,7 @@ BEGIN
   IF body IS NULL OR body = (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
     RETURN;
   END IF;
-  -- Of two that replace one function at once, PostgreSQL fails the second.
+  -- If two sessions replace a function at the same time, the second fails with "tuple concurrently updated".
   PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, summary_id);
   EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS jsonb LANGUAGE sql AS %L', routine, body);
   PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner)))
@@ -4242,8 +4271,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
 LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
 
--- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
--- number, which must be one never used.
+-- The sequences may have been restarted, or left behind by logical replication. A run that is up identifies a build by
+-- its id, so an id must never be reused.
 CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -4295,7 +4324,7 @@ $file$;
 -- functions/interface/define.sql
 EXECUTE $file$
 -- Returns the schema and the name that a summary's fresh view would get, or says why it cannot have them. A bare name
--- goes beside the summary.
+-- goes in the summary's schema.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_fresh_view(summary_id integer, sql_name text, OUT schema_name text, OUT name text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -4305,7 +4334,7 @@ BEGIN
   SELECT n.*, m.target INTO STRICT s FROM summaryctl_private.named n JOIN summaryctl_private.summaries m USING (id) WHERE id = summary_id;
   IF s.target <> '' THEN
     RAISE EXCEPTION '% cannot have a fresh view: it lives in another database, where a reader cannot see the changes that are pending', s.name
-      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it beside its sources, or use summaryctl wait.';
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it in the same database as its sources, or use summaryctl wait.';
   END IF;
   SELECT * INTO schema_name, name FROM summaryctl_private.new_name(sql_name, s.schema_name);
   qualified := format('%I.%I', schema_name, name);
@@ -4340,8 +4369,8 @@ BEGIN
   RETURN sql_name IS NOT NULL AND present IS NOT NULL;
 END $$;
 
--- Gives an existing summary a new definition. run builds it in the background where that is all
--- the same to the caller; otherwise the table changes here and now.
+-- Gives an existing summary a new definition. summaryctl run builds it in the background if the caller does not need the
+-- result at once; otherwise the table is refreshed in this transaction.
 CREATE OR REPLACE FUNCTION summaryctl_private.redefine(summary_id integer, added bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -4393,8 +4422,8 @@ BEGIN
   PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
--- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
--- summaryctl run then resolves their queries again and rebuilds them.
+-- Drops the definition views that depend on a table, so that ALTER COLUMN TYPE can run on a column that summaries read in
+-- the same transaction. summaryctl run then resolves their queries again and rebuilds them.
 CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -4415,7 +4444,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.drop_output(summary uuid, discard_
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF discard_frozen IS NOT TRUE THEN
-    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
+    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it anyway, add --discard-frozen, or in SQL discard_frozen => true.');
   END IF;
   PERFORM summaryctl_private.remove_output(summary, false);
   PERFORM summaryctl_private.store_bound(summary, NULL);
@@ -4527,7 +4556,7 @@ BEGIN
     RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
   ELSIF backwards THEN
     RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
-      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
+      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw discards all frozen rows.';
   END IF;
   RETURN new;
 END $$;
@@ -4568,8 +4597,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT summaryctl_private.invalidate(summary);
 $$;
 
--- Makes the summaries that one reads reflect all that its caller sees. It gives run a moment to do that, since a
--- refresh costs a rebuild.
+-- Brings the summaries that this one reads up to date with all that the caller sees. It first waits briefly for
+-- summaryctl run to do that, since a refresh costs a rebuild.
 CREATE OR REPLACE FUNCTION summaryctl_private.catch_up_inputs(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -4591,8 +4620,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
--- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
+-- Returns a warning if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's
+-- planner carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
 -- function that the planner leaves as a call may read that table.
 CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
@@ -4625,7 +4654,8 @@ BEGIN
     bound.column_name) END;
 END $$;
 
--- Closes a summary's rows before a bound: they reflect all that the caller sees, and nothing changes them any more.
+-- Freezes a summary's rows before a bound: they are brought up to date with all that the caller sees, and then never
+-- change.
 CREATE OR REPLACE PROCEDURE summaryctl.freeze(name text, column_name text, before text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -4652,7 +4682,7 @@ BEGIN
   END IF;
 END $$;
 
--- Gives up a summary's frozen rows, and computes it from what its sources still have.
+-- Discards a summary's frozen rows, and recomputes it from what its sources still have.
 CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -4668,8 +4698,8 @@ $file$;
 
 -- functions/interface/refresh.sql
 EXECUTE $file$
--- Returns the statement that makes a table's rows, but for the frozen ones, those of another relation. Rows are
--- compared by their bytes, which any type has. Deletes come first, so that no unique index objects.
+-- Returns the statement that makes a table's rows equal to those of another relation, leaving frozen rows alone. Rows are
+-- compared by their bytes, which any type has. Deletes come first, to avoid unique violations.
 CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($q$
@@ -4722,7 +4752,7 @@ BEGIN
     PERFORM summaryctl_private.execute_with(settings,
       summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
   ELSE
-    -- Readers go on while the query runs.
+    -- Run the query before locking the table, so that readers are not blocked meanwhile.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
       string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
     steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types, d.settings ->> 'search_path');
@@ -4743,8 +4773,8 @@ BEGIN
   PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
--- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
--- It has no search path of its own because the name is looked up along the caller's.
+-- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all in this database, in dependency order. It has no
+-- search path of its own because the name is looked up along the caller's.
 CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
@@ -4822,7 +4852,7 @@ EXCEPTION WHEN lock_not_available THEN
   changes := 0;
 END $$;
 
--- Measures a summary's state. In a target, or while a rebuild has it locked, the last measure stands in.
+-- Measures a summary's state. In a target, or while a rebuild has it locked, it returns the last recorded size.
 CREATE OR REPLACE FUNCTION summaryctl_private.state_size(p summaryctl_private.positions) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 BEGIN
@@ -4831,7 +4861,7 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN p.state_bytes;
 END $$;
 
--- Measures a source's outbox, by the planner's figure while it is locked.
+-- Measures a source's outbox, or estimates it from relpages while it is locked.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_size(source integer) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -4842,7 +4872,8 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN (SELECT relpages * current_setting('block_size')::bigint FROM pg_class WHERE oid = outbox);
 END $$;
 
--- Lists the stalls that were reported. Where there was no room even for the report, its process holds a lock instead.
+-- Lists the stalls that were reported. If the disk is too full to store the report, the process holds an advisory lock
+-- instead.
 CREATE OR REPLACE FUNCTION summaryctl_private.known_stalls() RETURNS SETOF summaryctl_private.stalls
 LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
   SELECT id::integer, 'resources', 'the server''s disk is full', statement_timestamp(),
@@ -4857,8 +4888,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT * FROM summaryctl_private.known_stalls() WHERE summary = 0 AND noted_at > statement_timestamp() - interval '10 seconds' LIMIT 1
 $$;
 
--- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
--- no process does the work. Only the first is its own; the others matter only once it is behind.
+-- Says why each summary would not advance: what its consumer reports, else what the producer does, else that no process
+-- does the work. Only the first sets the column own; the others matter only once it is behind.
 CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
@@ -4879,7 +4910,7 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
     ORDER BY 1 LIMIT 1) reason
 $$;
 
--- A summary is no fresher than those that it reads, so their lag and their trouble are its own too.
+-- A summary is no fresher than those that it reads, so it inherits their lag and their problems.
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
@@ -4891,7 +4922,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         WHEN c.paused OR m.suspended THEN 'paused'
         WHEN damage IS NOT NULL THEN 'broken'
         WHEN s.state <> 'live' THEN s.state
-        WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- a query gets a moment for its tries
+        WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- allow a failed query a few seconds to be retried
         WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
         ELSE 'live'
       END AS state,
@@ -5044,7 +5075,7 @@ BEGIN
   RETURN (SELECT pg_catalog.array_agg(p.xmin ORDER BY s.id)::text FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = ANY (ids));
 END $$;
 
--- Goes on with a wait for at most a while. holdups is NULL once it is over, and else says what it waits for.
+-- Continues a wait for up to at_most. holdups is NULL when the wait is over, and otherwise says what it is waiting for.
 CREATE OR REPLACE FUNCTION summaryctl_private.continue_wait(INOUT progress jsonb, at_most interval, OUT holdups text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -5062,7 +5093,7 @@ BEGIN
     ids := ARRAY(SELECT jsonb_array_elements_text(progress -> 'levels' -> 0)::integer);
     watched := ids;
     upto := COALESCE(upto, (SELECT pg_current_snapshot()));
-    -- Each block ends in an exception, which lets go of the locks that it took.
+    -- Each block ends in an exception, which releases the locks that it took.
     BEGIN
       PERFORM pg_advisory_xact_lock_shared(summaryctl_private.lock_class('clock'), id) FROM unnest(ids) id;
       LOOP
@@ -5073,7 +5104,7 @@ BEGIN
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
         EXIT WHEN ids IS NULL OR clock_timestamp() > deadline;
-        -- A look is costly, and seldom finds anything new until a position has moved.
+        -- A full check is expensive, and seldom finds anything new until a position has moved.
         look_again := LEAST(deadline, clock_timestamp() + interval '100 ms');
         LOOP
           PERFORM pg_sleep(LEAST(0.05, 0.002 + extract(epoch FROM clock_timestamp() - called) / 20));
@@ -5117,10 +5148,10 @@ BEGIN
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
   END IF;
   LOOP
-    -- The block ends in an exception, which lets go of its locks: an upgrade needs them.
+    -- The block ends in an exception, which releases its locks: an upgrade needs them.
     BEGIN
       IF progress IS NULL AND summaryctl_private.needs_recovery() THEN
-        holdups := 'summaryctl run to take up a database that was restored or emptied';
+        holdups := 'summaryctl run to recover a database that was restored or emptied';
         PERFORM pg_sleep(0.05);
       ELSE
         progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
@@ -5137,7 +5168,7 @@ BEGIN
   END LOOP;
   IF holdups IS NOT NULL THEN
     RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
-      USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
+      USING ERRCODE = 'query_canceled', HINT = 'Check that summaryctl run is up.';
   END IF;
 END $$;
 
@@ -5171,8 +5202,9 @@ LANGUAGE sql IMMUTABLE
 RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
   'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
 
--- Takes back what default privileges gave on all that the script has made. Earlier lists the objects from before
--- it, which keep their privileges. One that was made anew under an old name gets those that the name had.
+-- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
+-- objects that existed before, which keep their privileges. An object recreated under the same name gets its old
+-- privileges back.
 CREATE OR REPLACE FUNCTION summaryctl_private.set_privileges(earlier jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -5196,9 +5228,9 @@ BEGIN
   PERFORM summaryctl_private.close_objects(false);
 END $$;
 
--- Takes back what a restore gave: the new database's default privileges, or with --no-privileges PostgreSQL's own. Those
--- reach all objects of a kind, so a role that has one on a private object of that kind loses it on all. Unless
--- the database is known to be restored, that is only a role that default privileges name.
+-- Revokes what a restore granted: the new database's default privileges or, with --no-privileges, PostgreSQL's built-in
+-- ones. Those apply to all objects of a kind, so a role with a privilege on one of a few private objects loses it on all
+-- objects of that kind. Unless restored is set, this affects only PUBLIC and the roles named in default privileges.
 CREATE OR REPLACE FUNCTION summaryctl_private.close_objects(restored boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -5242,7 +5274,8 @@ EXCEPTION WHEN internal_error THEN
   RETURN; -- another session has just changed the same privileges, and the next call looks again
 END $$;
 
--- Digests the script's functions as they are now. Those that are made for a source or a summary have a number.
+-- Digests the script's functions as they are now. Functions generated for a source or a summary have a number in their
+-- name, and are left out.
 CREATE OR REPLACE FUNCTION summaryctl_private.functions_digest() RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT md5(string_agg(proname || md5(prosrc), ' ' ORDER BY proname, md5(prosrc) COLLATE "C")) FROM pg_proc
@@ -5252,7 +5285,7 @@ $file$;
 
 -- functions/finish/upgrade_fresh_views.sql
 EXECUTE $file$
--- The part of migration 6 that needs today's functions: it closes what catalog version 5 left open.
+-- The part of migration 6 that needs the current functions: it fixes the access that catalog version 5 wrongly allowed.
 DO $$
 DECLARE
   old record;
@@ -5304,7 +5337,7 @@ $file$;
 
 -- functions/finish/upgrade_guards.sql
 EXECUTE $file$
--- Gives the tables and bounds that an earlier script made what this one gives to new ones.
+-- Brings the guard triggers and the frozen bounds of existing summaries up to date.
 DO $$
 DECLARE
   summary uuid;
@@ -5322,7 +5355,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'd31f88c2257d12609604907564354359' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '62b9eba4639e48cf914d1cf2cb7046f3' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());

@@ -54,7 +54,7 @@ func (b *Builder) Copies(cols Cols) Cols {
 	return copies
 }
 
-// Read returns a reader of shared with columns of its own.
+// Read returns a Ref to shared with columns of its own.
 func (b *Builder) Read(shared *Shared, cols Cols) *Ref {
 	return &Ref{Shared: shared, From: cols, Out: b.Copies(cols)}
 }

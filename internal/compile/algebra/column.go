@@ -74,7 +74,7 @@ func (cs Cols) Has(col *Col) bool { return slices.Contains(cs, col) }
 // Covers reports whether every one of others is in the set.
 func (cs Cols) Covers(others Cols) bool { return len(others.Minus(cs)) == 0 }
 
-// Plus returns a new set with the missing ones of others appended.
+// Plus returns a new set with the columns of others that it lacks appended.
 func (cs Cols) Plus(others ...*Col) Cols {
 	all := slices.Clone(cs)
 	for _, col := range others {

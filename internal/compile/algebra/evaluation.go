@@ -51,8 +51,8 @@ func Guarded(guards []*Expr, e *Expr) *Expr {
 	return guarded
 }
 
-// CanReject reports whether any of the expressions can fail for a reason other than overflow. Those are the
-// ones that people guard on purpose.
+// CanReject reports whether any of the expressions can fail for a reason other than overflow. Queries guard against such
+// errors on purpose, as with a CASE around a division.
 func CanReject(exprs ...*Expr) bool {
 	return slices.ContainsFunc(exprs, func(e *Expr) bool {
 		return e.Any(func(part *Expr) bool { return part.Risky && !part.OnlyOverflows })
@@ -64,7 +64,7 @@ func (e *Expr) SetsCollation() bool {
 	return e.Collates || e.Op != OpImplicit && slices.ContainsFunc(e.Args, (*Expr).SetsCollation)
 }
 
-// Implicit returns the value of e with a collation that counts as a column's does, and not as a COLLATE.
+// Implicit returns the value of e with an implicit collation, like a column's, instead of an explicit COLLATE.
 func Implicit(e *Expr) *Expr {
 	wrapped := StrictSQL("SELECT %s", e)
 	wrapped.Op = OpImplicit

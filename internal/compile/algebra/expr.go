@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Expr is SQL text with holes. PostgreSQL evaluates it; the compiler knows only the little that Op says.
+// Expr is SQL text with placeholders for its arguments. PostgreSQL evaluates it; the compiler knows only the little that
+// Op says.
 type Expr struct {
 	Col   *Col     // set for a column reference, which has nothing else
 	Parts []string // the text before, between and after Args
@@ -20,7 +21,7 @@ type Expr struct {
 	Sorts         []ArgumentOrder // an aggregate's ORDER BY
 	Scale         Scale
 	Trend         Trend
-	Shown         string // what people see in its place, if not empty
+	Shown         string // what explain shows instead, if not empty
 	Detail        any    // the front end's notes on a call that it has yet to turn into operators
 }
 
@@ -35,7 +36,7 @@ const (
 	OpImplicit   = "implicit" // see Implicit
 	OpRow        = "ROW"
 	OpTrue       = "true"
-	OpRelation   = "relation" // a SELECT that stands in a FROM clause, and so is no value
+	OpRelation   = "relation" // a SELECT that stands in a FROM clause, and so is not a value
 )
 
 // True returns the constant, which is no condition at all.
@@ -60,7 +61,7 @@ func StrictSQL(format string, args ...*Expr) *Expr {
 	return e
 }
 
-// Text wraps SQL that has no holes.
+// Text wraps SQL that has no arguments.
 func Text(sql string) *Expr { return &Expr{Parts: []string{sql}} }
 
 // List joins expressions between an opening and a closing text.

@@ -5,7 +5,7 @@ package algebra
 //sumtype:decl
 type Node interface {
 	Cols() Cols
-	// Parts returns the places of its inputs and of its expressions, for rules that rewrite them.
+	// Parts returns pointers to its inputs and its expressions, for rules that rewrite them.
 	Parts() ([]*Node, []**Expr)
 	operator()
 }

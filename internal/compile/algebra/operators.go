@@ -77,7 +77,7 @@ type TopN struct {
 // Shared is a subtree with several readers.
 type Shared struct {
 	Root  Node
-	Fence bool // the user asked that nothing move across it
+	Fence bool // an optimisation fence: no rule may move anything across it
 }
 
 // Ref reads a Shared, renaming From to Out.

@@ -6,7 +6,7 @@ import "slices"
 type Rerun interface {
 	Node
 	Inputs() *Copies
-	// Query returns the SELECT, which reads each copy by the name in its head.
+	// Query returns the SELECT, which reads each copy by its name in Heads.
 	Query() *Expr
 }
 
@@ -48,7 +48,7 @@ func (n *Opaque) Query() *Expr { return n.Select }
 
 func (n *Opaque) Parts() ([]*Node, []**Expr) { return n.places(), []**Expr{&n.Select} }
 
-// Recursive is an item of WITH RECURSIVE: the rows of Seed, and all that Step derives from them, again and again.
+// Recursive is an item of WITH RECURSIVE: the rows of Seed, and all that Step derives from them, repeatedly.
 type Recursive struct {
 	Copies
 	// Name is how Step refers to the rows of the round before.

@@ -154,7 +154,7 @@ func OneRow(n Node) bool {
 }
 
 // IsValue reports whether one of n's own expressions is a value. A SELECT, and the call of a window function or an
-// aggregate, is none: only its arguments are.
+// aggregate, is not a value: only its arguments are.
 func IsValue(n Node, e *Expr) bool {
 	switch n := n.(type) {
 	case *Rows, *Opaque, *Recursive, *OrderedAggregate:

@@ -18,7 +18,7 @@ type WindowCall struct {
 	Out *Col
 	// Name is that of a built-in function, and empty for a user's.
 	Name string
-	// Func is the call with its arguments and its FILTER. It is no value without the OVER clause.
+	// Func is the call with its arguments and its FILTER. It cannot be evaluated without the OVER clause.
 	Func  *Expr
 	Order []OrderKey
 	Frame Frame

@@ -60,7 +60,7 @@ func (r *reader) attempt(finish func(*query.Query) error) error {
 	return err
 }
 
-// Report notes a mistake of the compiler's.
+// Report records a compiler bug.
 func (in *inspector) Report(fault *algebra.Fault) {
 	if text := fault.Error(); !slices.Contains(in.faults, text) {
 		in.faults = append(in.faults, text)
@@ -74,7 +74,7 @@ func FatalFault(faults []string) error {
 
 func (r *reader) undo() error { return r.conn.Do(r.ctx, "ROLLBACK TO binding") }
 
-// Describe takes a statement that PostgreSQL rejects for the compiler's fault, since the user's own was accepted.
+// Describe treats a statement that PostgreSQL rejects as a compiler bug, since the user's query was accepted.
 func (r *reader) Describe(sql string) ([]algebra.Field, error) {
 	fields, err := r.describe(sql, r.hasDomains)
 	if isRejected(err) {
@@ -83,7 +83,7 @@ func (r *reader) Describe(sql string) ([]algebra.Field, error) {
 	return fields, err
 }
 
-// isRejected reports whether PostgreSQL found fault with a statement itself.
+// isRejected reports whether PostgreSQL rejected the statement itself as invalid.
 func isRejected(err error) bool {
 	return database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsFeatureNotSupported) &&
 		!database.HasCode(err, pgerrcode.InsufficientPrivilege)

@@ -35,7 +35,7 @@ type Compiled struct {
 	Types []store.ColumnType
 	// OverFreshRows is the query with each summary replaced by its fresh rows, or empty if it reads none.
 	OverFreshRows string
-	// FaultsAreFatal is set where a mistake of the compiler's is to be an error, and not a slower plan.
+	// FaultsAreFatal is set if a compiler bug should be an error instead of a slower plan.
 	FaultsAreFatal bool
 
 	root algebra.Node
@@ -80,7 +80,7 @@ func Compile(ctx context.Context, conn *database.Conn, d store.Definition, build
 // Recompile is Compile with the statistics of an earlier compilation, so that it makes the same choices.
 func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, build int64, statistics store.Statistics) (*Compiled, error) {
 	c := &Compiled{Definition: d, RunsWith: maps.Clone(d.Settings), Statistics: statistics, Watch: []store.Watched{}}
-	// Listed last, a temporary object can hide nothing.
+	// With pg_temp last, a temporary object cannot shadow anything.
 	c.RunsWith["search_path"] = strings.TrimPrefix(d.Settings["search_path"]+", pg_temp", ", ")
 	if d.Strategy != store.Recompute {
 		c.RunsWith["row_security"] = "off" // a policy that applies then raises an error
@@ -104,7 +104,7 @@ func Recompile(ctx context.Context, conn *database.Conn, d store.Definition, bui
 	return c, conn.Do(ctx, "SET LOCAL plan_cache_mode TO DEFAULT")
 }
 
-// readColumns finds what the summary's table is to be, and then sets the summary's settings.
+// readColumns finds the columns of the summary's table, and then sets the summary's settings.
 func (in *inspector) readColumns(c *Compiled) (err error) {
 	if err := in.conn.Do(in.ctx, "SET LOCAL search_path = pg_catalog, pg_temp"); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (in *inspector) readColumns(c *Compiled) (err error) {
 	return err
 }
 
-// unfrozen keeps the rows that a plan is for.
+// unfrozen filters out the frozen rows, which a plan does not maintain.
 func (c *Compiled) unfrozen(root algebra.Node, out algebra.Cols) algebra.Node {
 	at := slices.IndexFunc(c.Columns, func(column store.Column) bool { return column.Name == c.Frozen.Column })
 	if at < 0 {

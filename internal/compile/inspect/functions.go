@@ -78,7 +78,7 @@ func (r *reader) load(calls []call) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return r.aside(printing, func() error {
+	return r.withSettings(printing, func() error {
 		found, err := database.Structs[function](r.ctx, r.conn, selectFunctions, missing)
 		for i, f := range found {
 			r.functions[f.OID] = &found[i]
@@ -102,7 +102,7 @@ func (r *reader) called(c call) (*function, error) {
 		return r.instances[key], nil
 	}
 	var types []member
-	err := r.aside(printing, func() error {
+	err := r.withSettings(printing, func() error {
 		return r.conn.QueryRow(r.ctx, `SELECT jsonb_agg(jsonb_build_object('type', format_type(id, -1), 'id', id::bigint, 'kind', typtype, 'category', typcategory,
 			'collation', NULLIF(typcollation, 0)::regcollation) ORDER BY place) FROM unnest($1::oid[]) WITH ORDINALITY given(id, place) JOIN pg_type t ON t.oid = id`, c.Types).Scan(&types)
 	})
@@ -118,14 +118,15 @@ func (r *reader) called(c call) (*function, error) {
 	return &instance, nil
 }
 
-// callsByName returns whatever a statement may call, when PostgreSQL could not resolve it outside its function.
-// A built-in name counts for its most harmless meaning, since the clock and settings are told by their syntax.
+// callsByName returns whatever a statement may call, when PostgreSQL could not resolve it outside its function. An
+// overloaded built-in name is taken as its least volatile function, since uses of the clock and of settings are detected
+// by syntax.
 func (r *reader) callsByName(uses query.Uses, path string) (calls []call, err error) {
 	written, err := json.Marshal(append([]query.Call{}, uses.Calls...))
 	if err != nil {
 		return nil, err
 	}
-	err = r.aside(map[string]string{"search_path": path}, func() (err error) {
+	err = r.withSettings(map[string]string{"search_path": path}, func() (err error) {
 		calls, err = database.Structs[call](r.ctx, r.conn, `SELECT * FROM (
 			SELECT DISTINCT ON (c, CASE WHEN p.oid >= 16384 THEN p.oid END) p.oid, true, ARRAY(SELECT pg_catalog.generate_series(0, c."Arguments" - 1)::oid)
 			FROM pg_catalog.jsonb_to_recordset($1::text::jsonb) c("Schema" text, "Name" name, "Arguments" int)

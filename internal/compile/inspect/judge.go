@@ -110,14 +110,14 @@ func (r *reader) judgeCall(c call, path, caller string) (verdict, error) {
 	return v, nil
 }
 
-// body judges a user's function that is called under path.
+// body analyses a user's function that is called under path.
 func (r *reader) body(f *function, path, caller string) (*body, error) {
 	key := bodyKey{f, path}
 	if b, ok := r.bodies[key]; ok {
 		return b, nil
 	}
 	b := &body{path: path, obstacle: "is not just one SELECT or one RETURN, which could be followed as part of the query"}
-	r.bodies[key] = b // a call of itself adds nothing
+	r.bodies[key] = b // a recursive call adds nothing
 	var err error
 	switch {
 	case f.Aggregate:
@@ -128,7 +128,7 @@ func (r *reader) body(f *function, path, caller string) (*body, error) {
 		b.verdict, err = r.judge(query.Uses{}, parts, path, f.Name)
 		b.obstacle = "is an aggregate"
 	case f.Language != "sql" && f.Language != "plpgsql" || f.Extension != "" && f.Volatility == "i":
-		err = judgeUnread(f, caller)
+		err = judgeByVolatility(f, caller)
 	default:
 		err = r.readBody(f, b, caller)
 	}

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// dependsOnSettings matches the built-in STABLE functions whose results depend only on their arguments, on types,
-// and on the settings that a summary keeps. The clock and current_setting() are among them: their syntax is judged.
+// dependsOnSettings matches the built-in STABLE functions whose results depend only on their arguments, on types, and on
+// the settings that a summary keeps. The clock and current_setting() are among them: they are checked separately, by
+// syntax.
 var dependsOnSettings = regexp.MustCompile(`^(` + strings.Join(strings.Fields(`
 	now transaction_timestamp statement_timestamp age current_setting
 	date(_\w+)? time(tz|stamp|stamptz)?(_\w+)? interval_\w+ make_timestamptz timezone extract overlaps in_range generate_series
@@ -33,8 +34,8 @@ func judgeBuiltin(f *function, caller string) error {
 	return nil
 }
 
-// judgeUnread judges a function whose body cannot be read by what it declares.
-func judgeUnread(f *function, caller string) error {
+// judgeByVolatility goes by the declared volatility of a function whose body cannot be analysed.
+func judgeByVolatility(f *function, caller string) error {
 	if f.Volatility == "i" || f.Volatility == "s" && slices.Contains(knownExtensions, f.Extension) {
 		return nil
 	}

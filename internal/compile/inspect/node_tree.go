@@ -8,8 +8,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/query"
 )
 
-// treeNode is a node of a stored syntax tree (pg_node_tree), which has the resolved names that printed SQL has not.
-// The value of a field is a word, a *treeNode or a []any of those.
+// treeNode is a node of a stored syntax tree (pg_node_tree), which has the resolved names that printed SQL lacks. The
+// value of a field is a word, a *treeNode or a []any of those.
 type treeNode struct {
 	kind   string
 	fields map[string]any
@@ -63,7 +63,7 @@ func (n *treeNode) number(field string) uint32 { return numberOf(n.fields[field]
 
 func numberOf(value any) uint32 {
 	word, _ := value.(string)
-	number, _ := strconv.ParseUint(word, 10, 32) // zero for what is no number
+	number, _ := strconv.ParseUint(word, 10, 32) // zero if it is not a number
 	return uint32(number)
 }
 

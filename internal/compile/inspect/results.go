@@ -49,7 +49,7 @@ func (r *reader) convertAsPLpgSQL(f *function, body *statement, s shape) error {
 	if f.Language != "plpgsql" || !s.whole || s.casts[0] == "" || len(f.Attributes) > 0 {
 		return nil
 	}
-	err := r.aside(printing, func() error {
+	err := r.withSettings(printing, func() error {
 		from, err := database.Value[string](r.ctx, r.conn, "SELECT format_type($1, -1)", body.columns()[0].typeOf())
 		if err != nil {
 			return err

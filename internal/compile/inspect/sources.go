@@ -112,8 +112,8 @@ func (r *reader) watchNeeds(s *statement) {
 	}
 }
 
-// checkOperators refuses a statement whose text would mean other operators under the summary's search path.
-// NULLIF, CASE and their kin have no place for an operator's schema.
+// checkOperators refuses a statement whose text would mean other operators under the summary's search path. NULLIF, CASE
+// and the like have no syntax for an operator's schema.
 func (r *reader) checkOperators(s *statement) error {
 	at := slices.IndexFunc(s.Needs, func(n need) bool {
 		return n.Class == "pg_operator" && !slices.Contains(r.definition.SearchPath, n.Kind)
@@ -204,7 +204,7 @@ func (r *reader) bodySource(f *function, b *body) (*query.Source, error) {
 		return source, nil
 	}
 	r.sources[b] = nil
-	// A body finds its tables by name, so a rename or a namesake changes what it reads.
+	// A body finds its tables by name, so a rename or another table of the same name changes what it reads.
 	for _, n := range b.only.Needs {
 		if n.Class == "pg_class" && n.Kind != "c" {
 			r.watch(n.Class, n.ID)

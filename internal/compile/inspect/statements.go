@@ -49,8 +49,8 @@ var printing = map[string]string{
 	"extra_float_digits": "3", "standard_conforming_strings": "on", "quote_all_identifiers": "off",
 }
 
-// aside runs work under other settings, and then undoes all that it did.
-func (r *reader) aside(settings map[string]string, work func() error) error {
+// withSettings runs work under other settings, and then rolls back all that it did.
+func (r *reader) withSettings(settings map[string]string, work func() error) error {
 	if err := r.conn.Do(r.ctx, "SAVEPOINT aside"); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (s *statement) parse() (err error) {
 // viewStatement returns a view's SELECT.
 func (r *reader) viewStatement(view string) (s *statement, rule uint32, barrier bool, err error) {
 	s = &statement{}
-	err = r.aside(printing, func() error {
+	err = r.withSettings(printing, func() error {
 		return r.conn.QueryRow(r.ctx, `WITH rule AS (SELECT * FROM pg_rewrite WHERE ev_class = to_regclass($1) AND rulename = '_RETURN'),
 			own AS (SELECT d.* FROM rule, pg_depend d WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = rule.oid AND d.refobjid <> rule.ev_class)
 			SELECT pg_get_viewdef(ev_class), ev_action::text, `+selectNeeds+`, oid, EXISTS (SELECT FROM pg_class c, pg_options_to_table(c.reloptions)
@@ -96,7 +96,7 @@ func (r *reader) viewStatement(view string) (s *statement, rule uint32, barrier 
 func (r *reader) resolve(sql, name, parameters, path string) (*statement, error) {
 	s := &statement{parameters: parameters}
 	probe := "pg_temp." + database.Quote(name)
-	err := r.aside(map[string]string{"search_path": path, "row_security": "on"}, func() error {
+	err := r.withSettings(map[string]string{"search_path": path, "row_security": "on"}, func() error {
 		// Unlike a simple query, this runs one statement at most.
 		create := fmt.Sprintf("CREATE FUNCTION %s(%s) RETURNS void BEGIN ATOMIC SELECT b.* FROM (%s\n) b; END", probe, parameters, sql)
 		if err := r.conn.PgConn().ExecParams(r.ctx, create, nil, nil, nil, nil).Read().Err; err != nil {

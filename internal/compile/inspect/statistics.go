@@ -13,8 +13,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// estimatedFrom is the size of a table from which the planner is asked how many rows pass a filter.
-const estimatedFrom = 100
+// minRowsToEstimate is the size of a table from which the planner is asked how many rows pass a filter.
+const minRowsToEstimate = 100
 
 // describeSource completes a relation's Table with what steers a plan, and returns the statistics that it used.
 func (in *inspector) describeSource(r *query.Relation) (*store.TableStatistics, error) {
@@ -31,7 +31,7 @@ func (in *inspector) describeSource(r *query.Relation) (*store.TableStatistics, 
 		}
 		in.statistics[t.OID] = known
 	}
-	// An index that came later waits for a rebuild, and one that was made again serves as well.
+	// An index created since then is not used until a rebuild, but a recreated one still counts.
 	for _, numbers := range known.Indexes {
 		if at := slices.IndexFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Starts(numbers) }); at >= 0 {
 			t.Indexes = append(t.Indexes, algebra.Index{Name: facts.Indexes[at].Name, Numbers: numbers})
@@ -57,7 +57,7 @@ func (in *inspector) describeSource(r *query.Relation) (*store.TableStatistics, 
 }
 
 func (in *inspector) selectivity(t *algebra.Table, cond string) float64 {
-	if t.Rows < estimatedFrom {
+	if t.Rows < minRowsToEstimate {
 		return algebra.UnknownSelectivity
 	}
 	var columns []string

@@ -126,7 +126,7 @@ func (in *inspector) describe(sql string, withDomains bool) ([]algebra.Field, er
 	if err != nil {
 		return nil, err
 	}
-	// The protocol tells neither collations nor domains.
+	// The wire protocol reports neither collations nor domains.
 	keys, declared := make([]typeKey, len(description.Fields)), make([]uint32, len(description.Fields))
 	var aliases, asked []string
 	var answers []*uint32

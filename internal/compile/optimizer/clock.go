@@ -51,7 +51,7 @@ func (o *optimizer) placeClock(root algebra.Node) algebra.Node {
 				tested = inputs[:1]
 			}
 		default:
-			// The others need nothing but the tests.
+			// The other operators need only the tests.
 		}
 		for _, in := range tested {
 			o.extractTests(n, in)

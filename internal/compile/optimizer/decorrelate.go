@@ -102,7 +102,7 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 			return &top, conds, true
 		}
 	default:
-		// No condition can be taken out of the others, so the outer values are joined in under them.
+		// No condition can be pulled out of the other operators, so the outer values are joined in under them.
 	}
 	return nil, nil, false
 }
@@ -158,7 +158,7 @@ func (o *optimizer) pullEqualities(n algebra.Node, outer algebra.Cols) (in algeb
 		}
 		types := o.Types(own, other)
 		common, ok := comparedAs(cond.Op, types[0], types[1])
-		// A conversion that loses something could make one outer value equal the keys of two groups.
+		// A lossy cast could make one outer value equal the keys of two groups.
 		lossless := common.Name == types[0].Name || common.Name == "text" || types[0].Integer() && common.Integer()
 		if !ok || !lossless || !types[0].Equality || common.Nondeterministic != types[0].Nondeterministic {
 			return nil, nil, nil, false

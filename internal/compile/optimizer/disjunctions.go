@@ -6,7 +6,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// factorDisjunctions states apart an equality that every branch of an OR has, so that a join can use it as its key:
+// factorDisjunctions factors out an equality that every branch of an OR has, so that a join can use it as its key:
 //
 //	(a.k = b.k AND x) OR (a.k = b.k AND y)  implies  a.k = b.k
 func factorDisjunctions(root algebra.Node) algebra.Node {

@@ -12,7 +12,7 @@ type domain struct {
 	*optimizer
 	outer  algebra.Cols
 	shared *algebra.Shared
-	cols   algebra.Cols // one for each of outer, then the image of the loose ones, if any
+	cols   algebra.Cols // one for each of outer, then the exact representation of those in Cols.Loose, if any
 	pushed map[*algebra.Shared]algebra.Cols
 }
 
@@ -151,7 +151,7 @@ func (d *domain) pushThrough(n algebra.Node) (algebra.Node, algebra.Cols) {
 			}
 		}
 	default:
-		// The others pass on the columns of their input, row by row.
+		// The other operators pass on the columns of their input, row by row.
 	}
 	return n, carried
 }

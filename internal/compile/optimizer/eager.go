@@ -128,8 +128,8 @@ func (o *optimizer) splitAggregate(n *algebra.Aggregate, args *algebra.Project) 
 	n.In = above
 }
 
-// The fewest rows that a total has to stand for. An input that a join reads through its indexes needs no state
-// otherwise, so there the totals have to be small beside the table.
+// The minimum number of input rows per group for early aggregation to pay off. An input that a join reads through its
+// indexes needs no state otherwise, so there the totals have to be small compared with the table.
 const (
 	rowsPerTotalOfCopy    = 2
 	rowsPerTotalOfIndexed = 50

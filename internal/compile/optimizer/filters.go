@@ -6,7 +6,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// pushFilters applies each condition as early as is exact, so that state holds fewer rows.
+// pushFilters applies each condition as early as it can without changing the result, so that state holds fewer rows.
 func pushFilters(root algebra.Node) algebra.Node {
 	for _, shared := range algebra.SharedUnder(root) {
 		shared.Root = pushFilter(shared.Root, nil)
@@ -45,7 +45,7 @@ func pushFilter(n algebra.Node, conds []*algebra.Expr) algebra.Node {
 	case *algebra.Join:
 		return pushIntoJoin(n, conds)
 	default:
-		// No condition can cross the others.
+		// No condition can be pushed through the other operators.
 	}
 	inputs, _ := n.Parts()
 	for _, in := range inputs {

@@ -10,9 +10,9 @@ import (
 // evaluate each side's expressions on all of its rows, so those that can fail are wrapped in the conditions that
 // protect them in the query.
 
-// pinToMatches takes the conditions that select the rows of a subquery for one outer row, and those that the
-// subquery applies only to such rows. It puts whatever can reject an inner value under the others, where no rule
-// can move it from.
+// pinToMatches takes the conditions that select the rows of a subquery for one outer row, and those that the subquery
+// applies only to such rows. It makes each condition that can raise an error on an inner value depend on the other
+// conditions, so that no rule can move it ahead of them.
 func pinToMatches(conds []*algebra.Expr, inner algebra.Cols) []*algebra.Expr {
 	var safe, pinned []*algebra.Expr
 	keyed := false
@@ -72,8 +72,8 @@ func canFail(n algebra.Node) bool {
 	return found
 }
 
-// correlateWithGuard makes a subquery that names no outer column wait for a row that reaches it, if it can reject a
-// value. It returns the column by which it is then correlated, if any.
+// correlateWithGuard keeps an uncorrelated subquery that can raise an error from running until an outer row needs it. It
+// returns the column by which it is then correlated, if any.
 func (o *optimizer) correlateWithGuard(join *algebra.Join) algebra.Cols {
 	var asked algebra.Cols
 	var descend func(n algebra.Node)

@@ -92,7 +92,7 @@ var widenings = [][]string{
 // comparedAs returns the type whose own equality the operator applies to a and b.
 func comparedAs(operator string, a, b algebra.Type) (algebra.Type, bool) {
 	if strings.Contains(operator, ".") && !strings.Contains(a.Name, ".") {
-		return a, false // somebody's own operator on a built-in type
+		return a, false // a user-defined operator on a built-in type
 	}
 	if a.Name != b.Name {
 		at := slices.IndexFunc(widenings, func(family []string) bool {
@@ -106,7 +106,7 @@ func comparedAs(operator string, a, b algebra.Type) (algebra.Type, bool) {
 		}
 	}
 	if a.Name == "name" {
-		a.Name = "text" // a cast to name would cut the other side short
+		a.Name = "text" // a cast to name would truncate the other side
 	}
 	if b.Nondeterministic && a.Collation != b.Collation {
 		if a.Collation != "" {

@@ -56,7 +56,7 @@ func Optimize(root algebra.Node, out algebra.Cols, builder *algebra.Builder, rul
 	return root, nil
 }
 
-// inlineSingleReads dissolves a shared subtree that has one reader, so that other rules can cross it.
+// inlineSingleReads inlines a shared subtree that has one reader, so that other rules can cross it.
 func inlineSingleReads(root algebra.Node) algebra.Node {
 	readers := map[*algebra.Shared]int{}
 	algebra.Walk(root, func(n algebra.Node) {

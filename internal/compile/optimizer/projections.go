@@ -6,8 +6,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// largestInlined keeps nested subqueries that each use a column twice from doubling the text at every level.
-const largestInlined = 3000
+// maxInlinedSize keeps nested subqueries that each use a column twice from doubling the text at every level.
+const maxInlinedSize = 3000
 
 // definitionsOf maps each column that a projection computes to what can take its place.
 func definitionsOf(p *algebra.Project) algebra.Substitution {
@@ -21,7 +21,7 @@ func definitionsOf(p *algebra.Project) algebra.Substitution {
 func inline(p *algebra.Project, exprs []*algebra.Expr) ([]*algebra.Expr, bool) {
 	inlined := definitionsOf(p).All(exprs)
 	for i, e := range inlined {
-		if size := e.Size(); size > largestInlined && size > exprs[i].Size() {
+		if size := e.Size(); size > maxInlinedSize && size > exprs[i].Size() {
 			return nil, false
 		}
 	}
@@ -59,7 +59,7 @@ func (o *optimizer) liftProjections(root algebra.Node) algebra.Node {
 		case *algebra.Join:
 			return o.liftAboveJoin(n)
 		default:
-			// The others need their input's columns as they are.
+			// The other operators need their input's columns as they are.
 		}
 		return mergeProjection(n)
 	})

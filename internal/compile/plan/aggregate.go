@@ -6,9 +6,9 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// grouping keeps one row of accumulators for each group. Counts and totals are added to. An extreme is the best
-// of the values that arrive and those that stay, which are in a table of their own. A group whose values changed
-// is emitted as -old +new, and one whose count reaches zero is deleted.
+// grouping keeps one row of accumulators for each group. Counts and totals are added to. A min or max is taken over the
+// new values and the remaining ones, which are kept in a separate table. A group whose values changed is emitted as -old
+// +new, and one whose count reaches zero is deleted.
 type grouping struct {
 	*algebra.Aggregate
 	in       flow
@@ -123,7 +123,7 @@ func (g *grouping) delta(s *statement) delta {
 	return delta{unionAll(parts...), true}
 }
 
-// changeGroups calls a group's totalled changes d, and its stored row o.
+// changeGroups uses the alias d for a group's summed changes, and o for its stored row.
 func (g *grouping) changeGroups(s *statement, changes string) string {
 	values := map[*algebra.Col]string{}
 	for _, key := range g.Keys {

@@ -87,8 +87,8 @@ func hashedCols(alias string, cols algebra.Cols) []hashed {
 	return values
 }
 
-// hash folds values into one bigint, which an index can hold whatever their length, and which is the same for
-// equal ones. A lone integer is its own hash, which keeps neighbouring keys on one page.
+// hash folds values into one bigint, which an index can hold whatever their length, and which is the same for equal ones.
+// A single integer is its own hash, which keeps neighbouring keys on one page.
 func hash(values []hashed) string {
 	var parts []string
 	for _, value := range values {

@@ -13,8 +13,8 @@ var joinWords = map[algebra.JoinKind]string{algebra.Inner: "JOIN", algebra.Left:
 //
 //	Δ(A ⋈ B ⋈ C) = ΔA ⋈ B_before ⋈ C_before + A_after ⋈ ΔB ⋈ C_before + A_after ⋈ B_after ⋈ ΔC
 //
-// Each term is a path of probes from one input's changes. Where a probe gives the other moment than the term
-// needs, the input's own changes make up the difference: B_before = B_after − ΔB.
+// Each term is a path of probes from one input's changes. If a probe reads an input after the batch and the term needs it
+// before, or the reverse, the input's delta corrects for that: B_before = B_after − ΔB.
 type innerJoin struct {
 	out   algebra.Cols
 	sides []*side
@@ -189,7 +189,7 @@ func unless(good bool) float64 {
 	return 1
 }
 
-// split returns the conditions that can fail, and are no keys. The terms pair rows that never existed together, so
+// split returns the conditions that can fail, and are not join keys. The terms pair rows that never existed together, so
 // those wait until the terms are netted.
 func (j *innerJoin) split() (late, early []*algebra.Expr) {
 	return algebra.Partition(j.conds, func(e *algebra.Expr) bool {
@@ -252,7 +252,7 @@ func (st step) probed(s *statement, rows string) string {
 	return render("probeStep", fields{"Cols": st.cols, "Rows": rows, "Lookup": st.from(s), "Conds": st.conds})
 }
 
-// corrected joins the side as it is at the other moment than its probe gives.
+// corrected joins the side as it was before the batch if its probe reads it after, and the reverse.
 func (st step) corrected(s *statement, rows, changes string) string {
 	name := s.with("path", rows)
 	sign := "1"

@@ -11,7 +11,7 @@ type key struct {
 	own     *algebra.Expr // in terms of the flow's columns
 	ownType algebra.Type
 	value   *algebra.Col  // of the type in which they are compared
-	sought  *algebra.Expr // what value is, in terms of the asker's columns
+	sought  *algebra.Expr // what value is, in terms of the probing side's columns
 	cond    *algebra.Expr // the query's own comparison, of own and value
 	// collation is that of the value, which an index has to share.
 	collation  string
@@ -96,7 +96,7 @@ func valuesPresent(keys []key) []string {
 	return each(strict, func(k key) string { return "num_nulls(" + k.value.Name + ") = 0" })
 }
 
-// valueList computes the keys' values from the asker's columns.
+// valueList computes the keys' values from the probing side's columns.
 func valueList(keys []key) []string {
 	return each(keys, func(k key) string { return algebra.Cast(k.sought, k.value.Type).String() + " AS " + k.value.Name })
 }
@@ -171,7 +171,7 @@ func (in *side) probe(keys []key, rarely bool) *probe {
 	return p
 }
 
-// lookUp settles how a join finds a side's rows. With rarely, it is expected to do so in few batches.
+// lookUp decides how a join finds a side's rows. With rarely, it is expected to do so in few batches.
 func (c *compiler) lookUp(op *Operator, in *side, keys []key, rarely bool) lookup {
 	p := in.probe(keys, rarely)
 	if !p.usable() {

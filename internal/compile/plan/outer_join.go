@@ -104,8 +104,8 @@ func (j *outerJoin) unmatched(s *statement, own int, ownChanges, otherChanges st
 	return render("unmatched", f)
 }
 
-// touched returns the rows of a side that have the key of some change to the other, each once. If the keys are the
-// whole condition, a key that had a match and still has one is passed over.
+// touched returns the rows of a side that have the key of some change to the other, each once. If the keys are the whole
+// condition, a key that had a match and still has one is skipped.
 func (j *outerJoin) touched(s *statement, own int, otherChanges string) string {
 	toOwn, toOther := j.into[own], j.into[1-own]
 	s.reads = withNew(s.reads, toOwn.inputs...)
@@ -122,7 +122,7 @@ func (j *outerJoin) touched(s *statement, own int, otherChanges string) string {
 	})
 }
 
-// find serves a join above this one. Keys on one side pass over the rows in which that side is padded.
+// find serves a join above this one. Keys on one side skip the rows in which that side is NULL-extended.
 func (j *outerJoin) find(keys []key) *probe {
 	for i, in := range j.inner.sides {
 		own := keysOn(keys, in.cols)

@@ -32,8 +32,8 @@ func ViewName(build, number int64) string {
 	return fmt.Sprintf("%s.output_%d_%d", Schema, build, number)
 }
 
-// mostIndexed keeps the index's expression within a row of pg_index.
-const mostIndexed = 100
+// maxIndexedColumns keeps the index's expression within a row of pg_index.
+const maxIndexedColumns = 100
 
 func (c *compiler) output(result flow, out algebra.Cols) {
 	o := &c.plan.Output
@@ -43,7 +43,7 @@ func (c *compiler) output(result flow, out algebra.Cols) {
 	if o.Unique = len(indexed) > 0 && len(hashable(indexed)) == len(indexed) && out.Covers(indexed); !o.Unique {
 		indexed = slices.Clone(out)
 		slices.SortStableFunc(indexed, func(a, b *algebra.Col) int { return cmp.Compare(b.Distinct, a.Distinct) })
-		indexed = indexed[:min(len(indexed), mostIndexed)]
+		indexed = indexed[:min(len(indexed), maxIndexedColumns)]
 	}
 	for i, col := range out {
 		o.Columns, o.Types = append(o.Columns, fmt.Sprintf("o%d", i+1)), append(o.Types, col.Type)
@@ -86,7 +86,8 @@ func (o Output) HashCanChange() bool {
 	return slices.ContainsFunc(o.Indexed, func(i int) bool { return !o.Types[i].Exact && !among(binaryImages, o.Types[i]) })
 }
 
-// stored returns the values to write. A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
+// stored returns the values to write. A cast of NULL would fail for a NOT NULL domain, and an outer join can produce such
+// a NULL.
 func (o Output) stored(alias string) []string {
 	values := of(alias, o.cols())
 	for i, domain := range o.Domains {

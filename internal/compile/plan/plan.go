@@ -41,7 +41,7 @@ type Plan struct {
 	Notes       []string // what costs more than it looks, and why
 	// Ambiguities says where the query has more than one valid answer.
 	Ambiguities []string
-	// Faults lists the compiler's own mistakes, for which the plan runs a part of the query again.
+	// Faults lists the compiler bugs because of which the plan runs a part of the query again.
 	Faults []string
 	Tree   *Operator
 

@@ -110,7 +110,7 @@ func (t *table) find(keys []key) *probe {
 	if t.groups {
 		weight = "1::bigint AS w"
 	}
-	// Keys that take in the table's own are served by the index that it has.
+	// Keys that include the table's own are served by the index that it has.
 	var own []key
 	for _, col := range t.keys {
 		if at := slices.IndexFunc(keys, func(k key) bool { return k.hashedAs(col) }); at >= 0 {
@@ -147,14 +147,14 @@ type rowState struct {
 // indexEntryLimit is below the 2,704 bytes that a b-tree entry may have.
 const indexEntryLimit = 2000
 
-// mostSortKeys fit beside h among an index's 32 columns. Rows that tie on those are sorted when they are read.
-const mostSortKeys = 31
+// maxSortKeys fit beside h among an index's 32 columns. Rows that tie on those are sorted when they are read.
+const maxSortKeys = 31
 
 // keep creates state that holds the given rows, found by keys.
 func (c *compiler) keep(op *Operator, holds string, s rowState, cols, keys algebra.Cols, rows string, count float64) rowState {
 	s.table = c.newTable(op, holds, &table{cols: cols, keys: keys, rows: net(cols, rows), count: algebra.DistinctRows(cols, count)})
 	ordered := func(order []algebra.SortKey) string {
-		return "(" + list("h", each(order[:min(len(order), mostSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.SQL() })) + ")"
+		return "(" + list("h", each(order[:min(len(order), maxSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.SQL() })) + ")"
 	}
 	if s.sole {
 		s.indexes = []string{ordered(s.orders[0])}
@@ -226,8 +226,8 @@ func (s rowState) ordered(cond string, order []algebra.SortKey, limit string) st
 	return "SELECT * FROM " + subquery(unionAll(read(" AND NOT s.big"+tail), read(" AND s.big"))) + tail
 }
 
-// between returns the tids of the rows whose ordered value lies between two places of an edge. If only one of
-// those is NULL, that is every row.
+// between returns the tids of the rows whose ordered value lies between an edge's old and new value. If only one of those
+// is NULL, that is every row.
 func (s rowState) between(value *algebra.Col, one, other string) string {
 	return render("rowsBetween", fields{"From": s.from(), "Value": value.Name, "One": one, "Other": other, "Big": len(s.unbounded()) > 0})
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// Bindings are the queries through which a statement reads the world. Those of an input give its columns as a<number>.
+// Bindings are the queries through which a statement reads its inputs and the clock. Those of an input give its columns
+// as a<number>.
 type Bindings struct {
 	// Changes has each input's changes, with w. One that is empty has none, and costs the statement nothing.
 	Changes []string
@@ -124,8 +125,8 @@ func (p *Plan) deltas(b Bindings) (*statement, string) {
 	return s, changes
 }
 
-// Batch returns the steps that apply changes to the state and the summary. With deleteFirst they update no row of
-// the summary in place, which a user's unique index may object to.
+// Batch returns the steps that apply changes to the state and the summary. With deleteFirst they update no row of the
+// summary in place, since that could violate a user's unique index.
 func (p *Plan) Batch(b Bindings, deleteFirst bool) (batch Batch) {
 	add := func(name string, b Bindings) {
 		if s, changes := p.deltas(b); changes != "" {

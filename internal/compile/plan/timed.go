@@ -12,9 +12,9 @@ type timed struct {
 	*algebra.Timed
 	in    flow
 	state rowState
-	// expiry is a test by which rows leave for good. Those below its horizon are not kept.
+	// expiry is a test by which rows leave permanently. Those below its horizon are not kept.
 	expiry *algebra.Test
-	// subtracted selects the rows of partitions that are gone. The aggregate above takes back their totals.
+	// subtracted selects the rows of partitions that are gone. The aggregate above subtracts their totals.
 	subtracted func(*statement) string
 }
 

@@ -206,9 +206,9 @@ type distinctBranch struct {
 	calls    []int
 }
 
-// combineBranches returns the input of the accumulators and its keys, and points args at its columns. A
-// DISTINCT call reads a branch in which each value stands once a group; in other branches it sees NULL.
-// Samples are the first values of the first branch. Every branch gives them, since any row may be the one sampled.
+// combineBranches returns the input of the accumulators and its keys, and points args at its columns. A DISTINCT call
+// reads a branch in which each value appears once per group; in other branches it sees NULL. Samples are the first values
+// of the first branch. Every branch gives them, since any row may be the one sampled.
 func (b *binder) combineBranches(in algebra.Node, keys, samples algebra.Cols, branches []*distinctBranch, args algebra.Cols) (algebra.Node, []*algebra.Expr) {
 	if len(branches) > 1 && len(branches[0].values) == 0 {
 		branches = branches[1:]

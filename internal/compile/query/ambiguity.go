@@ -58,8 +58,9 @@ func plainCols(exprs []*algebra.Expr) algebra.Cols {
 	return cols
 }
 
-// determined returns the columns in which the rows of n agree when they agree in the given ones, and whether at
-// most one row has each value of those. It goes by unique indexes, so it serves notes and no plan.
+// determined returns the columns in which the rows of n agree when they agree in the given ones, and whether at most one
+// row has each value of those. It relies on unique indexes, which can be dropped, so it is used only for notes and never
+// for a plan.
 func determined(n algebra.Node, given algebra.Cols) (known algebra.Cols, one bool) {
 	d := dependencies{known: map[*algebra.Col]bool{}}
 	for _, col := range given.Plus(algebra.Free(n)...) {
@@ -147,7 +148,7 @@ func (d dependencies) one(n algebra.Node) (one bool) {
 	case *algebra.Union:
 		one = d.knows(n.Out[max(0, len(n.Out)-1):])
 	default:
-		// The others give duplicates or come from the optimiser, so nothing is known of them.
+		// The other operators give duplicates or come from the optimiser, so nothing is known of them.
 	}
 	if one {
 		d.learn(n.Cols()...)

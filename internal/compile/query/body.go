@@ -19,7 +19,7 @@ type Body struct {
 	Variables []Variable
 	Aliases   map[string]string // from each name that ALIAS FOR declares to $n or another name
 	Conflict  string            // the function's #variable_conflict, if it has one
-	Problem   string            // what it does that no SELECT stands for
+	Problem   string            // what it does that cannot be expressed as a SELECT
 }
 
 // Variable is one that a PL/pgSQL function declares.
@@ -49,8 +49,8 @@ func ReadSQLBody(source string, standard bool) Body {
 	return body
 }
 
-// castClockWords writes 'now'::date and date 'now' as 'now'::text::date. A body is parsed again and again, so
-// there both mean the time of the call; once it is resolved, only the latter does.
+// castClockWords writes 'now'::date and date 'now' as 'now'::text::date. A function body is parsed at run time, so there
+// all of them mean the current time; once it is resolved, only the cast through text does.
 func castClockWords(source string) string {
 	tokens, err := Tokens(source)
 	if err != nil {

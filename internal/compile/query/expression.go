@@ -93,7 +93,7 @@ func (b *binder) shallow(n *pg.Node, s *scope) *algebra.Expr {
 	e := st.expression(n)
 	e.FilterAt = slices.Index(e.Args, bound[filter]) + 1
 	for _, item := range slices.Concat(n.GetFuncCall().GetAggOrder(), jsonConstructor(n).GetAggOrder()) {
-		// A constant is no argument, and orders nothing.
+		// A constant is not among the arguments, and does not affect the order.
 		if at := slices.Index(e.Args, bound[item.GetSortBy().Node]); at >= 0 {
 			e.Sorts = append(e.Sorts, algebra.ArgumentOrder{At: at, Key: orderKey(item.GetSortBy(), nil)})
 		}
@@ -113,7 +113,7 @@ func connective(kind pg.BoolExprType, args []*algebra.Expr) *algebra.Expr {
 	return e
 }
 
-// caseExpr has every test and result as an argument, so that what each test guards can be told.
+// caseExpr has every test and result as an argument, so that the optimiser can tell what each test guards.
 func (b *binder) caseExpr(c *pg.CaseExpr, s *scope) *algebra.Expr {
 	format, op := "CASE", algebra.OpCase
 	var args, results []*algebra.Expr
@@ -159,7 +159,7 @@ var typeNames = map[string]string{
 	"varchar": "character varying", "timestamp": "timestamp without time zone", "timestamptz": "timestamp with time zone",
 }
 
-// clock returns now() and its kin in terms of the summary's clock, and nil for anything else.
+// clock returns now() and similar functions in terms of the summary's clock, and nil for anything else.
 func (b *binder) clock(n *pg.Node) *algebra.Expr {
 	if call := n.GetFuncCall(); call != nil && len(call.Args) == 0 && slices.Contains(clockFunctions, builtin(call.Funcname)) {
 		return b.Now.Expr()

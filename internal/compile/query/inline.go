@@ -74,7 +74,8 @@ func (b *binder) chooseFunctions(query *pg.SelectStmt, source *Source) map[*pg.F
 	return chosen
 }
 
-// overload asks PostgreSQL which of several functions of one name a call means, by doubling the calls that look like it.
+// overload asks PostgreSQL which of several functions of one name a call means, by writing the calls that look like it as
+// COALESCE(f(x), f(x)).
 func (b *binder) overload(call *pg.Node, candidates []*Function, source *Source) []*Function {
 	text := func(n *pg.Node) string { return deparse(selectNode(plainSelect([]*pg.Node{n}))) }
 	variant, wanted, name := parseSelect(source.SQL), text(call), candidates[0].Name
@@ -90,7 +91,7 @@ func (b *binder) overload(call *pg.Node, candidates []*Function, source *Source)
 		algebra.Abort(err)
 	}
 	if candidates = slices.DeleteFunc(candidates, func(f *Function) bool { return !slices.Contains(called, f.OID) }); len(candidates) != 1 {
-		refuse("%s() reads tables or the clock, and its calls cannot be told from those of another function of that name (give each its own name)", name)
+		refuse("%s() reads tables or the clock, and its calls cannot be distinguished from those of another function of that name (give each its own name)", name)
 	}
 	return candidates
 }
@@ -264,7 +265,7 @@ func (b *binder) isOneValue(query *pg.SelectStmt) bool {
 	return plain
 }
 
-// makesRows reports whether n is a window function or a set function.
+// makesRows reports whether n is a window function or a set-returning function.
 func (b *binder) makesRows(n *pg.Node) bool {
 	call := n.GetFuncCall()
 	return call.GetOver() != nil || call != nil && slices.Contains(b.definition.SetFunctions, qualified(call.Funcname))

@@ -62,7 +62,7 @@ func collationName(clause *pg.CollateClause) string {
 	return strings.Join(parts, ".")
 }
 
-// implicitly gives a value a collation that counts as a column's does.
+// implicitly gives a value an implicit collation, like a column's.
 func implicitly(value, collation string) string {
 	return "(SELECT (" + value + ") COLLATE " + collation + ")"
 }

@@ -87,7 +87,7 @@ func (b *binder) joinByPlace(item *pg.RangeFunction, known [][]int) *pg.Node {
 		return len(counts) != len(item.Functions) || sum != total
 	})
 	if len(slices.CompactFunc(known, slices.Equal)) != 1 {
-		refuse("a function that reads tables or the clock is in a ROWS FROM that cannot be told from another (add a column to one of them)")
+		refuse("a function that reads tables or the clock is in a ROWS FROM that cannot be distinguished from another (add a column to one of them)")
 	}
 	var shown, places []string
 	var from string

@@ -13,8 +13,8 @@ func (b *binder) aggregates(n *pg.Node) bool {
 	return b.isAggregate(n.GetFuncCall()) || n.GetGroupingFunc() != nil || jsonConstructor(n) != nil && jsonConstructor(n).Over == nil
 }
 
-// visitOutputs visits what a SELECT computes after any grouping. It shows f each subquery but does not enter it,
-// and takes an inlined call for its arguments.
+// visitOutputs visits what a SELECT computes after any grouping. It shows f each subquery but does not enter it, and
+// visits only the arguments of an inlined call.
 func visitOutputs(query *pg.SelectStmt, f func(*pg.Node) bool) {
 	var step func(n *pg.Node) bool
 	step = func(n *pg.Node) bool {

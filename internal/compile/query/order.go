@@ -12,7 +12,7 @@ import (
 )
 
 // SQL promises no order between a subquery and what reads it, but PostgreSQL keeps one and people rely on it. So each
-// relation carries the keys by which its rows would come, and whatever depends on order adds them to its own.
+// relation carries the keys by which its rows would be sorted, and whatever depends on order adds them to its own.
 
 // The built-in aggregates that have no delta rule, by whether their result shows the order of their input.
 var (

@@ -20,7 +20,7 @@ import (
 type Catalog interface {
 	Relation(schema, name string) (*Relation, error)
 	Describe(sql string) ([]algebra.Field, error)
-	// Report is told of each mistake of the compiler's that a slower plan makes up for.
+	// Report is told of each compiler bug that is worked around with a slower plan.
 	Report(*algebra.Fault)
 }
 
@@ -54,7 +54,7 @@ type Definition struct {
 	SearchPath               []string
 	// Collations is set if any Source has a value whose collation is not the default.
 	Collations bool
-	// GroupsClock is set before PostgreSQL 18, where a grouping key such as current_date counts as no constant.
+	// GroupsClock is set before PostgreSQL 18, where a grouping key such as current_date is not treated as a constant.
 	GroupsClock bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
 	Opaque string
@@ -94,14 +94,14 @@ type Query struct {
 // Unsupported is a query that triggers cannot follow.
 type Unsupported struct {
 	Reason string
-	Advice string // empty where --strategy recompute is the way out
+	Advice string // empty where --strategy recompute is the workaround
 }
 
 func (e *Unsupported) Error() string {
 	return e.Reason + "; " + cmp.Or(e.Advice, "to keep the query as it is, use --strategy recompute --every 5m")
 }
 
-// UnknownConstruct names a part of a query on which the compiler made a mistake.
+// UnknownConstruct names a part of a query on which the compiler hit a bug.
 const UnknownConstruct = "a construct that summaryctl cannot take apart"
 
 // giveUp makes the enclosing SELECT opaque.

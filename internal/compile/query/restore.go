@@ -47,7 +47,7 @@ func (b *binder) unqualified(operator []*pg.Node) []*pg.Node {
 	return operator
 }
 
-// clockWords are the texts that mean the time at which they are read.
+// clockWords are the texts such as 'now', whose value depends on when they are parsed.
 var clockWords = map[string]string{
 	"now": "CURRENT_TIMESTAMP", "today": "CURRENT_DATE", "tomorrow": "CURRENT_DATE + 1", "yesterday": "CURRENT_DATE - 1",
 }
@@ -116,7 +116,7 @@ func (b *binder) restoreRowNames(query *pg.SelectStmt, rows [][]string) {
 	})
 	if found != len(rows) {
 		algebra.Abort(&Unsupported{
-			Reason: "the field names of the whole row " + nameList(rows[0]) + " cannot be told from the query",
+			Reason: "the field names of the whole row " + nameList(rows[0]) + " cannot be determined from the query",
 			Advice: "select those columns in a subquery, and use its row",
 		})
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// Whatever is not listed here is taken to be able to fail, which costs speed and never a wrong result.
+// Whatever is not listed here is assumed to be able to fail, which may slow a plan but never makes it wrong.
 var (
 	comparisons   = strings.Fields("= <> < <= > >=")
 	safeOperators = strings.Fields("-> ->> #> #>> @> <@ && ? ?| ?& @@")

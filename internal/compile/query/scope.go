@@ -22,7 +22,7 @@ type relation struct {
 	fields []field
 	tables []table           // what qualified names can reach
 	order  []algebra.SortKey // in which PostgreSQL would give its rows, as far as that is known
-	// recursive is set if its rows stream from a recursion, which a LIMIT above may be all that ends.
+	// recursive is set if its rows stream from a recursion, which may end only because of a LIMIT above.
 	recursive bool
 }
 
@@ -30,7 +30,7 @@ type relation struct {
 type table struct {
 	name    string
 	fields  []field
-	present *algebra.Col   // NULL where an outer join made the row up
+	present *algebra.Col   // NULL where an outer join found no match
 	source  *algebra.Table // set when the row has a named type
 }
 
@@ -109,8 +109,8 @@ func (b *binder) resolve(ref *pg.ColumnRef, s *scope) *algebra.Expr {
 	return asDeclared(col)
 }
 
-// asDeclared gives a column the domain type that the query sees, since functions and operators are chosen by it.
-// A NULL is not cast, because an outer join may pad a NOT NULL domain.
+// asDeclared gives a column the domain type that the query sees, since functions and operators are chosen by it. A NULL
+// is not cast, because an outer join can produce one for a NOT NULL domain.
 func asDeclared(col *algebra.Col) *algebra.Expr {
 	if col.Type.Domain == "" {
 		return col.Expr()

@@ -8,7 +8,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// expandSets runs the set-returning functions of a select list in step, as PostgreSQL does. If order matters
+// expandSets runs the set-returning functions of a select list in lockstep, as PostgreSQL does. If order matters
 // anywhere, it also returns the column that numbers their rows.
 func (b *binder) expandSets(n *algebra.Node, exprs []*algebra.Expr) (_ []*algebra.Expr, ordinal *algebra.Col) {
 	exprs = lift(exprs, opSet, func(calls []*algebra.Expr) algebra.Cols {

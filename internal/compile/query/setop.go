@@ -26,7 +26,7 @@ func (b *binder) setOperation(query *pg.SelectStmt, s *scope) relation {
 	return r
 }
 
-// merges reports whether a side of a UNION is another whose branches can be the first one's own.
+// merges reports whether a side of a UNION is itself a UNION that can be flattened into it.
 func merges(query, side *pg.SelectStmt) bool {
 	return query.Op == pg.SetOperation_SETOP_UNION && side.Op == query.Op && (side.All || !query.All) &&
 		side.WithClause == nil && side.SortClause == nil && side.LimitCount == nil && side.LimitOffset == nil

@@ -58,8 +58,8 @@ func (b *binder) replaceSummaries(st *stencil, query *pg.SelectStmt, rows func(s
 	}
 }
 
-// sampleGroupedArguments mends the inlined calls whose arguments use an expression of GROUP BY. They now stand in a
-// subquery, where PostgreSQL allows an aggregate of the outer query, but no longer matches such an expression.
+// sampleGroupedArguments fixes the inlined calls whose arguments use an expression of GROUP BY. Inlining puts them in a
+// subquery, where PostgreSQL allows an aggregate of the outer query, but does not match such an expression.
 func (b *binder) sampleGroupedArguments(st *stencil, query *pg.SelectStmt) {
 	printed := func(n *pg.Node) string { return deparse(selectNode(plainSelect([]*pg.Node{n}))) }
 	var keys []string

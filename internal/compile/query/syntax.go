@@ -195,7 +195,7 @@ func selectAll(from *pg.Node) *pg.SelectStmt {
 
 // treeVersion is what the printer wants to see on a tree.
 var treeVersion = sync.OnceValue(func() int32 {
-	empty, _ := pg.Parse("") // no text has no mistake
+	empty, _ := pg.Parse("") // empty text always parses
 	return empty.GetVersion()
 })
 

@@ -45,7 +45,7 @@ func Decode(data []byte) (string, error) {
 	return strings.TrimSuffix(strings.ReplaceAll(string(data), "\r\n", "\n"), "\x1a"), nil
 }
 
-// TextError is a mistake at some place in SQL text.
+// TextError is an error at a position in SQL text.
 type TextError struct {
 	Message, Hint string
 	Text          string

@@ -12,7 +12,7 @@ import (
 // That of a subquery is an anonymous record, which a cast turns from NULL into a row of NULLs. So before a subquery
 // takes the place of one of those, its whole rows are spelled out.
 
-// fromItems calls f on each item of a SELECT's own FROM clause that is no join.
+// fromItems calls f on each item of a SELECT's own FROM clause that is not a join.
 func fromItems(query *pg.SelectStmt, f func(item *pg.Node)) {
 	var step func(n *pg.Node)
 	step = func(n *pg.Node) {
@@ -65,7 +65,7 @@ func (b *binder) typeWholeRows(st *stencil, query *pg.SelectStmt) {
 	}
 }
 
-// typeFunctionRows spells out, for good, the whole rows of the table functions that are about to be inlined.
+// typeFunctionRows permanently spells out the whole rows of the table functions that are about to be inlined.
 func (b *binder) typeFunctionRows(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Function) {
 	for _, inner := range selects(query) {
 		fromItems(inner, func(n *pg.Node) {

@@ -5,7 +5,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
 $$;
 
--- Reports whether some summaryctl run is up. A standby cannot see the primary's locks, and supposes that one is.
+-- Reports whether some summaryctl run is up. A standby cannot see the primary's locks, so it assumes that one is.
 CREATE OR REPLACE FUNCTION summaryctl_private.running() RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT pg_is_in_recovery() OR cardinality(summaryctl_private.held_locks('leader')) > 0

@@ -1,4 +1,4 @@
--- What PostgreSQL has bound: the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
+-- Finds the objects that a view, a policy or a function refers to. A tree is a pg_node_tree as text.
 
 -- Lists the operators and functions that a tree calls, in order.
 CREATE OR REPLACE FUNCTION summaryctl_private.calls_in(tree text) RETURNS TABLE (place bigint, is_operator boolean, id oid)
@@ -21,7 +21,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE c.is_operator AND o.oprnamespace <> 'pg_catalog'::regnamespace ORDER BY 1)
 $$;
 
--- Runs a statement that was printed from a tree, so that it is bound as that tree was.
+-- Runs a statement that was printed from a tree, so that its names resolve to the same objects as in the tree.
 CREATE OR REPLACE FUNCTION summaryctl_private.execute_printed(statement text, schemas text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -56,16 +56,16 @@ BEGIN
   UNION ALL SELECT tableoid::regclass, oid FROM pg_proc WHERE proname = ANY (words) AND oid >= 16384;
 END $$;
 
--- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through
--- views and functions, but not through a fresh view. A function whose body is text is bound only when it runs, so for
--- that it lists all that the body names. Via is the view or function that refers to the object.
+-- Lists the relations, functions and operators that a view, or else the text of a query, may use. It goes through views
+-- and functions, but not through a fresh view. A function body that is a string is resolved only when it runs, so every
+-- object named in it is listed. The column via is the view or function that refers to the object.
 CREATE OR REPLACE FUNCTION summaryctl_private.objects_under(view regclass, query text DEFAULT NULL)
 RETURNS TABLE (class regclass, id oid, via oid, in_function boolean)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET work_mem = '64kB' AS $$
 #variable_conflict use_column
 BEGIN
-  -- The planner expects very many rows, and would clear as much memory for them as it may.
+  -- The planner overestimates the rows, and would allocate all of work_mem for them; hence the low setting.
   RETURN QUERY WITH RECURSIVE under(class, id, via, in_function) AS (
     SELECT 'pg_class'::regclass, view::oid, 0::oid, false WHERE view IS NOT NULL
     UNION ALL

@@ -1,4 +1,4 @@
--- Lists the locks of other transactions that are in the way of locking some tables.
+-- Lists the locks of other transactions that conflict with locking the tables in the wanted mode.
 CREATE OR REPLACE FUNCTION summaryctl_private.locks_in_the_way(tables oid[], wanted text) RETURNS SETOF pg_catalog.pg_locks
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT * FROM pg_locks
@@ -11,9 +11,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     END
 $$;
 
--- Locks tables, without their children, for the rest of the transaction. It takes them all within a moment or
--- raises lock_not_available, so that the caller lets go before anybody's deadlock check can run. The moment is
--- lock_timeout, or half of deadlock_timeout if that is shorter.
+-- Locks tables, without their children, for the rest of the transaction. It gets all the locks quickly or raises
+-- lock_not_available, so that the caller backs off before any deadlock check runs. The time limit is lock_timeout, or
+-- half of deadlock_timeout if that is shorter.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_tables(tables oid[], mode text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -26,14 +26,14 @@ DECLARE
   deadline timestamptz;
   one regclass;
 BEGIN
-  -- Mostly nothing is in the way.
+  -- Usually there is no conflicting lock.
   BEGIN
     EXECUTE (SELECT COALESCE('LOCK TABLE ' || string_agg('ONLY ' || t::text, ', ') || ' IN ' || mode || ' MODE NOWAIT', '') FROM unnest(present) t);
     RETURN;
   EXCEPTION WHEN lock_not_available THEN
   END;
 
-  -- Autovacuum gives way only to one who has waited for deadlock_timeout. No writer queues behind this mode.
+  -- Autovacuum is cancelled only for a session that has waited for deadlock_timeout. No writer queues behind this mode.
   SELECT l.relation INTO one FROM summaryctl_private.locks_in_the_way(tables, mode) l, pg_stat_get_activity(l.pid) a
   WHERE l.mode = 'ShareUpdateExclusiveLock' AND l.pid IS NOT NULL AND a.usesysid IS NULL LIMIT 1;
   IF FOUND THEN
@@ -41,7 +41,8 @@ BEGIN
     EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', one);
   END IF;
 
-  -- Everybody would queue behind a request that waits for a long transaction, so first see the present ones end.
+  -- A lock request that waits for a long transaction blocks other sessions, so first poll until the current holders
+  -- finish.
   holders := ARRAY(SELECT virtualtransaction FROM summaryctl_private.locks_in_the_way(tables, mode));
   deadline := clock_timestamp() + moment;
   WHILE holders <> '{}' LOOP
@@ -61,8 +62,8 @@ BEGIN
   PERFORM set_config('lock_timeout', timeout, true);
 END $$;
 
--- pg_dump fails if something that it has listed is dropped, so background work drops nothing while this is true.
--- A dump that goes by another name is known by its locks on tables that nothing else reads together.
+-- pg_dump fails if something that it has listed is dropped, so background work drops nothing while this is true. A dump
+-- with another application_name is recognised by its locks on tables that nothing else reads together.
 CREATE OR REPLACE FUNCTION summaryctl_private.dump_is_running() RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT pg_stat_clear_snapshot();

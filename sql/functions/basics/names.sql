@@ -1,4 +1,4 @@
--- A summary goes by the present name of its table.
+-- A summary's name is the current name of its table.
 CREATE OR REPLACE VIEW summaryctl_private.named AS
 SELECT s.id, COALESCE(n.nspname::text, s.schema_name) AS schema_name, COALESCE(c.relname::text, s.table_name) AS table_name,
   pg_catalog.format('%I.%I', COALESCE(n.nspname::text, s.schema_name), COALESCE(c.relname::text, s.table_name)) AS name, c.oid AS relid
@@ -33,7 +33,7 @@ BEGIN
   RETURN found[1];
 END $$;
 
--- Refuses a name that PostgreSQL would cut short.
+-- Refuses a name that PostgreSQL would truncate.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_length(word text) RETURNS void
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -43,7 +43,7 @@ BEGIN
   END IF;
 END $$;
 
--- Returns the schema and the name that a SQL name gives to something new.
+-- Splits the SQL name of a new object into schema and name, and validates both.
 CREATE OR REPLACE FUNCTION summaryctl_private.new_name(sql_name text, default_schema text, OUT schema_name text, OUT name text)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -59,7 +59,7 @@ BEGIN
   PERFORM summaryctl_private.check_length(schema_name), summaryctl_private.check_length(name);
 END $$;
 
--- Is find for a function of the SQL interface that writes to the summary's table.
+-- Like find, but refuses a summary in a target database. For functions that write to the summary's table.
 CREATE OR REPLACE FUNCTION summaryctl_private.find_here(sql_name text, path name[], OUT id integer, OUT uid uuid)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -1,11 +1,11 @@
--- Gives an object to the catalog's owner and takes back what default privileges gave to others.
+-- Transfers an object to the catalog's owner and revokes what default privileges granted to other roles.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(kind text, object text, acl aclitem[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private');
   other oid;
 BEGIN
-  -- From PostgreSQL 16 a member may lack SET, and so cannot give anything away.
+  -- From PostgreSQL 16 a member of a role may lack the SET option, which ALTER ... OWNER TO requires.
   IF NOT pg_has_role(owner, CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END) THEN
     EXECUTE format('GRANT ALL ON %s %s TO %s', kind, object, owner);
   ELSIF pg_get_userbyid(owner) <> current_user AND kind <> 'SEQUENCE' THEN
@@ -16,8 +16,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Does that for a relation. A member of pg_read_all_data may read it all the same, so a view of ours checks its reader's
--- own privileges, and a table of ours gets row security where the user's tables have it.
+-- Makes a relation private. Members of pg_read_all_data can still read it, so our views get security_invoker, and our
+-- tables get row security if the user's tables use it.
 CREATE OR REPLACE FUNCTION summaryctl_private.make_private(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

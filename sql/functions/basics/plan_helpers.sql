@@ -30,7 +30,7 @@ BEGIN
   RETURN pg_catalog.trim_scale(mantissa * pg_catalog.round(5::numeric ^ (-exponent)::numeric) * ('1e' || exponent::text)::numeric);
 END $$;
 
--- Indexes the columns of a summary that have no hash function. The settings are those that their text depends on.
+-- Hashes a value's text, to index summary columns whose type has no hash function. The SET clauses keep that text stable.
 CREATE OR REPLACE FUNCTION summaryctl_private.spelling_hash(value anyelement) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
@@ -38,7 +38,7 @@ BEGIN
   RETURN hashtextextended(value::text COLLATE "C", 0);
 END $$;
 
--- Lets a plan's statement fail for a reason of its own.
+-- An assertion for use inside a plan's SQL.
 CREATE OR REPLACE FUNCTION summaryctl_private.require(holds boolean, otherwise text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -1,4 +1,5 @@
--- Returns the lowest transaction id that upto can see and since cannot. One that stays open is never it.
+-- Returns the lowest transaction id that upto can see and since cannot. Transactions that are still open in upto are
+-- skipped.
 CREATE OR REPLACE FUNCTION summaryctl_private.first_unseen(since pg_snapshot, upto pg_snapshot) RETURNS xid8
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

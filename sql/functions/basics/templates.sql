@@ -1,4 +1,4 @@
--- Fills the {name}s of a template from pairs of a name and a text. What it fills in is not looked at again.
+-- Replaces each {name} in a template, given pairs of a name and a text. The inserted text is not expanded again.
 CREATE OR REPLACE FUNCTION summaryctl_private.fill(template text, VARIADIC parts text[]) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN

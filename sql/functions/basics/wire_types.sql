@@ -1,10 +1,10 @@
--- A captured value is stored, and travels, in a wire type: its own if that is one of these, whose binary forms are
--- exact, and otherwise text. So every value packs into an array, and no outbox depends on a user's type.
+-- A captured value is stored and sent in a wire type: its own if that is one of these, whose binary forms are exact, and
+-- otherwise text. So every value packs into an array, and no outbox depends on a user's type.
 CREATE OR REPLACE FUNCTION summaryctl_private.wire_types() RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN '{int4, int8, numeric, text, timestamptz, bool, date, timestamp, uuid, float8, int2, float4, jsonb, bytea, time, interval, tsquery}'::text[];
 
--- Says how a type travels. The forms are those of encode_sql.
+-- Returns how values of a type are stored and sent. The forms are those of encode_sql.
 CREATE OR REPLACE FUNCTION summaryctl_private.wire_of(type oid, OUT base oid, OUT wire text, OUT form text, OUT varlena boolean)
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -31,7 +31,7 @@ BEGIN
   END;
 END $$;
 
--- A value's text, and the value of a text, whatever the session's settings. Neither runs a cast of the user's.
+-- to_text and from_text convert independently of the session's settings. Neither runs a user-defined cast.
 CREATE OR REPLACE FUNCTION summaryctl_private.to_text(value anyelement) RETURNS text
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET lc_monetary = 'C'
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC' SET bytea_output = 'hex' AS $$
@@ -63,7 +63,7 @@ BEGIN
     WHEN 'xml' THEN '%s::pg_catalog.text'
     WHEN 'xml[]' THEN 'summaryctl_private.to_text(%s::pg_catalog.text[])'
     WHEN 'tsquery' THEN 'CASE WHEN pg_catalog.numnode(%s) OPERATOR(pg_catalog.=) 0 THEN summaryctl_private.empty_tsquery() ELSE %1$s::pg_catalog.tsquery END'
-    -- A regclass or the like goes as its oid, for this database, and its name, for a target.
+    -- A regclass or the like is sent as its oid, for this database, and its name, for a target.
     WHEN 'reference' THEN 'CASE WHEN %s IS NOT NULL THEN pg_catalog.concat(%1$s::pg_catalog.oid, '' '', summaryctl_private.to_text(%1$s)) END'
   END, value, wire));
 END $$;
@@ -84,7 +84,7 @@ BEGIN
   FROM summaryctl_private.wire_of(type) w JOIN pg_type t ON t.oid = w.base);
 END $$;
 
--- Returns the length of a value as text, and more than any limit if it has none.
+-- Returns the length of a value as text, or a length above every limit if the conversion fails.
 CREATE OR REPLACE FUNCTION summaryctl_private.text_bytes(value anyelement) RETURNS integer
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -93,7 +93,7 @@ EXCEPTION WHEN OTHERS THEN
   RETURN 1 << 30;
 END $$;
 
--- Says whether a row whose values have these lengths is more than an outbox takes.
+-- Says whether a row whose values have these lengths is too large for an outbox.
 CREATE OR REPLACE FUNCTION summaryctl_private.too_large(lengths integer[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT sum(length) > 128 << 20 FROM unnest(lengths) length

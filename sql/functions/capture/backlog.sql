@@ -1,9 +1,10 @@
--- Counts, up to most, the outbox rows that upto sees and since does not, and gives the oldest one's time.
+-- Counts the changes visible in upto but not in since, and returns the oldest one's time. The argument most limits the
+-- outbox rows read.
 CREATE OR REPLACE FUNCTION summaryctl_private.pending(source integer, since pg_snapshot, upto pg_snapshot, most bigint,
   OUT changes bigint, OUT weighted bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
-  -- A partition may have come or gone before upto, and been enqueued after it.
+  -- A partition may have been attached or detached before upto, and been enqueued after it.
   IF (SELECT NOT pg_visible_in_snapshot(followed, since) FROM summaryctl_private.sources WHERE id = source) THEN
     upto := pg_current_snapshot();
   END IF;
@@ -14,7 +15,7 @@ BEGIN
   INTO changes, weighted, oldest USING summaryctl_private.first_unseen(since, upto), since, upto, most;
 END $$;
 
--- Counts all changes past a position, and none in an outbox that is being dropped.
+-- Counts all changes past a position, or returns 0 if the outbox is being dropped.
 CREATE OR REPLACE FUNCTION summaryctl_private.backlog(source integer, since pg_snapshot, OUT changes bigint, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

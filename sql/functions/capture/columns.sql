@@ -1,6 +1,6 @@
--- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot,
--- and never raises. It and its callers below are called IMMUTABLE so that a trigger evaluates them when it is
--- planned, which happens again after any ALTER of the table.
+-- Returns a column's name and type, or NULLs if it is gone. It reads the catalog caches, not the caller's snapshot, and
+-- never raises. It and its callers below are declared IMMUTABLE so that a trigger evaluates them when it is planned,
+-- which happens again after any ALTER of the table.
 CREATE OR REPLACE FUNCTION summaryctl_private.column_now(relation regclass, attnum smallint, OUT name text, OUT type oid)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -13,7 +13,8 @@ EXCEPTION WHEN OTHERS THEN
   RETURN;
 END $$;
 
--- Describes some columns, for a trigger to tell whether they are as it knows them. The first release's call it too.
+-- Returns the types and names of columns, so that a trigger can detect an ALTER. Triggers installed by the first release
+-- call it too.
 CREATE OR REPLACE FUNCTION summaryctl_private.shape(relation regclass, attnums smallint[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -58,8 +59,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT EXISTS (SELECT * FROM summaryctl_private.wanted_columns(s) EXCEPT SELECT attnum, type FROM summaryctl_private.slots WHERE source = s.id)
 $$;
 
--- Frees the places of columns that nobody reads, and gives each new column the first free place of its wire type.
--- Older outbox rows may have another column's value there, but no reader of the new one applies them.
+-- Frees the array positions of columns that no summary reads, and gives each new column the first free position of its
+-- wire type. Older outbox rows may have another column's value there, but no reader of the new one applies them.
 CREATE OR REPLACE FUNCTION summaryctl_private.update_slots(s summaryctl_private.sources) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET work_mem = '256kB' AS $$
   DELETE FROM summaryctl_private.slots

@@ -8,8 +8,8 @@ BEGIN
   RETURN (SELECT string_agg(format(', %sv_%s', prefix, wire), '' ORDER BY wire) FROM (SELECT DISTINCT wire FROM unnest(columns)) used);
 END $$;
 
--- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in
--- the images. A place that is free, or whose column is gone, holds NULL.
+-- Returns the values of those arrays. In the template of an element, {first} and {second} are a column's values in the
+-- images. An array position that is unused, or whose column is gone, holds NULL.
 CREATE OR REPLACE FUNCTION summaryctl_private.arrays_sql(columns summaryctl_private.captured_column[], element text, first text, second text DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -33,7 +33,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))', summaryctl_private.values_sql(columns, first), summaryctl_private.values_sql(columns, second))
 $$;
 
--- Returns a cheap test that any row passes which may be too large, however well it compresses. It is NULL if no row can be.
+-- Returns a cheap condition that is true for every row that may be too large, even if it is compressed. Returns NULL if
+-- no row can be too large.
 CREATE OR REPLACE FUNCTION summaryctl_private.large_sql(columns summaryctl_private.captured_column[], VARIADIC images text[]) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -64,8 +65,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     END)
 $$;
 
--- Returns a subquery that packs a table's rows, up to a thousand into one, which spares a row header, an index entry
--- and a WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
+-- Returns a subquery that packs a table's rows, up to a thousand into one, which saves a row header, an index entry and a
+-- WAL record for each. A row with a long or compressed value is packed alone, so that no array grows too large.
 CREATE OR REPLACE FUNCTION summaryctl_private.packed_sql(columns summaryctl_private.captured_column[], rows text, alias text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -84,7 +85,7 @@ BEGIN
 END $$;
 
 -- Returns the INSERT of any number of rows. Of an update, it leaves out the packs in which nothing captured has changed.
--- The volatile condition has_room is tested for each pack but one of a few short rows.
+-- The volatile condition has_room is tested for each pack, unless the pack has only a few short rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_rows_sql(source integer, columns summaryctl_private.captured_column[],
   event text, part text, old text, new text, has_room text DEFAULT 'true') RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -104,7 +105,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     'new_packs', CASE WHEN event <> 'DELETE' THEN summaryctl_private.packed_sql(columns, new, 'a') END)
 $$;
 
--- Returns the INSERT of a row that has no values: a truncation, or a loss.
+-- Returns the INSERT of a marker without values, for a truncation or for lost changes.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_reset_sql(source integer, op text, part text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format('INSERT INTO %s (op, part) VALUES (%L, %s)', summaryctl_private.outbox(source), op, part)

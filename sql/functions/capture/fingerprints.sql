@@ -1,5 +1,6 @@
--- Differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a promoted standby, keeps it, and is
--- consistent in itself. It cannot change within a session, so it is called IMMUTABLE and plans keep its value.
+-- Identifies this database. The value differs after a restore or an upgrade of PostgreSQL. A physical copy, such as a
+-- promoted standby, keeps it, and is consistent in itself. It cannot change within a session, so it is declared IMMUTABLE
+-- and plans keep its value.
 CREATE OR REPLACE FUNCTION summaryctl_private.identity() RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -10,9 +11,9 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.canary_token() RETURNS uuid
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT token FROM summaryctl_private.canary ORDER BY token LIMIT 1); END $$;
 
--- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it
--- does not, reconcile finds out what that means. It reads ranges of indexes, and nothing once for each partition.
--- It has no SET clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
+-- Digests the versions of the catalog rows that a survey reads. While it stays the same, so does the survey; when it does
+-- not, reconcile finds out what that means. It uses index range scans, with no lookup for each partition. It has no SET
+-- clause, so that it is inlined; its callers fix the search path and forbid sequential scans.
 CREATE OR REPLACE FUNCTION summaryctl_private.catalog_digest(source integer, root oid, parents oid[], generated oid[], first_member oid, last_member oid,
   unguarded oid[])
 RETURNS SETOF text LANGUAGE sql STABLE AS $$
@@ -37,8 +38,8 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
   ) rows(version, id)
 $$;
 
--- Describes, by content, something that a plan was compiled against. Privileges are no part of it.
--- It runs under the settings of watch_digest.
+-- Describes, by content, something that a plan was compiled against. Privileges are not included. It runs under the
+-- settings of watch_digest.
 CREATE OR REPLACE FUNCTION summaryctl_private.describe_watched(class text, id oid) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -60,7 +61,7 @@ BEGIN
   WHEN 'pg_database' THEN
     RETURN (SELECT datcollversion FROM pg_database WHERE datname = current_database());
   WHEN 'pg_type' THEN
-    -- Labels travel as text, so one that was renamed and renamed back counts too.
+    -- Enum labels are captured as text, so one that was renamed and renamed back counts too.
     content := (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = id);
   WHEN 'pg_class' THEN
     content := (SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod, attcollation), ',' ORDER BY attnum)
@@ -73,7 +74,7 @@ BEGIN
     content := (SELECT string_agg(concat_ws(':', maptokentype, mapdict), ',' ORDER BY maptokentype, mapseqno) FROM pg_ts_config_map WHERE mapcfg = id);
   ELSE
   END CASE;
-  -- A plan's SQL has the name.
+  -- Include the name, because a plan's SQL refers to the object by it.
   RETURN concat_ws(' ', (pg_identify_object(class::regclass, id, 0)).identity, content);
 END $$;
 
@@ -114,7 +115,7 @@ BEGIN
 END $$;
 
 -- Returns, for each definition, what must stay the same for deltas to be enough, or NULL while a source needs reconcile.
--- That may well leave it as it was before. It locks no table of the user's, and digests each source once.
+-- The fingerprint may be unchanged after that. It locks no table of the user's, and digests each source once.
 CREATE OR REPLACE FUNCTION summaryctl_private.fingerprints(ids bigint[]) RETURNS TABLE (definition bigint, fingerprint text)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = on SET jit = off AS $$

@@ -7,8 +7,9 @@
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox(source integer) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat('summaryctl_private.outbox_', source::text);
 
--- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Every array costs a writer
--- a little, and adding one has to wait for the outbox's readers, so it gets those of all the table's columns, and no others.
+-- Makes a source's outbox, or gives it an array that it lacks, and returns the statements. Each array slows writes a
+-- little, but adding one later has to wait for the outbox's readers. So it gets the arrays for all the table's columns,
+-- and no others.
 CREATE OR REPLACE FUNCTION summaryctl_private.prepare_outbox(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -19,7 +20,7 @@ DECLARE
   needed boolean;
   triggers text[];
 BEGIN
-  -- The first release's has a column s<n> for each captured one.
+  -- An outbox made by the first release has a column s<n> for each captured column.
   IF EXISTS (SELECT FROM unnest(present) name WHERE name ~ '^s[0-9]') THEN
     statements := ARRAY[format('DROP TABLE %s', outbox)];
     present := '{}';
@@ -53,9 +54,9 @@ BEGIN
   RETURN statements || summaryctl_private.run(triggers) || summaryctl_private.prepare_overflow(s.id);
 END $$;
 
--- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The first
--- of the n rows, as many as removed says, left the source, and the others came. Removed is NULL where that says too
--- little: the table or partition was truncated, has left, or had changes that were not captured.
+-- Returns a SELECT of an outbox's rows: xid, removed, n, part, and the arrays that are in use, by name. The column
+-- removed says how many of the n rows, from the first, were deleted; the rest were inserted. It is NULL if the table or
+-- partition was truncated or detached, or lost capture.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_sql(source integer) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -70,7 +71,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.removed(op "char", n integer) RETU
 LANGUAGE sql IMMUTABLE
 RETURN CASE op WHEN 'I' THEN 0 WHEN 'B' THEN 1 WHEN 'D' THEN n WHEN 'U' THEN 0 WHEN 'u' THEN n END;
 
--- Returns a SELECT of an outbox's changes, one a row: xid, part, the weight w, and a<attnum> for each of the columns,
+-- Returns a SELECT of an outbox's changes, one per row: xid, part, the weight w, and a<attnum> for each of the columns,
 -- in its wire type. Weight 0 stands for a NULL in removed. It is valid while some definition reads those columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.changes_sql(source integer, attnums smallint[]) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -1,6 +1,6 @@
--- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows
--- says so with an odd value. A sequence is set outside any transaction, so writers never wait for one another, and
--- whoever sees a write that was left out also sees the value, which is part of the source's digest.
+-- With no run up to trim it, an outbox stops taking changes at outbox.max_bytes. The sequence outbox_<n>_overflows then
+-- has an odd value. Sequences are not transactional, so writers never wait for one another, and whoever sees a write that
+-- was left out also sees the value, which is part of the source's digest.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.overflow_sequence(source integer) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN pg_catalog.textcat(summaryctl_private.outbox(source), '_overflows');
@@ -41,8 +41,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.has_room_sql(source integer) RETURNS text
 LANGUAGE sql STABLE RETURN pg_catalog.format('summaryctl_private.outbox_has_room(%s, %s)', source, summaryctl_private.outbox_limit());
 
--- Returns the test with which a trigger starts. Measuring the files costs more than a write, so one in 127 does it,
--- drawn by the clock: random() and nextval() would disturb the writer's own use of them.
+-- Returns the test with which a trigger starts. Measuring the files costs more than a write, so only one call in 127 does
+-- it, chosen by the clock: random() and nextval() would disturb the writer's own use of them.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_full_sql(source integer) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($sql$((pg_catalog.pg_sequence_last_value(%L) OPERATOR(pg_catalog.&) 1::bigint OPERATOR(pg_catalog.=) 1::bigint) IS TRUE
@@ -66,8 +66,8 @@ BEGIN
   RETURN statements;
 END $$;
 
--- Drops a source's sequence, or leaves that to a later call. Whoever has read it keeps it locked until their transaction
--- ends, and may be waiting for this very work.
+-- Drops a source's sequence, or leaves that to a later call. A transaction that has read it holds a lock on it until it
+-- ends, and may itself be waiting for us.
 CREATE OR REPLACE FUNCTION summaryctl_private.remove_overflow(source integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' SET client_min_messages = warning AS $$
 BEGIN
@@ -76,7 +76,7 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN;
 END $$;
 
--- Lets a full outbox take changes again, in a new epoch. The caller keeps writers out.
+-- Lets a full outbox take changes again, in a new epoch. The caller has locked out writers.
 CREATE OR REPLACE FUNCTION summaryctl_private.resume_enqueueing(source integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -86,7 +86,8 @@ BEGIN
   IF summaryctl_private.overflows(source) % 2 = 0 THEN
     RETURN;
   END IF;
-  -- Whoever has locked the sequence may have read it before it was set, and would take an empty outbox at its word.
+  -- A transaction with a lock on the sequence may have read it before the overflow, and would take an empty outbox to
+  -- mean no changes.
   IF NOT EXISTS (SELECT FROM summaryctl_private.locks_in_the_way(ARRAY[counter, outbox]::oid[], 'ACCESS EXCLUSIVE')) THEN
     EXECUTE format('TRUNCATE %s', outbox);
   ELSIF 1 <> ALL (summaryctl_private.held_locks('leader')) THEN

@@ -1,4 +1,5 @@
--- Members that come and go, each at the cost of its own rows and with a lock on no other.
+-- Handles member tables (partitions and inheritance children) that are attached or detached. The work reads and locks
+-- only the member concerned.
 
 -- Lists the members that are new since an earlier survey, whose triggers or parent have been touched, or that may have
 -- been truncated before they had the trigger for that.
@@ -10,8 +11,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     (SELECT * FROM jsonb_each(later.signature -> 'unguarded') EXCEPT SELECT * FROM jsonb_each(earlier.signature -> 'unguarded'))) m ORDER BY 1)
 $$;
 
--- Enqueues the rows of a new member. Those that it has had since it joined are in the outbox already, where no
--- reader has applied them, so the same statement takes them back. It reports false if that cannot be done.
+-- Enqueues the rows of a new member. Its changes since it was attached are already in the outbox, not yet applied, so the
+-- same statement cancels them out. It reports false if that cannot be done.
 CREATE OR REPLACE FUNCTION summaryctl_private.enqueue_member(s summaryctl_private.sources, member regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET row_security = off AS $$
 DECLARE
@@ -20,7 +21,7 @@ DECLARE
   doubtful boolean;
 BEGIN
   PERFORM summaryctl_private.lock_tables(ARRAY[member::oid], 'ACCESS SHARE');
-  -- Rows from an earlier stay in the table, or a truncation, cannot be taken back.
+  -- Changes from an earlier time that it was attached cannot be cancelled out, nor can a truncation.
   EXECUTE summaryctl_private.fill($sql$SELECT EXISTS (SELECT FROM {outbox} WHERE part = $1 AND (op IN ('T', 'L')
       OR age(xid::xid) > (SELECT min(age(xmin)) FROM pg_inherits WHERE inhrelid = $1) OR pg_visible_in_snapshot(xid, ($2)[1])))
     OR EXISTS (SELECT FROM ONLY {member} r WHERE {too_large})$sql$,
@@ -42,7 +43,8 @@ EXCEPTION WHEN insufficient_privilege THEN
   RETURN false;
 END $$;
 
--- Enqueues what the changes of membership between two surveys mean. The later one is recorded already.
+-- Enqueues the changes for members that were attached or detached between two surveys. The later survey is recorded
+-- already.
 CREATE OR REPLACE FUNCTION summaryctl_private.follow_members(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -73,7 +75,7 @@ EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
   RETURN '{}';
 END $$;
 
--- Gives their TRUNCATE triggers to the members that were being written when they joined; no summary waits for this.
+-- Adds the TRUNCATE trigger to members that were too busy to lock when they were attached; no summary waits for this.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_members(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -87,7 +89,7 @@ BEGIN
   END IF;
   PERFORM summaryctl_private.run(statements);
   guarded := summaryctl_private.survey(s);
-  -- Recording it must hide nothing but these triggers.
+  -- Record the new survey only if these triggers are the only difference, or another change would go unnoticed.
   IF (guarded.signature - '{members, unguarded}'::text[], guarded.members, guarded.canary) IS DISTINCT FROM (s.signature - '{members, unguarded}'::text[], s.members, s.canary)
       OR NOT summaryctl_private.changed_members(s, guarded) <@ s.unguarded THEN
     RAISE lock_not_available;

@@ -31,7 +31,8 @@ BEGIN
   END IF;
 END $$;
 
--- Makes all of a source's capture anew, in a new epoch, so that its readers rebuild. The caller keeps writers out.
+-- Recreates a source's capture in a new epoch, so that the summaries that read it are rebuilt. The caller has locked out
+-- writers.
 CREATE OR REPLACE FUNCTION summaryctl_private.start_epoch(s summaryctl_private.sources) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -49,9 +50,9 @@ BEGIN
   RETURN statements;
 END $$;
 
--- Brings a source's outbox, trigger functions and triggers to what its readers need, and returns the statements that
--- it ran. It keeps writers out of the whole source only to start an epoch or to add a column. Once it has kept any
--- writers out it reads no rows, and leaves that to the next call. Call it in READ COMMITTED, with a lock_timeout.
+-- Brings a source's outbox, trigger functions and triggers to what its readers need, and returns the statements that it
+-- ran. It blocks writes to the whole source only to start an epoch or to add a column. Once it has blocked any writes, it
+-- leaves reading rows to the next call. Call it in READ COMMITTED, with a lock_timeout.
 CREATE OR REPLACE FUNCTION summaryctl_private.reconcile(source_id integer) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -102,7 +103,7 @@ BEGIN
       PERFORM summaryctl_private.lock_tables(summaryctl_private.with_partitions(lacking), 'SHARE ROW EXCLUSIVE');
       RETURN statements || summaryctl_private.run(triggers);
     EXCEPTION WHEN lock_not_available THEN
-      -- A partition that is being loaded has its row trigger from its parent, and can get the other one later.
+      -- A partition that is being loaded has its row trigger from its parent, and can get its TRUNCATE trigger later.
       IF EXISTS (SELECT FROM unnest(triggers) t WHERE t !~ '^CREATE OR REPLACE TRIGGER summaryctl_\d+_truncate |^ALTER .* summaryctl_\d+_truncate$') THEN
         RAISE;
       END IF;
@@ -144,8 +145,8 @@ BEGIN
       WHERE s.building AND s.state = 'live' AND NOT c.paused);
 END $$;
 
--- Makes a source of the capture that recovery forgot on a table, if there is any, so that its names stay: a test
--- cleaner remembers them, and a schema dump is compared with the last.
+-- Reuses the triggers and outbox that recover left on a table, if any, so that their names do not change: test cleaners
+-- cache table names, and schema dumps are compared with each other.
 CREATE OR REPLACE FUNCTION summaryctl_private.take_over_capture(relation oid, is_alone boolean) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -158,13 +159,13 @@ BEGIN
     FROM summaryctl_private.present_triggers(stale) t) END
   LIMIT 1 ON CONFLICT DO NOTHING RETURNING id INTO taken;
   IF to_regclass(summaryctl_private.outbox(taken)) IS NOT NULL THEN
-    -- Their transaction ids may be another database's.
+    -- The transaction ids in the old rows may come from another database.
     EXECUTE format('DELETE FROM %s', summaryctl_private.outbox(taken));
   END IF;
   RETURN taken;
 END $$;
 
--- Notes that a definition reads some columns of a table, and returns the statements that capturing them took.
+-- Records that a definition reads some columns of a table, and returns the statements that were run to capture them.
 CREATE OR REPLACE FUNCTION summaryctl_private.capture(definition_id bigint, relation oid, is_alone boolean, columns smallint[]) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

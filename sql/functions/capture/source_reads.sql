@@ -1,4 +1,4 @@
--- Lists a table's indexes that serve an equality, each with its first columns as far as those are plain ones.
+-- Lists a table's indexes that support equality lookups, each with its leading plain columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN

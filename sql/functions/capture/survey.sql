@@ -20,8 +20,8 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
   SELECT c.* FROM member, LATERAL (SELECT * FROM pg_class WHERE oid = member.id AND relpersistence <> 't' OFFSET 0) c
 $$;
 
--- Returns a source's row as it should be recorded if its capture is whole now. The signature describes all that
--- can change its rows and fire no trigger, in parts, so that a difference says what has happened.
+-- Returns a source's row as it should be recorded if its capture is intact. The signature describes everything that can
+-- change its rows without firing a trigger, in separate parts, so that a comparison shows what happened.
 CREATE OR REPLACE FUNCTION summaryctl_private.survey(s summaryctl_private.sources) RETURNS summaryctl_private.sources
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
 DECLARE
@@ -57,7 +57,7 @@ BEGIN
   RETURN s;
 END $$;
 
--- Says whether, between two surveys, any of a source's rows may have changed unseen.
+-- Says whether, between two surveys, any of a source's rows may have changed without being captured.
 CREATE OR REPLACE FUNCTION summaryctl_private.missed_changes(earlier summaryctl_private.sources, later summaryctl_private.sources) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -71,7 +71,8 @@ BEGIN
     OR COALESCE(was -> 'overflows', '0') <> now -> 'overflows'
     -- A crash empties unlogged tables.
     OR (was -> 'unlogged' = 'true' OR now -> 'unlogged' = 'true') AND earlier.canary IS DISTINCT FROM later.canary
-    -- Statement triggers miss writes through a parent. Having had one, however briefly, touches every column.
+    -- Statement triggers miss writes through a parent. Attaching the table to a parent, however briefly, updates all its
+    -- rows in pg_attribute.
     OR NOT earlier.by_row AND was -> 'grants' = now -> 'grants'
       AND cardinality(altered) = (SELECT NULLIF(count(*), 0) FROM jsonb_object_keys(NULLIF(was -> 'columns', 'null')))
     -- ALTER COLUMN TYPE ... USING, which a view forbids unless it reads the column as part of a whole row.

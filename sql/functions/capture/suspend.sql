@@ -5,7 +5,7 @@ BEGIN
   PERFORM summaryctl_private.recover();
   UPDATE summaryctl_private.meta SET suspended = true;
   UPDATE summaryctl_private.sources SET signature = NULL, digest = NULL;
-  -- Those that a restore left behind are silenced too.
+  -- This includes trigger functions that a restore left behind.
   PERFORM summaryctl_private.run(ARRAY(
     SELECT format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L', oid::regprocedure, 'BEGIN RETURN NULL; END')
     FROM pg_proc WHERE pronamespace = 'summaryctl_private'::regnamespace AND proname ~ '^capture_[0-9]+'));

@@ -1,4 +1,4 @@
--- The bodies of the trigger functions. They have no SET clause, which would cost a writer more than their tests do.
+-- The bodies of the trigger functions. They have no SET clause, which would slow a write more than their checks do.
 
 -- Returns the test that the columns, and the table, are those that a trigger function was written for.
 CREATE OR REPLACE FUNCTION summaryctl_private.as_known_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[]) RETURNS text
@@ -8,7 +8,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM (SELECT ARRAY(SELECT attnum FROM unnest(columns)) AS attnums) a
 $$;
 
--- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has written the function anew.
+-- Returns the PL/pgSQL that enqueues by the columns' present names, until reconcile has regenerated the function.
 CREATE OR REPLACE FUNCTION summaryctl_private.after_alter_sql(s summaryctl_private.sources, columns summaryctl_private.captured_column[],
   execution text, lost text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -28,7 +28,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     END$sql$, 'table', quote_literal(s.relid), 'columns', quote_literal(columns), 'execution', execution, 'lost', lost)
 $$;
 
--- Returns PL/pgSQL that runs a statement, or records a loss if a test holds. A NULL test never does.
+-- Returns PL/pgSQL that runs a statement, or records lost changes if test is true. If test is NULL, it returns just the
+-- statement.
 CREATE OR REPLACE FUNCTION summaryctl_private.unless_lost_sql(test text, lost text, statement text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT CASE WHEN test IS NULL THEN statement ELSE format('IF (%s) THEN
@@ -113,7 +114,7 @@ BEGIN
   RETURN NULL;
 END$body$,
     'as_known', summaryctl_private.as_known_sql(s, columns), 'first_row', first_row, 'unusual', unusual, 'is_full', summaryctl_private.is_full_sql(s.id),
-    -- Only a nested loop can pair the two images, and one that is switched off looks costly enough.
+    -- Only a nested loop can pair the two images, and with enable_nestloop off its cost would trigger JIT.
     'plans_well', CASE event WHEN 'UPDATE' THEN $sql$pg_catalog.current_setting('enable_nestloop') OPERATOR(pg_catalog.=) 'on'$sql$ ELSE 'true' END,
     'changed', CASE event WHEN 'UPDATE' THEN summaryctl_private.differ_sql(columns, 'old_rows', 'new_rows') ELSE 'true' END,
     'enqueue_row', summaryctl_private.enqueue_row_sql(s.id, columns, event, 'NULL', 'old_rows', 'new_rows'),

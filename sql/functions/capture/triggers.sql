@@ -1,5 +1,5 @@
--- Lists the triggers that a source may have. Where every write names the table it is captured by statement, and by
--- row only in the replica role, in which logical replication fires no statement trigger.
+-- Lists the triggers that a source may have. A table without partitions or inheritance is captured by statement triggers,
+-- and by a row trigger only in the replica role, because logical replication fires no statement trigger.
 CREATE OR REPLACE FUNCTION summaryctl_private.triggers(s summaryctl_private.sources)
 RETURNS TABLE (name text, function text, events text, level text, enabled "char", wanted boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -14,7 +14,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   ) t(suffix, events, level, enabled)
 $$;
 
--- Returns the statements that give one of a source's tables the triggers that it lacks, or makes all of them anew.
+-- Returns the statements that give one of a source's tables the triggers that it lacks, or with anew recreate all of
+-- them.
 CREATE OR REPLACE FUNCTION summaryctl_private.create_triggers_sql(s summaryctl_private.sources, member regclass, anew boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT statement
@@ -32,7 +33,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     AND (c.relkind = 'r' OR c.relkind = 'p' AND t.events <> 'TRUNCATE')
 $$;
 
--- Lists a source's triggers as they are, but for those that a partition has from its parent.
+-- Lists a source's triggers that exist, except those that a partition inherits from its parent.
 CREATE OR REPLACE FUNCTION summaryctl_private.present_triggers(source integer) RETURNS TABLE (name name, relation regclass, partitioned boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT t.tgname, t.tgrelid, c.relkind = 'p' FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_proc p ON p.oid = t.tgfoid

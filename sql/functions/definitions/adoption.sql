@@ -22,7 +22,7 @@ BEGIN
     SELECT 2, format('%s checks the privileges of each reader (security_invoker)', id::regclass)
     FROM under WHERE class = 'pg_class'::regclass AND caller IS NULL AND summaryctl_private.is_security_invoker(id)
     UNION ALL
-    -- For the other strategies the compiler refuses these, and knows a call from a mere word.
+    -- For the other strategies the compiler refuses these, and can tell a call from the same word elsewhere in the text.
     SELECT 3, format('%s uses %s, which differs between readers', (pg_identify_object(class, id, 0)).identity, lower(word[1]))
     FROM under, regexp_match(CASE class
         WHEN 'pg_class'::regclass THEN summaryctl_private.view_text(id)
@@ -52,6 +52,6 @@ BEGIN
       format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', array_to_string(schemas, ', ')) END,
     (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
       FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
-    (SELECT format('%s depends on it, and cannot be made again for the table; drop that first', pg_describe_object(class, id, 0))
+    (SELECT format('%s depends on it, and cannot be recreated on the table; drop that first', pg_describe_object(class, id, 0))
       FROM summaryctl_private.dependents(view, NULL, NULL) WHERE NOT remakable ORDER BY depth, id LIMIT 1));
 END $$;

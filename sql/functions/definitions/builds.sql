@@ -1,4 +1,5 @@
--- Lists a build's state tables and output view. The ranges are prefixes in a form that pg_class's index serves.
+-- Lists a build's state tables and output view. The prefix match is written as a range so that it uses the index on
+-- pg_class.
 CREATE OR REPLACE FUNCTION summaryctl_private.relations_of(build bigint) RETURNS SETOF pg_catalog.pg_class
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN

@@ -53,7 +53,7 @@ BEGIN
   PERFORM summaryctl_private.create_view('pg_temp.summaryctl_probe', means_the_same.query, d.settings || jsonb_build_object('search_path', path))
   FROM summaryctl_private.definitions d WHERE d.id = definition;
   same := summaryctl_private.view_text('pg_temp.summaryctl_probe'::text::regclass) = summaryctl_private.view_text(summaryctl_private.view_of(definition));
-  RAISE SQLSTATE 'SCT01'; -- takes the view back
+  RAISE SQLSTATE 'SCT01'; -- rolls back the temporary view
 EXCEPTION WHEN SQLSTATE 'SCT01' OR syntax_error_or_access_rule_violation OR invalid_schema_name OR data_exception OR feature_not_supported THEN
   RETURN same IS TRUE;
 END $$;
@@ -80,8 +80,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM summaryctl_private.view_words(view_text) LEFT JOIN pg_class c ON c.oid = relations[array_position(names, word)]
 $$;
 
--- Remembers how a definition's view reads now, so that one that gets dropped is made again over the same tables
--- and columns.
+-- Saves the current text of a definition's view, so that if it is dropped it can be recreated over the same tables and
+-- columns.
 CREATE OR REPLACE FUNCTION summaryctl_private.note_view(definition bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
@@ -117,7 +117,7 @@ BEGIN
       UPDATE summaryctl_private.definitions d SET view_name = format('summaryctl_private.%I', stale.wanted) WHERE d.id = note_renames.definition;
       PERFORM summaryctl_private.swap_settings(patience);
     EXCEPTION WHEN lock_not_available THEN
-      RETURN; -- the old name serves until the next call
+      RETURN; -- keep the old name until the next call
     END;
   END IF;
 END $$;
@@ -154,7 +154,7 @@ BEGIN
   PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
--- Adds a definition to a summary, as its present one if it has none.
+-- Adds a definition to a summary, as its current one if it has none.
 CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -166,7 +166,7 @@ BEGIN
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
-  PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep it, or give the rows up with summaryctl thaw.')
+  PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep the column, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.summaries s, summaryctl_private.bound_of(s.uid) f
   WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);
   UPDATE summaryctl_private.summaries s SET definition = added WHERE s.id = summary AND s.definition IS NULL;

@@ -28,7 +28,7 @@ SELECT s.id AS summary, upstream.id AS upstream
 FROM summaryctl_private.summaries s, summaryctl_private.inputs_of(s.definition) under, summaryctl_private.named upstream
 WHERE upstream.relid = under;
 
--- Returns the summaries, and all that they read, each after those that it reads.
+-- Returns the given summaries and all summaries that they read, in dependency order.
 CREATE OR REPLACE FUNCTION summaryctl_private.with_upstream(ids integer[]) RETURNS TABLE (summary integer, level integer)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET work_mem = '64kB' AS $$
 #variable_conflict use_column

@@ -22,7 +22,7 @@ BEGIN
   RETURN previous;
 END $$;
 
--- Keeps a caller's temporary tables from hiding those that a summary's settings lead to.
+-- Puts pg_temp last on the search path, so that a caller's temporary tables cannot shadow a summary's tables.
 CREATE OR REPLACE FUNCTION summaryctl_private.temp_last(settings jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT settings || jsonb_build_object('search_path', concat_ws(', ', NULLIF(settings ->> 'search_path', ''), 'pg_temp'))

@@ -17,8 +17,9 @@ LANGUAGE sql IMMUTABLE
 RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
   'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
 
--- Takes back what default privileges gave on all that the script has made. Earlier lists the objects from before
--- it, which keep their privileges. One that was made anew under an old name gets those that the name had.
+-- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
+-- objects that existed before, which keep their privileges. An object recreated under the same name gets its old
+-- privileges back.
 CREATE OR REPLACE FUNCTION summaryctl_private.set_privileges(earlier jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -42,9 +43,9 @@ BEGIN
   PERFORM summaryctl_private.close_objects(false);
 END $$;
 
--- Takes back what a restore gave: the new database's default privileges, or with --no-privileges PostgreSQL's own. Those
--- reach all objects of a kind, so a role that has one on a private object of that kind loses it on all. Unless
--- the database is known to be restored, that is only a role that default privileges name.
+-- Revokes what a restore granted: the new database's default privileges or, with --no-privileges, PostgreSQL's built-in
+-- ones. Those apply to all objects of a kind, so a role with a privilege on one of a few private objects loses it on all
+-- objects of that kind. Unless restored is set, this affects only PUBLIC and the roles named in default privileges.
 CREATE OR REPLACE FUNCTION summaryctl_private.close_objects(restored boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -88,7 +89,8 @@ EXCEPTION WHEN internal_error THEN
   RETURN; -- another session has just changed the same privileges, and the next call looks again
 END $$;
 
--- Digests the script's functions as they are now. Those that are made for a source or a summary have a number.
+-- Digests the script's functions as they are now. Functions generated for a source or a summary have a number in their
+-- name, and are left out.
 CREATE OR REPLACE FUNCTION summaryctl_private.functions_digest() RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT md5(string_agg(proname || md5(prosrc), ' ' ORDER BY proname, md5(prosrc) COLLATE "C")) FROM pg_proc

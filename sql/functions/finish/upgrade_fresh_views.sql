@@ -1,4 +1,4 @@
--- The part of migration 6 that needs today's functions: it closes what catalog version 5 left open.
+-- The part of migration 6 that needs the current functions: it fixes the access that catalog version 5 wrongly allowed.
 DO $$
 DECLARE
   old record;

@@ -1,4 +1,4 @@
--- Gives the tables and bounds that an earlier script made what this one gives to new ones.
+-- Brings the guard triggers and the frozen bounds of existing summaries up to date.
 DO $$
 DECLARE
   summary uuid;

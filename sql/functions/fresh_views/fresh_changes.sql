@@ -3,9 +3,9 @@
 --   changes_<n>   the rows to add (w = 1) and to remove (w = -1, with their tid), and last one with w = 0 if it could answer
 --   query_<n>     all rows, from the query, for when it could not
 --
--- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments choose nothing: one is the
+-- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments cannot select data: one is the
 -- token, and the other says that a policy hides rows from the reader. The view pending_<n> gives the changes to the
--- summaries above, by attribute number.
+-- summaries that read this one, by attribute number.
 
 -- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
@@ -24,7 +24,7 @@ BEGIN
   ORDER BY a.attnum;
 END $$;
 
--- Is fresh_columns for a summary's table, without the columns that the user has added after the query's.
+-- Like fresh_columns, for a summary's table, without the columns that the user has added after the query's.
 CREATE OR REPLACE FUNCTION summaryctl_private.own_columns(summary_id integer, relation regclass)
 RETURNS TABLE (attnum smallint, name text, declared text, base text, collate_clause text, is_domain boolean)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
@@ -49,8 +49,8 @@ BEGIN
   FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
--- Checks the token and takes on some settings, and returns the earlier ones. A restricted reader gets no notices,
--- since a function in the query may put any row's value in one.
+-- Checks the token, applies the settings, and returns their previous values. A restricted reader gets no notices, since a
+-- function in the query may put any row's value in one.
 CREATE OR REPLACE FUNCTION summaryctl_private.begin_fresh_read(shown uuid, restricted boolean, settings jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -63,8 +63,8 @@ BEGIN
   RETURN CASE WHEN settings <> '{}' THEN summaryctl_private.swap_settings(settings) END;
 END $$;
 
--- Says whether a source may show this transaction rows that it has written and its outbox still lacks. That is so
--- in a row trigger, and in a function that a writing statement calls. It answers false only if one of three tests proves it.
+-- Says whether this transaction may have written source rows that are not in the outbox yet. That happens in a row
+-- trigger, and in a function that a writing statement calls. It answers false only if one of three tests proves it.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_may_lag(definition_id bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -79,7 +79,7 @@ BEGIN
     RETURN false;
   END IF;
 
-  -- No statement that is under way can be one that writes. The stack lacks the text of a SQL function and of a cursor.
+  -- The call stack shows that no running statement writes. The stack lacks the text of a SQL function and of a cursor.
   GET DIAGNOSTICS stack = PG_CONTEXT;
   callers := regexp_replace(stack, '^.*summaryctl_private\.(changes|query)_\d+\([^\n]*\n?', '');
   IF pg_trigger_depth() = 0 AND (callers = '' OR stack ^@ 'PL/pgSQL function '
@@ -87,7 +87,8 @@ BEGIN
     RETURN false;
   END IF;
 
-  -- The outboxes have as many of its rows as the statistics have counted. Those may count too many, never too few.
+  -- The outboxes hold as many rows from this transaction as the statistics say it wrote. The statistics may count too
+  -- many, never too few.
   FOR source IN SELECT s.id, (SELECT sum(pg_stat_get_xact_tuples_inserted(member) + pg_stat_get_xact_tuples_deleted(member)
         + 2 * pg_stat_get_xact_tuples_updated(member)) FROM unnest(s.members) member) AS written
       FROM summaryctl_private.reads r JOIN summaryctl_private.sources s ON s.id = r.source WHERE r.definition = definition_id AND current_setting('track_counts')::boolean
@@ -111,11 +112,12 @@ BEGIN
   END IF;
 END $$;
 
--- Makes a summary's functions those of its table and its present build.
+-- Regenerates a summary's fresh view functions for its table and its current build.
 CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_functions(summary_id integer, relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-  -- Some errors mean that the reader has to let go, or try again. Waiting once more could fail a migration instead.
+  -- These errors are raised again, so that the reader releases its locks or retries. Falling back to the query would wait
+  -- a second time, and could make a migration fail.
   passing CONSTANT text := 'transaction_rollback OR lock_not_available OR insufficient_resources OR operator_intervention';
   options CONSTANT text := 'RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 ';
   pending text := 'summaryctl_private.pending_' || summary_id;
@@ -209,7 +211,8 @@ BEGIN
     DROP FUNCTION IF EXISTS summaryctl_private.changes_%1$s(uuid, boolean), summaryctl_private.query_%1$s(uuid, boolean)', summary_id);
 END $$;
 
--- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename under a chain.
+-- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename in a chain of
+-- summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_is_outdated(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -3,9 +3,9 @@
 -- PostgreSQL inlines: its subqueries run as the reader, and its conditions reach the table's indexes.
 --
 -- The view calls it by name, through visible_<n>, so that a DROP ... CASCADE of something that a policy uses does not
--- take the view along. Every read checks that the policies are still those that were bound.
+-- drop the view too. Every read checks that the policies are still those that were bound.
 
--- These three are called IMMUTABLE so that the planner picks the reader's policies, as it does for a table. PostgreSQL
+-- These three are declared IMMUTABLE so that the planner picks the reader's policies, as it does for a table. PostgreSQL
 -- plans again when the role changes, and planned_role lets a read make sure of that.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_restricted(relation regclass) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN pg_catalog.row_security_active(relation::pg_catalog.oid); END $$;
@@ -26,7 +26,7 @@ LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF bound IS NOT TRUE THEN
     RAISE EXCEPTION 'the row security of % has changed, and its fresh view has yet to follow', relation USING ERRCODE = 'object_not_in_prerequisite_state',
-      HINT = 'summaryctl run does that within seconds; with none up, SELECT summaryctl.sync_policies(). Then read again in a new transaction.';
+      HINT = 'summaryctl run does that within seconds; if it is not running, use SELECT summaryctl.sync_policies(). Then read again in a new transaction.';
   ELSIF problem IS NOT NULL THEN
     RAISE EXCEPTION 'the fresh view of % cannot apply its policies: %', relation, problem USING ERRCODE = 'feature_not_supported',
       HINT = 'Change the policy, or read the table.';
@@ -35,7 +35,8 @@ BEGIN
 END $$;
 
 -- Digests a table's policies for SELECT. The portable digest is slower, and stays the same in a restored copy. Both are
--- NULL if one was changed after the caller's snapshot. Readers call it, so it names nothing of ours.
+-- NULL if one was changed after the caller's snapshot. It runs as the reader, so it must not refer to our private
+-- objects.
 CREATE OR REPLACE FUNCTION summaryctl_private.policy_digest(relation regclass, portable boolean) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -49,17 +50,18 @@ BEGIN
       pg_xact_status((present::text::bigint + age(present::xid) - age(p.xmax))::text::xid8) = 'committed' END) IS NOT TRUE);
 END $$;
 
--- The test that a read by a restricted role makes. Bound_relation differs from relation in a restored copy.
+-- The check made when row security applies to the reader. The argument bound_relation differs from relation in a restored
+-- copy.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies(planned_for name, relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN summaryctl_private.require_bound(relation, planned_for = current_user AND CASE
   WHEN relation::oid::bigint = bound_relation THEN summaryctl_private.policy_digest(relation, false) = digest
   ELSE summaryctl_private.policy_digest(relation, true) = portable END, problem);
 
--- Where the bound policies allow a role nothing, the planner drops that test with the rest of the view. So it is also
--- made while planning, which a change of policies repeats. It takes a new snapshot, since the planner's may be from
--- before a wait for that change; the SET clause keeps it from being inlined into its caller's. From
--- PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
+-- If the policies allow a role no rows, the planner optimises check_policies away with the rest of the view. So the check
+-- also runs at planning time, and a change of policies forces a new plan. It takes a new snapshot, since the planner's
+-- may be older than a change that it waited for; the SET clause prevents inlining, which would use the caller's snapshot.
+-- From PostgreSQL 18 its own plan is kept for any role, so it must not call planned_role.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_now(relation regclass, bound_relation bigint, digest text, portable text, problem text)
 RETURNS boolean LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 RETURN summaryctl_private.check_policies(current_user, relation, bound_relation, digest, portable, problem);
@@ -68,7 +70,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.check_policies_first(relation regc
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN summaryctl_private.check_policies_now(relation, bound_relation, digest, portable, problem);
 
--- The test that any other read makes.
+-- The check made when row security does not apply to the reader.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_unrestricted(relation regclass) RETURNS boolean LANGUAGE sql STABLE
 RETURN summaryctl_private.require_bound(relation, NOT summaryctl_private.is_restricted(relation), NULL)
   AND summaryctl_private.require_bound(relation, NOT pg_catalog.row_security_active(relation::oid), NULL);
@@ -111,7 +113,7 @@ BEGIN
     PERFORM summaryctl_private.execute_printed(summaryctl_private.fill(template, VARIADIC parts || ARRAY['condition', policies.condition, 'problem', 'NULL']),
       summaryctl_private.operator_schemas(policies.trees));
     IF summaryctl_private.users_calls(policies.trees) <> (SELECT summaryctl_private.users_calls(prosqlbody::text) FROM pg_proc WHERE oid = signature::regprocedure) THEN
-      RAISE EXCEPTION 'one of their operators or functions cannot be told from another of its name' USING ERRCODE = 'ambiguous_function';
+      RAISE EXCEPTION 'one of their operators or functions cannot be distinguished from another of the same name' USING ERRCODE = 'ambiguous_function';
     END IF;
   EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
     problem := SQLERRM;
@@ -136,7 +138,7 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.visible_%s, summaryctl.policies_%1$s', summary_id);
 END $$;
 
--- Says whether a summary has a fresh view that was made for other row security than its table has now.
+-- Says whether a summary has a fresh view that is out of date with its table's row security.
 CREATE OR REPLACE FUNCTION summaryctl_private.policies_differ(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
@@ -153,7 +155,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.sync_policies(summary_id integer) 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF summaryctl_private.policies_differ(summary_id) THEN
-    -- Of two that replace one function at once, PostgreSQL fails the second.
+    -- If two sessions replace a function at the same time, the second fails with "tuple concurrently updated".
     PERFORM pg_advisory_xact_lock('summaryctl_private.token'::regclass::oid::integer, summary_id);
     PERFORM summaryctl_private.write_fresh_view(id, relid, summaryctl_private.fresh_view_name(id), false) FROM summaryctl_private.named
     WHERE id = summary_id AND summaryctl_private.policies_differ(id);

@@ -1,8 +1,8 @@
--- What a fresh view runs when pending changes cannot answer. None of it needs a row of the catalog, so it also works in
--- a database that was loaded from a schema-only dump.
+-- What a fresh view runs when it cannot compute its rows from the pending changes. None of it needs a row of the catalog,
+-- so it also works in a database that was loaded from a schema-only dump.
 --
--- A query over other summaries has to read their fresh rows, which it gets as the WITH items summaryctl_summary_<n>.
--- It is the first of these that there is:
+-- A query over other summaries has to read their fresh rows, which it gets as the WITH items summaryctl_summary_<n>. It
+-- uses the first of these that is available:
 --   the compiled query, which has its functions inlined, while nothing that it was made from has changed;
 --   the definition's view with those names in the places of the summaries, if that is certain to mean the same;
 --   the view as it is, if the tables of those summaries are current.
@@ -50,7 +50,7 @@ BEGIN
       RETURN NULL;
     END IF;
     CONTINUE WHEN input.refclassid <> 'pg_class'::regclass;
-    -- A view reads as its owner, and its text would be read as us.
+    -- A view reads as its owner, and its text would run as the current user.
     IF input.relowner <> (SELECT oid FROM pg_roles WHERE rolname = current_user) AND (SELECT relrowsecurity FROM pg_class WHERE oid = input.id)
         AND (summaryctl_private.row_security_applies(input.id, input.relowner) OR row_security_active(input.id)) THEN
       RETURN NULL;
@@ -115,7 +115,7 @@ BEGIN
     query := summaryctl_private.view_over_fresh_rows(view, string_to_array(definition #>> '{settings,search_path}', ', '));
   END IF;
   IF query IS NULL THEN
-    -- A function may merely have a word that is the name of a summary above this one.
+    -- A word in a function body may match, by coincidence, the name of a summary that reads this one.
     PERFORM summaryctl_private.require_current(id, relation) FROM unnest(under.summaries, under.relations) u(id, relation)
     WHERE NOT EXISTS (SELECT FROM summaryctl_private.summaries_under(to_regclass(summaryctl_private.record_of(id) #>> '{definitions,0,view_name}')) above
       WHERE above.summary = summary_id AND NOT above.in_function);
@@ -129,7 +129,8 @@ CREATE OR REPLACE FUNCTION summaryctl_private.rows_in_new_snapshot(query text) R
 LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
 
 -- Returns what a summary's table should hold at the caller's snapshot, in the given types: its frozen rows, and the rest
--- from its query. Columns describes the table as it is now, which a snapshot from before a replace cannot see.
+-- from its query. The argument columns describes the table as it is now, which a snapshot from before a replace cannot
+-- see.
 CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb) RETURNS SETOF record
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -162,7 +163,7 @@ BEGIN
   SELECT f.place, quote_literal(f.value) || '::' || f.type AS bound INTO frozen FROM summaryctl_private.bound_of((recorded ->> 'uid')::uuid) f;
   IF frozen.bound IS NOT NULL THEN
     IF relation::text = relation::oid::text THEN
-      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- its successor, since the caller's snapshot
+      relation := format('%I.%I', recorded ->> 'schema_name', recorded ->> 'table_name'); -- it was replaced after the caller's snapshot
     END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
@@ -171,7 +172,8 @@ BEGIN
   -- With row_security off, a policy that would hide rows from us raises an error.
   previous := summaryctl_private.swap_settings(summaryctl_private.temp_last(definition -> 'settings')
     || jsonb_build_object('standard_conforming_strings', 'on', 'row_security', definition ->> 'strategy' = 'recompute'));
-  -- The reader took its snapshot before these locks. A query that names its tables takes it after, and so does this one if it matters.
+  -- The reader took its snapshot before these locks. A plain query takes it after locking, so take a new one if a table
+  -- was rewritten in between.
   EXECUTE pg_catalog.format('SELECT FROM (%s) query LIMIT 0', query);
   IF summaryctl_private.was_rewritten(tables) THEN
     query := pg_catalog.format('SELECT * FROM summaryctl_private.rows_in_new_snapshot(%L) query(%s)', query, list.definitions);

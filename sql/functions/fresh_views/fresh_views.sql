@@ -1,4 +1,4 @@
--- The schema itself says which view is a summary's, so this holds after a rename and in a schema-only dump.
+-- Finds a summary's fresh view through pg_depend, so that it works after a rename and in a schema-only dump.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_view_name(summary integer) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -29,13 +29,14 @@ BEGIN
     'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
     'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
     'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
-    -- A cast of NULL would fail for a NOT NULL domain, which an outer join may pad.
+    -- A cast of NULL would fail for a NOT NULL domain, and an outer join can produce such a NULL.
     'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
   FROM summaryctl_private.own_columns(summary, relation));
 END $$;
 
--- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no
--- function of a reader's sees a hidden row. A change of policies alone leaves the view, and locks no reader, unless anew is set.
+-- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no function of
+-- a reader's sees a hidden row. A change of policies alone does not replace the view, and so blocks no reader, unless
+-- anew is set.
 CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, relation regclass, view text, anew boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -81,7 +82,7 @@ BEGIN
     RETURN;
   ELSIF relation IS NULL THEN
     RAISE EXCEPTION 'a fresh view needs the summary''s table in the database that has its sources'
-      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary beside its sources, or rebuild it if its table was dropped.';
+      USING ERRCODE = 'feature_not_supported', HINT = 'Keep the summary in the same database as its sources, or rebuild it if its table was dropped.';
   END IF;
   wanted := format('%I.%I', schema_name, view_name);
   PERFORM summaryctl_private.create_fresh_functions(summary, relation);

@@ -1,5 +1,5 @@
 -- Returns the schema and the name that a summary's fresh view would get, or says why it cannot have them. A bare name
--- goes beside the summary.
+-- goes in the summary's schema.
 CREATE OR REPLACE FUNCTION summaryctl_private.check_fresh_view(summary_id integer, sql_name text, OUT schema_name text, OUT name text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -9,7 +9,7 @@ BEGIN
   SELECT n.*, m.target INTO STRICT s FROM summaryctl_private.named n JOIN summaryctl_private.summaries m USING (id) WHERE id = summary_id;
   IF s.target <> '' THEN
     RAISE EXCEPTION '% cannot have a fresh view: it lives in another database, where a reader cannot see the changes that are pending', s.name
-      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it beside its sources, or use summaryctl wait.';
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Keep it in the same database as its sources, or use summaryctl wait.';
   END IF;
   SELECT * INTO schema_name, name FROM summaryctl_private.new_name(sql_name, s.schema_name);
   qualified := format('%I.%I', schema_name, name);
@@ -44,8 +44,8 @@ BEGIN
   RETURN sql_name IS NOT NULL AND present IS NOT NULL;
 END $$;
 
--- Gives an existing summary a new definition. run builds it in the background where that is all
--- the same to the caller; otherwise the table changes here and now.
+-- Gives an existing summary a new definition. summaryctl run builds it in the background if the caller does not need the
+-- result at once; otherwise the table is refreshed in this transaction.
 CREATE OR REPLACE FUNCTION summaryctl_private.redefine(summary_id integer, added bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -97,8 +97,8 @@ BEGIN
   PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
--- Lets go of a table, so that a column that summaries read can be retyped in the same transaction.
--- summaryctl run then resolves their queries again and rebuilds them.
+-- Drops the definition views that depend on a table, so that ALTER COLUMN TYPE can run on a column that summaries read in
+-- the same transaction. summaryctl run then resolves their queries again and rebuilds them.
 CREATE OR REPLACE FUNCTION summaryctl.release(source regclass) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

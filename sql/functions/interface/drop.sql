@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.drop_output(summary uuid, discard_
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF discard_frozen IS NOT TRUE THEN
-    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it all the same, add --discard-frozen, or in SQL discard_frozen => true.');
+    PERFORM summaryctl_private.protect_frozen(summary, 'a drop', 'To drop it anyway, add --discard-frozen, or in SQL discard_frozen => true.');
   END IF;
   PERFORM summaryctl_private.remove_output(summary, false);
   PERFORM summaryctl_private.store_bound(summary, NULL);

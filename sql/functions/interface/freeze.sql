@@ -44,7 +44,7 @@ BEGIN
     RAISE EXCEPTION 'the bound cannot be NULL' USING ERRCODE = 'null_value_not_allowed', SCHEMA = 'summaryctl';
   ELSIF backwards THEN
     RAISE EXCEPTION '% is already frozen before %, and the bound only moves forward', new.relation, (summaryctl_private.bound_of(summary)).value
-      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw gives up all frozen rows.';
+      USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl', HINT = 'summaryctl thaw discards all frozen rows.';
   END IF;
   RETURN new;
 END $$;
@@ -85,8 +85,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT summaryctl_private.invalidate(summary);
 $$;
 
--- Makes the summaries that one reads reflect all that its caller sees. It gives run a moment to do that, since a
--- refresh costs a rebuild.
+-- Brings the summaries that this one reads up to date with all that the caller sees. It first waits briefly for
+-- summaryctl run to do that, since a refresh costs a rebuild.
 CREATE OR REPLACE FUNCTION summaryctl_private.catch_up_inputs(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -108,8 +108,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Says so if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's planner
--- carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
+-- Returns a warning if a summary's later rows may depend on source rows of the frozen period. They do not if PostgreSQL's
+-- planner carries a condition on the column down to every scan of some table, no tables are joined by a range, and no
 -- function that the planner leaves as a call may read that table.
 CREATE OR REPLACE FUNCTION summaryctl_private.freeze_warning(summary_id integer, bound summaryctl_private.frozen) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_partition_pruning = off SET enable_bitmapscan = off AS $$
@@ -142,7 +142,8 @@ BEGIN
     bound.column_name) END;
 END $$;
 
--- Closes a summary's rows before a bound: they reflect all that the caller sees, and nothing changes them any more.
+-- Freezes a summary's rows before a bound: they are brought up to date with all that the caller sees, and then never
+-- change.
 CREATE OR REPLACE PROCEDURE summaryctl.freeze(name text, column_name text, before text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -169,7 +170,7 @@ BEGIN
   END IF;
 END $$;
 
--- Gives up a summary's frozen rows, and computes it from what its sources still have.
+-- Discards a summary's frozen rows, and recomputes it from what its sources still have.
 CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
 LANGUAGE plpgsql AS $$
 DECLARE

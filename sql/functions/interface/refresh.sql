@@ -1,5 +1,5 @@
--- Returns the statement that makes a table's rows, but for the frozen ones, those of another relation. Rows are
--- compared by their bytes, which any type has. Deletes come first, so that no unique index objects.
+-- Returns the statement that makes a table's rows equal to those of another relation, leaving frozen rows alone. Rows are
+-- compared by their bytes, which any type has. Deletes come first, to avoid unique violations.
 CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($q$
@@ -52,7 +52,7 @@ BEGIN
     PERFORM summaryctl_private.execute_with(settings,
       summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
   ELSE
-    -- Readers go on while the query runs.
+    -- Run the query before locking the table, so that readers are not blocked meanwhile.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
       string_agg(quote_ident(name), ', '), d.view_name)) FROM unnest(needed.names) name;
     steps := summaryctl_private.reshape(s.uid, s.relation, needed.names, needed.types, d.settings ->> 'search_path');
@@ -73,8 +73,8 @@ BEGIN
   PERFORM summaryctl_private.sync_policies(summary_id);
 END $$;
 
--- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all that live here, each after those that it reads.
--- It has no search path of its own because the name is looked up along the caller's.
+-- Does what REFRESH MATERIALIZED VIEW does, for one summary or for all in this database, in dependency order. It has no
+-- search path of its own because the name is looked up along the caller's.
 CREATE OR REPLACE FUNCTION summaryctl.refresh(name text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN

@@ -10,7 +10,7 @@ EXCEPTION WHEN lock_not_available THEN
   changes := 0;
 END $$;
 
--- Measures a summary's state. In a target, or while a rebuild has it locked, the last measure stands in.
+-- Measures a summary's state. In a target, or while a rebuild has it locked, it returns the last recorded size.
 CREATE OR REPLACE FUNCTION summaryctl_private.state_size(p summaryctl_private.positions) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 BEGIN
@@ -19,7 +19,7 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN p.state_bytes;
 END $$;
 
--- Measures a source's outbox, by the planner's figure while it is locked.
+-- Measures a source's outbox, or estimates it from relpages while it is locked.
 CREATE OR REPLACE FUNCTION summaryctl_private.outbox_size(source integer) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -30,7 +30,8 @@ EXCEPTION WHEN lock_not_available THEN
   RETURN (SELECT relpages * current_setting('block_size')::bigint FROM pg_class WHERE oid = outbox);
 END $$;
 
--- Lists the stalls that were reported. Where there was no room even for the report, its process holds a lock instead.
+-- Lists the stalls that were reported. If the disk is too full to store the report, the process holds an advisory lock
+-- instead.
 CREATE OR REPLACE FUNCTION summaryctl_private.known_stalls() RETURNS SETOF summaryctl_private.stalls
 LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
   SELECT id::integer, 'resources', 'the server''s disk is full', statement_timestamp(),
@@ -45,8 +46,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT * FROM summaryctl_private.known_stalls() WHERE summary = 0 AND noted_at > statement_timestamp() - interval '10 seconds' LIMIT 1
 $$;
 
--- Says why each summary would not advance: what its consumer reports, else what the producer does, else that
--- no process does the work. Only the first is its own; the others matter only once it is behind.
+-- Says why each summary would not advance: what its consumer reports, else what the producer does, else that no process
+-- does the work. Only the first sets the column own; the others matter only once it is behind.
 CREATE OR REPLACE FUNCTION summaryctl_private.stall_causes() RETURNS TABLE (summary integer, cause text, detail text, own boolean)
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   WITH seen AS MATERIALIZED (
@@ -67,7 +68,7 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
     ORDER BY 1 LIMIT 1) reason
 $$;
 
--- A summary is no fresher than those that it reads, so their lag and their trouble are its own too.
+-- A summary is no fresher than those that it reads, so it inherits their lag and their problems.
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
@@ -79,7 +80,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         WHEN c.paused OR m.suspended THEN 'paused'
         WHEN damage IS NOT NULL THEN 'broken'
         WHEN s.state <> 'live' THEN s.state
-        WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- a query gets a moment for its tries
+        WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- allow a failed query a few seconds to be retried
         WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
         ELSE 'live'
       END AS state,

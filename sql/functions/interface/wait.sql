@@ -55,7 +55,7 @@ BEGIN
   RETURN (SELECT pg_catalog.array_agg(p.xmin ORDER BY s.id)::text FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid) WHERE s.id = ANY (ids));
 END $$;
 
--- Goes on with a wait for at most a while. holdups is NULL once it is over, and else says what it waits for.
+-- Continues a wait for up to at_most. holdups is NULL when the wait is over, and otherwise says what it is waiting for.
 CREATE OR REPLACE FUNCTION summaryctl_private.continue_wait(INOUT progress jsonb, at_most interval, OUT holdups text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -73,7 +73,7 @@ BEGIN
     ids := ARRAY(SELECT jsonb_array_elements_text(progress -> 'levels' -> 0)::integer);
     watched := ids;
     upto := COALESCE(upto, (SELECT pg_current_snapshot()));
-    -- Each block ends in an exception, which lets go of the locks that it took.
+    -- Each block ends in an exception, which releases the locks that it took.
     BEGIN
       PERFORM pg_advisory_xact_lock_shared(summaryctl_private.lock_class('clock'), id) FROM unnest(ids) id;
       LOOP
@@ -84,7 +84,7 @@ BEGIN
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
         EXIT WHEN ids IS NULL OR clock_timestamp() > deadline;
-        -- A look is costly, and seldom finds anything new until a position has moved.
+        -- A full check is expensive, and seldom finds anything new until a position has moved.
         look_again := LEAST(deadline, clock_timestamp() + interval '100 ms');
         LOOP
           PERFORM pg_sleep(LEAST(0.05, 0.002 + extract(epoch FROM clock_timestamp() - called) / 20));
@@ -128,10 +128,10 @@ BEGIN
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
   END IF;
   LOOP
-    -- The block ends in an exception, which lets go of its locks: an upgrade needs them.
+    -- The block ends in an exception, which releases its locks: an upgrade needs them.
     BEGIN
       IF progress IS NULL AND summaryctl_private.needs_recovery() THEN
-        holdups := 'summaryctl run to take up a database that was restored or emptied';
+        holdups := 'summaryctl run to recover a database that was restored or emptied';
         PERFORM pg_sleep(0.05);
       ELSE
         progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
@@ -148,7 +148,7 @@ BEGIN
   END LOOP;
   IF holdups IS NOT NULL THEN
     RAISE EXCEPTION 'timed out waiting for %', CASE WHEN summaryctl_private.may_see_errors() THEN holdups ELSE COALESCE(name, 'the summaries') END
-      USING ERRCODE = 'query_canceled', HINT = 'See that summaryctl run is up.';
+      USING ERRCODE = 'query_canceled', HINT = 'Check that summaryctl run is up.';
   END IF;
 END $$;
 

@@ -12,7 +12,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Returns the statements that give a table a row trigger for writes that somebody else makes in the replica role. The
+-- Returns the statements that give a table a row trigger for writes that other programs make in the replica role. The
 -- condition names that role because ENABLE TRIGGER ALL, which test fixtures run, makes it an ordinary trigger.
 CREATE OR REPLACE FUNCTION summaryctl_private.replica_trigger_sql(name text, relation regclass, events text, condition text, function text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -33,7 +33,7 @@ $$;
 SELECT summaryctl_private.run(
   summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.positions', 'INSERT OR UPDATE OF snapshot',
     'NEW.snapshot IS NOT NULL', 'summaryctl_private.note_copy()')
-  -- A row that arrives must not take the mark away.
+  -- A replicated update must not clear the "copied" mark.
   || summaryctl_private.replica_trigger_sql('note_copy', 'summaryctl_private.meta', 'UPDATE',
     $$OLD.identity LIKE '% copied' AND NEW.generation = OLD.generation$$, 'summaryctl_private.note_copy()'));
 

@@ -1,5 +1,5 @@
--- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. One that has no equality, as json
--- has none, stops its whole subscription, so a table with such a column needs a key instead.
+-- Under REPLICA IDENTITY FULL a subscriber finds a row by comparing every column. A type with no equality operator, such
+-- as json, stops the whole subscription, so a table with such a column needs a key instead.
 
 CREATE OR REPLACE FUNCTION summaryctl_private.incomparable_columns(relation regclass) RETURNS SETOF name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -25,8 +25,9 @@ BEGIN
   END IF;
 END $$;
 
--- Returns the statements that give a summary's table a key, if it needs one, or that take away a key of ours which is
--- not this one. The key's columns are unique and never NULL in the query's rows; it is NULL if there are none such.
+-- Returns the statements that give a summary's table a key, if it needs one, and those that drop a different key that we
+-- added before. The argument key lists columns that are unique and never NULL in the query's rows, or is NULL if there
+-- are none.
 CREATE OR REPLACE FUNCTION summaryctl_private.key_sql(relation regclass, key name[], OUT removal text[], OUT addition text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -8,8 +8,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_recovery() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN summaryctl_private.is_restored() OR summaryctl_private.needs_revival(); END $$;
 
--- Puts back the rows that are gone and forgets everything that names a transaction id or an oid. It reports whether
--- it had to. It locks no source: the capture that it forgets is removed later, by reconcile.
+-- Recreates missing catalog rows and discards all stored transaction ids and oids. It reports whether recovery was
+-- needed. It locks no source: leftover triggers and outboxes are removed later, by reconcile.
 CREATE OR REPLACE FUNCTION summaryctl_private.recover() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -33,8 +33,8 @@ BEGIN
   RETURN true;
 END $$;
 
--- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a
--- write to this table, so that is refused, with an error that it takes for a passing one.
+-- A summaryctl run from before an upgrade may still be up. Whatever it did to a summary would start or end with a write
+-- to this table, so that is refused, with an error that it treats as temporary.
 CREATE OR REPLACE FUNCTION summaryctl_private.refuse_older_program() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -35,7 +35,7 @@ DECLARE
 BEGIN
   SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
     'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
-    -- The present one, and then any that is wanted.
+    -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
         'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
       FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
@@ -44,7 +44,7 @@ BEGIN
   IF body IS NULL OR body = (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine)) THEN
     RETURN;
   END IF;
-  -- Of two that replace one function at once, PostgreSQL fails the second.
+  -- If two sessions replace a function at the same time, the second fails with "tuple concurrently updated".
   PERFORM pg_advisory_xact_lock('summaryctl_private.summaries'::regclass::oid::integer, summary_id);
   EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS jsonb LANGUAGE sql AS %L', routine, body);
   PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner)))
@@ -89,8 +89,8 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.needs_revival() RETURNS boolean
 LANGUAGE sql STABLE RETURN pg_catalog.cardinality(summaryctl_private.lost_summaries()) > 0;
 
--- The sequences may have been restarted, or left behind by logical replication. A run that is up knows a build by its
--- number, which must be one never used.
+-- The sequences may have been restarted, or left behind by logical replication. A run that is up identifies a build by
+-- its id, so an id must never be reused.
 CREATE OR REPLACE FUNCTION summaryctl_private.advance_sequences() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

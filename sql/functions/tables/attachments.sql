@@ -1,6 +1,6 @@
--- Lists the statements that make again what hangs on the going columns of a relation, or on all of it if those are
--- NULL. What hangs on a column that is not staying goes with it; a policy or a trigger does not go in silence.
--- The tree is what a statement was printed from.
+-- Lists the statements that recreate the indexes, constraints, triggers, policies, grants and comments on the columns to
+-- be dropped (going), or on the whole relation if going is NULL. Those on a column that is not in staying are left out,
+-- except policies and triggers, which must not disappear silently. The tree is what a statement was printed from.
 CREATE OR REPLACE FUNCTION summaryctl_private.attachments(relation regclass, kind text, going name[], staying name[])
 RETURNS TABLE (category text, what text, statement text, removal text, tree text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
@@ -48,8 +48,9 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE note IS NOT NULL AND going IS NULL
 $$;
 
--- Lists what depends on the going columns of a relation, or on all of it and its row type if those are NULL; on a
--- fresh view; and on any of these in turn. Each is deeper than what it depends on. Views and functions can be made again.
+-- Lists the objects that depend, directly or not, on the columns to be dropped (going), or on the whole relation and its
+-- row type if going is NULL, or on the fresh view. Each has a greater depth than what it depends on. Only views and
+-- functions can be recreated.
 CREATE OR REPLACE FUNCTION summaryctl_private.dependents(relation regclass, going name[], fresh regclass)
 RETURNS TABLE (class regclass, id oid, depth integer, remakable boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -77,7 +78,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
   FROM found WHERE (class, id) <> ('pg_class'::regclass, relation::oid) GROUP BY 1, 2
 $$;
 
--- Returns the steps that make a function again, with its owner, privileges and comment.
+-- Returns the steps that recreate a function, with its owner, privileges and comment.
 CREATE OR REPLACE FUNCTION summaryctl_private.function_steps(function regprocedure) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
 SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
@@ -93,9 +94,9 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
--- Takes off all that would keep the going columns of a relation, or the whole of it, from being dropped: the views and
--- functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything
--- back once a table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+-- Drops everything that would block dropping the columns in going, or the whole relation: the views and functions that
+-- depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything back once a
+-- table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE

@@ -21,8 +21,8 @@ BEGIN
   PERFORM summaryctl_private.make_private('FUNCTION', routine, COALESCE(proacl, acldefault('f', proowner))) FROM pg_proc WHERE oid = routine::regprocedure;
 END $$;
 
--- Returns a summary's bound, or NULLs if it has none or its table was dropped. Where the schema came without the
--- catalog's rows, it has one if its table has rows before it: a dump of the schema alone freezes nothing.
+-- Returns a summary's bound, or NULLs if it has none or its table was dropped. If the schema was restored without the
+-- catalog's rows, the bound counts only if the table has rows before it: a dump of the schema alone freezes nothing.
 CREATE OR REPLACE FUNCTION summaryctl_private.bound_of(summary uuid) RETURNS summaryctl_private.frozen
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -50,7 +50,8 @@ BEGIN
   RETURN bound;
 END $$;
 
--- Makes the row and the function agree. It comes before any write to the table, which would blur what bound_of goes by.
+-- Makes the row and the function agree. Call it before any write to the table, because bound_of may decide by the table's
+-- rows.
 CREATE OR REPLACE FUNCTION summaryctl_private.settle_bound(summary uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -105,7 +106,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_bounds() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or give them up with summaryctl thaw.')
+  PERFORM summaryctl_private.protect_frozen(uid, 'TRUNCATE', 'Leave out the schema summaryctl_private, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.frozen;
   RETURN NULL;
 END $$;

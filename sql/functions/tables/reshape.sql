@@ -27,7 +27,7 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.save_frozen(summary uuid, relation regclass, names name[], types text[], settings jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  advice CONSTANT text := 'Keep its columns and their types, or give the rows up with summaryctl thaw.';
+  advice CONSTANT text := 'Keep its columns and their types, or discard the frozen rows with summaryctl thaw.';
   present record := summaryctl_private.columns_of(relation);
   frozen text := summaryctl_private.frozen_condition(summary);
   old record;
@@ -37,7 +37,7 @@ BEGIN
     kept := COALESCE(old.new_type = old.type, false);
     IF old.new_type <> old.type THEN
       BEGIN
-        -- Each value must come back as it was, and the bound must still divide the rows as it did.
+        -- Each value must survive a cast to the new type and back, and the bound must still divide the rows as it did.
         EXECUTE format('SELECT bool_and(record_image_eq(ROW(%1$I), ROW((%1$I::%2$s)::%3$s))) IS NOT FALSE FROM ONLY %4$s WHERE %5$s',
           old.name, old.new_type, old.type, relation, frozen) INTO kept;
       EXCEPTION WHEN data_exception OR syntax_error_or_access_rule_violation THEN

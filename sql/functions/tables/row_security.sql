@@ -23,9 +23,9 @@ BEGIN
     SELECT relid FROM summaryctl_private.sources UNION ALL SELECT relation FROM summaryctl_private.positions)));
 END $$;
 
--- A member of pg_read_all_data may read every table, but not past row security. So while the user's tables have that, it
--- is on for ours that hold their rows, with no policy. Otherwise it is off, since it fails that member's pg_dump.
--- This lists the tables on which it has to be switched.
+-- Members of pg_read_all_data can read every table, but do not bypass row security. So while the user's tables use row
+-- security, it is enabled, with no policy, on our tables that hold their rows. Otherwise it is disabled, since it makes
+-- pg_dump fail for such a member. This lists the tables whose setting has to change.
 CREATE OR REPLACE FUNCTION summaryctl_private.tables_to_hide() RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -34,7 +34,7 @@ BEGIN
     AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
 END $$;
 
--- Switches it on one of those, unless that is busy.
+-- Enables or disables row security on a table from tables_to_hide, unless the table is locked.
 CREATE OR REPLACE FUNCTION summaryctl_private.try_to_hide(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
 BEGIN

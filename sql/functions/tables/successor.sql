@@ -1,8 +1,10 @@
--- A table gets other columns, or takes a view's place, with its readers held for a moment only: a successor is filled
--- and indexed beside it under other names, and then the two are swapped. Where that cannot be, reshape does it in place.
+-- To change a table's columns, or replace a view by a table, while blocking readers only briefly, a new table (the
+-- successor) is filled and indexed under temporary names and then swapped in. Where that is not possible, reshape alters
+-- the table in place.
 
--- Says whether a successor could have all that a relation has. A subscriber would be sent its rows under the wrong
--- name, a trigger would miss them, and a materialized view on top would be filled with everybody locked out.
+-- Says whether a relation can be replaced by a successor without losing anything. A subscriber would be sent its rows
+-- under the wrong name, a trigger would miss them, and a materialized view on top would be filled with everybody locked
+-- out.
 CREATE OR REPLACE FUNCTION summaryctl_private.can_be_succeeded(relation regclass) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -28,8 +30,8 @@ BEGIN
         AND d.refobjid IN (SELECT relation::oid UNION ALL SELECT id FROM summaryctl_private.dependents(relation, NULL, NULL)));
 END $$;
 
--- Gives a successor the relation's indexes and constraints. It returns, for the statement that would make each, the one
--- that gives it its name instead.
+-- Gives a successor the relation's indexes and constraints. It returns a map from the statement that would create each
+-- one to the statement that renames the prepared copy.
 CREATE OR REPLACE FUNCTION summaryctl_private.prepare_successor(relation regclass, successor regclass, search_path text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -77,7 +79,7 @@ DECLARE
   bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
   steps jsonb;
 BEGIN
-  -- LOCK does not take a materialized view; this takes the same lock and changes nothing.
+  -- LOCK TABLE does not accept a materialized view; this takes the same lock and changes nothing.
   EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
   steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
   PERFORM summaryctl_private.remove_builds(summary, NULL);
@@ -93,7 +95,7 @@ BEGIN
     bound.place := array_position(names, bound.column_name::name);
     PERFORM summaryctl_private.store_bound(summary, bound);
   END IF;
-  -- The summaries above capture the successor anew.
+  -- Skip our own triggers: the summaries that read this one set up capture again.
   RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
     FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
 END $$;

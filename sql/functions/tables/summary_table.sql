@@ -17,7 +17,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   UPDATE summaryctl_private.positions SET fingerprint = NULL WHERE uid = summary AND fingerprint IS NOT NULL;
 $$;
 
--- In the replica role it lets rows be written, as a restore of data and a subscription have to.
+-- Rejects manual writes to a summary's table, except in the replica role, which data restores and subscriptions use.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -25,12 +25,12 @@ DECLARE
 BEGIN
   IF TG_OP = 'TRUNCATE' THEN
     summary := COALESCE(TG_ARGV[0]::uuid, (SELECT uid FROM summaryctl_private.positions WHERE relation = TG_RELID));
-    -- A batch lets go within a moment. A rebuild may be waiting for this very table, and starts again after it.
+    -- A batch releases the lock quickly. A rebuild may be waiting for this very table, and starts again after it.
     FOR try IN 1..100 LOOP
       EXIT WHEN summary IS NULL OR summaryctl_private.lock_summary(summary, false);
       PERFORM pg_sleep(0.005);
     END LOOP;
-    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Leave it out, or give them up with summaryctl thaw.')
+    PERFORM summaryctl_private.protect_frozen(summary, 'TRUNCATE', 'Skip this table, or discard the frozen rows with summaryctl thaw.')
     WHERE NOT summaryctl_private.is_subscription();
     PERFORM summaryctl_private.invalidate(summary);
   ELSIF current_setting('summaryctl.writing', true) IS DISTINCT FROM 'on' AND current_setting('session_replication_role') <> 'replica' THEN
@@ -40,7 +40,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Follows each row that is written in the replica role. A subscription may bring the table without its state.
+-- Runs for each row that is written in the replica role. A subscription may bring the table without its state.
 CREATE OR REPLACE FUNCTION summaryctl_private.guard_row() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -51,7 +51,7 @@ BEGIN
     PERFORM summaryctl_private.invalidate(summary);
   ELSIF TG_OP = 'DELETE' AND EXISTS (SELECT FROM summaryctl_private.frozen WHERE uid = summary) THEN
     EXECUTE format('SELECT %s FROM (SELECT ($1).*) old_row', summaryctl_private.frozen_condition(summary)) INTO is_frozen USING OLD;
-    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Leave it out, or give them up with summaryctl thaw.') WHERE is_frozen;
+    PERFORM summaryctl_private.protect_frozen(summary, 'DELETE', 'Skip this table, or discard the frozen rows with summaryctl thaw.') WHERE is_frozen;
   END IF;
   RETURN NULL;
 END $$;
@@ -66,7 +66,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
 $$;
 
--- Runs those on every summary's table that is not busy. One whose guard is switched off is left to whoever did that.
+-- Runs guard_sql on every summary's table that is not locked. A guard that someone has disabled stays disabled.
 CREATE OR REPLACE FUNCTION summaryctl_private.restore_guards() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '20ms' AS $$
 DECLARE
@@ -82,8 +82,8 @@ BEGIN
   END LOOP;
 END $$;
 
--- Makes a table a summary's: closed to hand edits, and fit for any publication. A new one is made private too.
--- The trigger's argument tells whose table it is where the catalog is empty.
+-- Sets a table up as a summary's: protected from manual writes, and with a replica identity for publications. A new one
+-- is made private too. The trigger's argument identifies the summary when the catalog is empty.
 CREATE OR REPLACE FUNCTION summaryctl_private.claim(relation regclass, summary uuid, is_new boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -96,7 +96,8 @@ BEGIN
   END IF;
 END $$;
 
--- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and goes by its name.
+-- Finds a summary's table by its trigger alone. One from catalog version 1 has no argument, and is found by the table's
+-- name.
 CREATE OR REPLACE FUNCTION summaryctl_private.claimed_table(summary uuid, schema_name text, table_name text) RETURNS regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
