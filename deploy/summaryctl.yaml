@@ -22,7 +22,7 @@
 # The pause between batches while busy. A longer one costs lag and saves work.
 #poll_interval: 2ms
 
-# The cores of the database server that small batches may take while nobody waits. More of it means less lag.
+# The most cores of the database server that small batches may take while nobody waits. More of it means less lag.
 #budget: 0.5
 
 # The most connections that the consumers use.

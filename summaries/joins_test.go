@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/summaryctl/summaryctl/summaries"
 )
@@ -132,5 +133,31 @@ func TestAPlanThatFailsGivesWayToTheQuery(t *testing.T) {
 	f.check()
 	if status := f.status("s"); status.Error != "" || status.Maintenance != "delta" {
 		t.Errorf("it has not returned to deltas: %+v", status)
+	}
+}
+
+// The function makes the plan's SQL look as if PostgreSQL had rejected it, while the query succeeds.
+func TestCompilerFaultIsReportedOrFatal(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1), (2, 0); ANALYZE t;
+		CREATE FUNCTION checked(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN IF v = 0 THEN RAISE syntax_error; END IF; RETURN v; END $$`)
+	f.Exec("ALTER ROLE " + f.Name + " SET enable_sort = off")
+	d := summaries.Definition{Name: "s", Query: "SELECT id, checked(v) FROM t ORDER BY id LIMIT 1"}
+	if _, err := f.Create(t.Context(), d); err == nil || !strings.Contains(err.Error(), "compiler fault") {
+		t.Fatalf("under the tests' setting, create ended with %v", err)
+	}
+
+	f.AdminExec("ALTER ROLE " + f.Name + " SET summaryctl.fail_on_compiler_fault = off")
+	f.Close()
+	f.create(d.Name, d.Query)
+	f.expect("SELECT checked FROM s", "1")
+	plan, err := f.Explain(t.Context(), "s")
+	f.must(err)
+	for where, text := range map[string]string{
+		"the log": f.log.String(), "explain": fmt.Sprint(plan.Notes), "doctor": fmt.Sprint(f.Doctor(t.Context(), summaries.NATSOptions{}, time.Hour)),
+	} {
+		if !strings.Contains(text, "a bug in summaryctl") || !strings.Contains(text, "42601") {
+			t.Errorf("%s does not report the fault: %s", where, text)
+		}
 	}
 }

@@ -165,7 +165,7 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 	position.Snapshot, position.Clock, position.Batch, position.BuildSeconds = moment.Snapshot, moment.Clock, "", time.Since(started).Seconds()
 	position.Fills, position.BusySeconds = position.Fills+1, position.BusySeconds+position.BuildSeconds
 	// Only now is it certain that the plan was at fault, and not the query.
-	if j.planFailure != nil && c.FaultsAreFatal {
+	if len(c.Plan.Faults) > 0 && c.FaultsAreFatal {
 		return inspect.FatalFault(c.Plan.Faults)
 	}
 	return j.commit(ctx, c, b, position, refill)

@@ -20,7 +20,10 @@ func (j Job) compile(ctx context.Context, d store.Definition, position store.Pos
 		return nil, err
 	case j.planFailure != nil:
 		err = c.RunQuery(position.Build, "Run the query for each batch and write the difference")
-		c.Plan.Faults = []string{"its plan fails with SQLSTATE " + database.Code(j.planFailure)}
+		// A plan may compute a value that the query never needs, so an error in the data is no fault of the compiler's.
+		if inspect.IsRejected(j.planFailure) {
+			c.Plan.Faults = []string{"PostgreSQL rejects its plan with SQLSTATE " + database.Code(j.planFailure)}
+		}
 		return c, err
 	case position.Definition != c.ID || earlier == nil || earlier.RunsQuery || earlier.Plan.Shape == c.Plan.Shape:
 		return c, nil

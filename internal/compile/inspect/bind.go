@@ -54,7 +54,7 @@ func (r *reader) attempt(finish func(*query.Query) error) error {
 	for _, table := range bound.RowTypes {
 		r.watch("pg_class", table)
 	}
-	if err = finish(bound); isRejected(err) {
+	if err = finish(bound); IsRejected(err) {
 		return &algebra.Fault{Cause: err}
 	}
 	return err
@@ -77,14 +77,14 @@ func (r *reader) undo() error { return r.conn.Do(r.ctx, "ROLLBACK TO binding") }
 // Describe treats a statement that PostgreSQL rejects as a compiler bug, since the user's query was accepted.
 func (r *reader) Describe(sql string) ([]algebra.Field, error) {
 	fields, err := r.describe(sql, r.hasDomains)
-	if isRejected(err) {
+	if IsRejected(err) {
 		return nil, cmp.Or[error](r.undo(), &algebra.Fault{Cause: err})
 	}
 	return fields, err
 }
 
-// isRejected reports whether PostgreSQL rejected the statement itself as invalid.
-func isRejected(err error) bool {
+// IsRejected reports whether PostgreSQL rejected the statement itself as invalid.
+func IsRejected(err error) bool {
 	return database.InClass(err, pgerrcode.IsSyntaxErrororAccessRuleViolation, pgerrcode.IsFeatureNotSupported) &&
 		!database.HasCode(err, pgerrcode.InsufficientPrivilege)
 }

@@ -56,7 +56,7 @@ func (r *reader) convertAsPLpgSQL(f *function, body *statement, s shape) error {
 		}
 		return r.conn.PgConn().ExecParams(r.ctx, fmt.Sprintf("CREATE FUNCTION pg_temp.summaryctl_cast(%s) RETURNS %s RETURN $1", from, s.casts[0]), nil, nil, nil, nil).Read().Err
 	})
-	if isRejected(err) {
+	if IsRejected(err) {
 		s.casts[0], err = "text::"+s.casts[0], nil
 	}
 	return err

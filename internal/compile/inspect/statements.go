@@ -114,7 +114,7 @@ func (r *reader) resolve(sql, name, parameters, path string) (*statement, error)
 			own AS (SELECT d.* FROM probe, pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = probe.oid)
 			SELECT pg_get_function_sqlbody(oid), prosqlbody::text, `+selectNeeds+` FROM probe`, query.CallAlias).Scan(&s.SQL, &s.Tree, &s.Needs)
 	})
-	if isRejected(err) || database.InClass(err, pgerrcode.IsDataException, pgerrcode.IsInvalidSchemaName) {
+	if IsRejected(err) || database.InClass(err, pgerrcode.IsDataException, pgerrcode.IsInvalidSchemaName) {
 		return nil, nil
 	}
 	if err != nil {

@@ -16,7 +16,9 @@ CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
 CREATE TABLE all_events (LIKE events);
 CREATE INDEX ON all_events (day);
-ALTER TABLE calendar REPLICA IDENTITY FULL`
+ALTER TABLE calendar REPLICA IDENTITY FULL;
+ALTER TABLE events_0 REPLICA IDENTITY FULL;
+ALTER TABLE events_1 REPLICA IDENTITY FULL`
 
 const (
 	byDay = `SELECT day, count(*) AS n, sum(cents) AS cents, max(cents) AS largest, count(DISTINCT kind) AS kinds, sum(touches) AS touches
@@ -58,7 +60,7 @@ var (
 		{"ALTER TABLE events DETACH PARTITION events_%d", "DROP TABLE events_%d"},
 		{"ALTER TABLE events DETACH PARTITION events_%d CONCURRENTLY", "DROP TABLE events_%d"},
 		{"TRUNCATE events_%d", "DROP TABLE events_%d"},
-		{"ALTER TABLE events_%d REPLICA IDENTITY FULL; DELETE FROM events WHERE day = %[1]d", "DROP TABLE events_%d"},
+		{"DELETE FROM events WHERE day = %d", "DROP TABLE events_%d"},
 	}
 )
 
@@ -69,7 +71,7 @@ func (w *world) rotate(ctx context.Context, afterFreeze, afterPurge func() error
 	if err := w.queryRow(ctx, "SELECT first_open FROM calendar", &oldest); err != nil {
 		return err
 	}
-	newDay := fmt.Sprintf(newDays[w.random.IntN(len(newDays))], oldest+2)
+	newDay := fmt.Sprintf(newDays[w.random.IntN(len(newDays))]+"; ALTER TABLE events_%[1]d REPLICA IDENTITY FULL", oldest+2)
 	if err := w.changeSchema(ctx, func() error { return execute(ctx, w.source.url(), newDay) }); err != nil {
 		return err
 	}
