@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '62b9eba4639e48cf914d1cf2cb7046f3' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = 'f9131102563cd8bd17b25028498ba4a5' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -3199,6 +3199,15 @@ BEGIN
   RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
     FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.rejects_null(domain regtype) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE pg_catalog.format('SELECT NULL::%s', domain);
+  RETURN false;
+EXCEPTION WHEN not_null_violation OR check_violation THEN
+  RETURN true;
+END $$;
 $file$;
 
 -- functions/tables/summary_table.sql
@@ -5355,7 +5364,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '62b9eba4639e48cf914d1cf2cb7046f3' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'f9131102563cd8bd17b25028498ba4a5' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());

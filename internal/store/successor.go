@@ -24,11 +24,10 @@ func StageFrozen(ctx context.Context, conn *database.Conn, uid string, relation 
 	return conn.Do(ctx, "INSERT INTO "+table+" TABLE pg_temp.summaryctl_frozen; DROP TABLE pg_temp.summaryctl_frozen")
 }
 
-// HasNullInStrictDomain reports whether some rows have NULL where a table's column is of a domain with constraints.
+// HasNullInStrictDomain reports whether some rows have NULL where a table's column is of a domain that rejects it.
 func HasNullInStrictDomain(ctx context.Context, conn *database.Conn, table, rows string) (bool, error) {
 	columns, err := database.Value[string](ctx, conn, `SELECT COALESCE(string_agg(quote_ident(attname), ', '), '0') FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-		WHERE attrelid = $1::text::regclass AND typtype = 'd' AND (typnotnull OR EXISTS (SELECT FROM pg_constraint WHERE contypid = t.oid)
-			OR (SELECT typtype FROM pg_type WHERE oid = t.typbasetype) = 'd')`, table)
+		WHERE attrelid = $1::text::regclass AND CASE WHEN typtype = 'd' THEN summaryctl_private.rejects_null(t.oid) END`, table)
 	if err != nil {
 		return false, err
 	}

@@ -11,8 +11,17 @@
     ~ " AND NOT " ~ summaryctl.literal(tojson(staying | list)) ~ "::jsonb ? a.attname AND v.relname !~ '^output_'") %}
   {% set selected = graph.nodes.values() | selectattr('unique_id', 'in', selected_resources) | rejectattr('unique_id', '==', model.unique_id) | list %}
   {% set released = [] %}
-  {% for schema, name, kind in readers.rows %}
-    {% if schema == 'summaryctl_private' and selected | selectattr('config.materialized', '==', 'summary') | list %}
+  {# A summary reads through a view of summaryctl's, which is named after it. #}
+  {% set views = [] %}
+  {% for node in selected if node.config.materialized == 'summary' %}
+    {% do views.append('summary_' ~ modules.re.sub('\\W', '_', node.alias)[:45]) %}
+  {% endfor %}
+  {% set unselected = [] %}
+  {% for schema, name, kind in readers.rows if schema == 'summaryctl_private' and name.rsplit('_', 1)[0] not in views %}
+    {% do unselected.append(name) %}
+  {% endfor %}
+  {% for schema, name, kind in readers.rows if not unselected %}
+    {% if schema == 'summaryctl_private' %}
       {% call statement('release') %} SELECT summaryctl.release({{ summaryctl.name_of(relation) }}) {% endcall %}
       {% do released.append(name) %}
     {% elif selected | selectattr('schema', '==', schema) | selectattr('alias', '==', name) | list %}

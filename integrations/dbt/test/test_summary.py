@@ -97,6 +97,8 @@ class SummaryTest(unittest.TestCase):
         self.dbt("run")
         self.model("daily", BY_DAY, grants={"insert": []})
         self.model("overall", "SELECT sum(total) AS total FROM {{ ref('daily') }}")
+        self.dbt("run", "--exclude", "overall", fails_with="does not fit")
+        self.assertEqual(self.rows("shown"), [(1, 2, 15), (2, 1, 7)])
         self.dbt("run")
         self.assertEqual((self.rows("shown"), self.rows("overall")), ([(1, 15), (2, 7)], [(22,)]))
         self.assertEqual(self.readable("daily"), [False])

@@ -107,20 +107,23 @@ func (w *world) injectAll(ctx context.Context, r *report) error {
 	return nil
 }
 
-// dealStreams decides on which JetStream the faults that suit either are played. They mostly take that of the fault
-// before them, since a change restarts run.
+// dealStreams decides on which JetStream the faults that suit either are played. It then brings those of each
+// JetStream together, since a change restarts run.
 func (w *world) dealStreams(faults []fault) (streams []streamKind) {
-	current := outsideStream
-	if !w.cluster && w.random.IntN(2) == 0 {
-		current = embeddedStream
-	}
+	dealt := map[string]streamKind{}
 	for _, f := range faults {
-		if f.needs != anyStream {
-			current = f.needs
-		} else if !w.cluster && w.random.IntN(6) == 0 {
-			current = embeddedStream
+		switch {
+		case f.needs != anyStream:
+			dealt[f.name] = f.needs
+		case !w.cluster && w.random.IntN(2) == 0:
+			dealt[f.name] = embeddedStream
+		default:
+			dealt[f.name] = outsideStream
 		}
-		streams = append(streams, current)
+	}
+	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(dealt[b.name], dealt[a.name]) })
+	for _, f := range faults {
+		streams = append(streams, dealt[f.name])
 	}
 	return streams
 }

@@ -159,7 +159,7 @@ func (w *world) home(s summary) *postgres {
 func (w *world) dataDir() string { return filepath.Join(w.dir, "data") }
 
 func (w *world) startRun(i int) (err error) {
-	args := []string{"run", "--database-url", w.source.proxiedURL(), "--data-dir", w.dataDir()}
+	args := []string{"run", "--database-url", w.source.proxiedURL(), "--data-dir", w.dataDir(), "--connections", "3"}
 	if w.cluster {
 		args = append(args, "--target-url", w.target.proxiedURL())
 	}

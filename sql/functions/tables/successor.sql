@@ -99,3 +99,12 @@ BEGIN
   RETURN (SELECT jsonb_agg(step || jsonb_build_object('sql', COALESCE(renames ->> sql, sql)) ORDER BY place)
     FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place), jsonb_extract_path_text(step, 'sql') sql WHERE NOT sql ^@ 'CREATE TRIGGER summaryctl_');
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.rejects_null(domain regtype) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE pg_catalog.format('SELECT NULL::%s', domain);
+  RETURN false;
+EXCEPTION WHEN not_null_violation OR check_violation THEN
+  RETURN true;
+END $$;
