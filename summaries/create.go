@@ -29,11 +29,19 @@ type Definition struct {
 	DropFreshView bool
 }
 
+func (d Definition) inner() create.Definition {
+	inner := create.Definition{Name: d.Name, Query: d.Query, Strategy: d.Strategy, Target: d.Target, Every: d.Every, Replace: d.Replace}
+	if d.FreshView != "" || d.DropFreshView {
+		inner.FreshView = &d.FreshView
+	}
+	return inner
+}
+
 // Create installs or upgrades what it needs, builds the summary, and returns its plan once the table is filled.
 // Writers and readers go on meanwhile. If it fails, or ctx ends, nothing is left behind and a summary that was to
 // be replaced stays as it was. A replace that changes only the fresh view builds nothing.
 func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
-	return planOf(c.creator().Create(ctx, create.Definition(d)))
+	return planOf(c.creator().Create(ctx, d.inner()))
 }
 
 // Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
@@ -41,7 +49,7 @@ func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
 // and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
 // It notes other functions that refresh it.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
-	return planOf(c.creator().Adopt(ctx, create.Definition(d)))
+	return planOf(c.creator().Adopt(ctx, d.inner()))
 }
 
 // Candidate is a view and how it would be maintained.
@@ -55,13 +63,13 @@ type Candidate struct {
 // AdoptAll adopts every materialized view that it can, in dependency order, with the strategy and the interval of d. It
 // returns the result for each view; after an error, for those handled so far.
 func (c *Client) AdoptAll(ctx context.Context, d Definition) ([]Candidate, error) {
-	return candidatesOf(c.creator().AdoptAll(ctx, create.Definition(d)))
+	return candidatesOf(c.creator().AdoptAll(ctx, d.inner()))
 }
 
 // Candidates says what Adopt would make of the view d.Name. If that is empty it says what AdoptAll would, so a
 // view that reads another is judged as if that one had been adopted.
 func (c *Client) Candidates(ctx context.Context, d Definition) ([]Candidate, error) {
-	return candidatesOf(c.creator().Candidates(ctx, create.Definition(d)))
+	return candidatesOf(c.creator().Candidates(ctx, d.inner()))
 }
 
 func candidatesOf(found []create.Candidate, err error) ([]Candidate, error) {

@@ -86,12 +86,12 @@ func (c *Client) Explain(ctx context.Context, name string) (result *Plan, err er
 
 // ExplainQuery returns the plan that a definition would get, and changes nothing. Its Name may be empty.
 func (c *Client) ExplainQuery(ctx context.Context, d Definition) (result *Plan, err error) {
-	return planOf(c.creator().ExplainQuery(ctx, create.Definition(d)))
+	return planOf(c.creator().ExplainQuery(ctx, d.inner()))
 }
 
 // CaptureSQL returns the statements that Create would run to capture a definition's sources. It tries them, so
 // it holds up the sources' writers for a moment, and changes nothing.
 func (c *Client) CaptureSQL(ctx context.Context, d Definition) (statements []string, err error) {
-	statements, err = c.creator().CaptureSQL(ctx, create.Definition(d))
+	statements, err = c.creator().CaptureSQL(ctx, d.inner())
 	return statements, classify(err)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/run"
+	"github.com/summaryctl/summaryctl/internal/service"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -60,10 +61,10 @@ func (o NATSOptions) options() stream.Options {
 func (o RunOptions) options() run.Options {
 	nats := o.NATS.options()
 	nats.DataDir = o.DataDir
-	return run.Options{
-		NATS: nats, Only: o.Only, Summaries: o.Summaries, PollInterval: o.PollInterval, Budget: o.Budget, OutboxMaxBytes: o.OutboxMaxBytes,
-		Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay, Ready: o.Ready,
-	}
+	return run.Options{NATS: nats, Only: o.Only, Ready: o.Ready, Settings: service.Settings{
+		Summaries: o.Summaries, PollInterval: o.PollInterval, Budget: o.Budget, OutboxMaxBytes: o.OutboxMaxBytes,
+		Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay,
+	}}
 }
 
 // Run keeps the summaries current until ctx ends, and then returns nil. It may start before any summary exists,

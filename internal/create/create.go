@@ -165,7 +165,7 @@ func build(ctx context.Context, job rebuild.Job, cr Request, compiled *inspect.C
 	job.Replaces = cr.replaces
 	job.Finish = func(ctx context.Context) error {
 		if !job.Remote() {
-			if err := store.NameFreshView(ctx, job.Target, job.Summary.ID, cr.WantedFreshView()); err != nil {
+			if err := store.NameFreshView(ctx, job.Target, job.Summary.ID, cr.FreshView); err != nil {
 				return err
 			}
 		}

@@ -18,16 +18,13 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// Definition is documented as summaries.Definition.
+// Definition is what a summary is to be; summaries.Definition has the details.
 type Definition struct {
-	Name          string
-	Query         string
-	Strategy      string
-	Every         time.Duration
-	Target        string
-	Replace       bool
-	FreshView     string
-	DropFreshView bool
+	Name, Query, Strategy, Target string
+	Every                         time.Duration
+	Replace                       bool
+	// FreshView is the name that the fresh view is to have, which is empty for none, or nil to leave it as it is.
+	FreshView *string
 }
 
 // Check validates what it can without a database, and fills in the defaults.
@@ -43,14 +40,6 @@ func (d *Definition) Check() (err error) {
 		return &client.Error{Kind: client.Refused, Err: err}
 	}
 	return nil
-}
-
-// WantedFreshView returns the name that the fresh view is to have, which is empty for none, or nil to leave it as it is.
-func (d Definition) WantedFreshView() *string {
-	if d.FreshView == "" && !d.DropFreshView {
-		return nil
-	}
-	return &d.FreshView
 }
 
 // TableName is a summary's name, unquoted.
@@ -93,7 +82,7 @@ func define(ctx context.Context, conn *database.Conn, summary int32, d Definitio
 func defineFor(ctx context.Context, conn *database.Conn, summary int32, d Definition, view uint32) (*inspect.Compiled, error) {
 	settings, err := store.UserSettings(ctx, conn)
 	if err == nil {
-		_, err = store.CheckFreshView(ctx, conn, summary, d.WantedFreshView())
+		_, err = store.CheckFreshView(ctx, conn, summary, d.FreshView)
 	}
 	if err == nil {
 		err = conn.Do(ctx, store.UseSettings, settings)

@@ -15,7 +15,7 @@ import (
 
 // replaceFreshViewOnly changes a summary's fresh view, and returns its name, if that is all that d changes.
 func (c Creator) replaceFreshViewOnly(ctx context.Context, d Definition) (done string, err error) {
-	if !d.Replace || d.WantedFreshView() == nil {
+	if !d.Replace || d.FreshView == nil {
 		return "", nil
 	}
 	err = c.Session(ctx, func(conn *database.Conn) error {
@@ -43,7 +43,7 @@ func (c Creator) replaceFreshViewOnly(ctx context.Context, d Definition) (done s
 			return nil
 		}
 		done = existing.Name
-		return conn.WithLockRetry(ctx, c.Waiting(done, "its readers"), func() error { return store.NameFreshView(ctx, conn, existing.ID, d.WantedFreshView()) })
+		return conn.WithLockRetry(ctx, c.Waiting(done, "its readers"), func() error { return store.NameFreshView(ctx, conn, existing.ID, d.FreshView) })
 	})
 	return done, err
 }

@@ -19,11 +19,9 @@ type Syncer struct{ *client.Client }
 
 // ApplyOptions is documented as summaries.ApplyOptions.
 type ApplyOptions struct {
-	DryRun        bool
-	Prune         bool
-	Target        string
-	TakeOver      bool
-	DiscardFrozen bool
+	DryRun, Prune           bool
+	Target                  string
+	TakeOver, DiscardFrozen bool
 }
 
 // Action is documented as summaries.Action.
@@ -214,7 +212,7 @@ func (c Syncer) applyFile(ctx context.Context, file *pendingFile) error {
 		if file.action.Do == "update" {
 			err := c.WithTarget(ctx, conn, summary.Target, func(s store.Sessions) error {
 				return s.Target.WithLockRetry(ctx, c.Waiting(summary.Name, "its readers"), func() error {
-					if err := store.NameFreshView(ctx, conn, summary.ID, file.request.WantedFreshView()); err != nil {
+					if err := store.NameFreshView(ctx, conn, summary.ID, file.request.FreshView); err != nil {
 						return err
 					}
 					return finish(ctx, s.Target)

@@ -35,7 +35,7 @@ func (c Runner) RunOnce(ctx context.Context, o Options) error {
 	group.Go(func() error { return c.Run(working, o) })
 	group.Go(func() error {
 		defer stop()
-		failure := c.waitForHealthy(working, names, cmp.Or(o.RetryDelay, time.Second))
+		failure := c.waitForHealthy(working, names, o.WithDefaults().RetryDelay)
 		if working.Err() != nil {
 			return failure
 		}
@@ -117,7 +117,7 @@ func (c Runner) awaitFailures(ctx context.Context, retryDelay time.Duration, kno
 }
 
 func (c Runner) trimming(outboxMaxBytes int64) service.Env {
-	return service.Env{Log: c.Log, OutboxMaxBytes: cmp.Or(outboxMaxBytes, store.DefaultOutboxLimit)}
+	return service.Env{Log: c.Log, Settings: service.Settings{OutboxMaxBytes: outboxMaxBytes}.WithDefaults()}
 }
 
 // Trim deletes, once, the changes that every summary has applied.

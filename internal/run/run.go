@@ -25,18 +25,12 @@ import (
 // Runner carries out run.
 type Runner struct{ *client.Client }
 
-// Options is documented as summaries.RunOptions.
+// Options says what one process runs; summaries.RunOptions has the details.
 type Options struct {
-	NATS           stream.Options
-	Only           string
-	Summaries      []string
-	PollInterval   time.Duration
-	Budget         float64
-	OutboxMaxBytes int64
-	Connections    int
-	Tries          int
-	RetryDelay     time.Duration
-	Ready          func(ready bool)
+	service.Settings
+	NATS  stream.Options
+	Only  string
+	Ready func(ready bool)
 }
 
 // Run keeps the summaries current until ctx ends.
@@ -91,10 +85,8 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 // term works for as long as one lease lasts.
 func (c Runner) term(ctx context.Context, l *lease.Lease, o Options, streamFailedAt *atomic.Int64) error {
 	env := service.Env{
-		Database: c.Source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.Log, Summaries: o.Summaries,
-		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt,
-		PollInterval: cmp.Or(o.PollInterval, 2*time.Millisecond), OutboxMaxBytes: cmp.Or(o.OutboxMaxBytes, store.DefaultOutboxLimit),
-		Budget: cmp.Or(o.Budget, 0.5), Connections: cmp.Or(o.Connections, 8), Tries: cmp.Or(o.Tries, 5), RetryDelay: cmp.Or(o.RetryDelay, time.Second),
+		Database: c.Source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.Log,
+		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt, Settings: o.WithDefaults(),
 	}
 	for name, pool := range c.Targets {
 		env.Targets[name] = pool.Address

@@ -2,12 +2,14 @@
 package service
 
 import (
+	"cmp"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/lease"
+	"github.com/summaryctl/summaryctl/internal/store"
 	"github.com/summaryctl/summaryctl/internal/stream"
 )
 
@@ -23,12 +25,23 @@ type Env struct {
 	// StreamFailedAt is when a batch last could not be published, in Unix seconds. It outlasts the lease.
 	StreamFailedAt *atomic.Int64
 
-	PollInterval   time.Duration
-	Budget         float64 // in cores
-	OutboxMaxBytes int64
-	Connections    int
-	Tries          int
-	RetryDelay     time.Duration
+	Settings
+}
+
+// Settings are those that the producer and the consumers go by. docs/settings.md describes them.
+type Settings struct {
+	PollInterval, RetryDelay time.Duration
+	Budget                   float64 // in cores
+	OutboxMaxBytes           int64
+	Connections, Tries       int
 	// Summaries names those to consume for; empty selects all.
 	Summaries []string
+}
+
+// WithDefaults returns the settings with a default in place of each zero.
+func (s Settings) WithDefaults() Settings {
+	s.PollInterval, s.RetryDelay = cmp.Or(s.PollInterval, 2*time.Millisecond), cmp.Or(s.RetryDelay, time.Second)
+	s.Budget, s.OutboxMaxBytes = cmp.Or(s.Budget, 0.5), cmp.Or(s.OutboxMaxBytes, store.DefaultOutboxLimit)
+	s.Connections, s.Tries = cmp.Or(s.Connections, 8), cmp.Or(s.Tries, 5)
+	return s
 }
