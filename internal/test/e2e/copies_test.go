@@ -47,6 +47,9 @@ func TestSwitchoverToALogicalCopy(t *testing.T) {
 	blue.Exec("DELETE FROM t WHERE k = 0; INSERT INTO t (k, v, note) VALUES (1, 100, '100')")
 	testenv.Eventually(t, "the copy has the last write", func() bool { return green.Value("SELECT max(v) FROM t") == "100" })
 	green.AdminExec("DROP SUBSCRIPTION follow")
+	if green.Value("SELECT count(*) = 0 OR current_setting('server_version_num')::int >= 180000 FROM summaryctl_private.outbox_1 WHERE xid > pg_current_xact_id()") != "t" {
+		t.Error("the subscriber keeps copied changes, which it is slow to trim")
+	}
 
 	queries["totals"] += " UNION ALL SELECT 0, 7"
 	check := func(suffix string) {

@@ -63,7 +63,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       format('CREATE OR REPLACE TRIGGER summaryctl_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
         FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.guard(%L)', relation, summary),
       format('ALTER TABLE %s ENABLE ALWAYS TRIGGER summaryctl_guard', relation)] END
-    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'INSERT OR UPDATE OR DELETE', 'true', format('summaryctl_private.guard_row(%L)', summary))
+    || summaryctl_private.replica_trigger_sql('summaryctl_replica', relation, 'AFTER INSERT OR UPDATE OR DELETE', 'true',
+      format('summaryctl_private.guard_row(%L)', summary))
 $$;
 
 -- Runs guard_sql on every summary's table that is not locked. A guard that someone has disabled stays disabled.
