@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = 'b7e6b38285f9c3c0fa804fba377568f4' THEN
+    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '58e44d677a00a03b1ef2aa3b76c9f823' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -2688,9 +2688,21 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
--- Drops everything that would block dropping the columns in going, or the whole relation: the views and functions that
--- depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything back once a
--- table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+-- Locks a relation and the views that depend on it. The outermost view comes first, as it does for a reader: in any other
+-- order, a steady stream of readers would deadlock with every attempt.
+CREATE OR REPLACE FUNCTION summaryctl_private.lock_with_views(relation regclass, going name[], fresh regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  -- LOCK TABLE would also lock a view's sources, and refuses a materialized view. This takes the lock and changes nothing.
+  EXECUTE (SELECT string_agg(format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, c.relowner::regrole), '; ' ORDER BY d.depth DESC, c.oid)
+    FROM (SELECT id, depth FROM summaryctl_private.dependents(relation, going, fresh) WHERE class = 'pg_class'::regclass AND remakable
+      UNION ALL SELECT relation, -1) d JOIN pg_class c ON c.oid = d.id);
+END $$;
+
+-- Locks a relation, and drops everything that would block dropping the columns in going, or the whole relation: the
+-- views and functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put
+-- everything back once a table has the staying columns, each with what it makes and, if that is a summary's query, the
+-- summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE
@@ -2702,6 +2714,7 @@ DECLARE
   v record;
   own record;
 BEGIN
+  PERFORM summaryctl_private.lock_with_views(relation, going, fresh);
   IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
     removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
     steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));
@@ -2989,9 +3002,7 @@ BEGIN
   IF has_frozen THEN
     PERFORM summaryctl_private.save_frozen(summary, relation, names, types, path);
   END IF;
-  -- Views are locked before the table, as their readers do.
   steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
-  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
   PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
   PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
   EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)
@@ -3179,8 +3190,6 @@ DECLARE
   bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
   steps jsonb;
 BEGIN
-  -- LOCK TABLE does not accept a materialized view; this takes the same lock and changes nothing.
-  EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
   steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
   PERFORM summaryctl_private.remove_builds(summary, NULL);
   EXECUTE format('DROP %s %s', kind, relation);
@@ -5370,7 +5379,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'b7e6b38285f9c3c0fa804fba377568f4' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '58e44d677a00a03b1ef2aa3b76c9f823' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());

@@ -183,6 +183,32 @@ func TestNoCommandWinsADeadlock(t *testing.T) {
 	f.must(<-ended)
 }
 
+// A reader locks a view and then its table. A replace that took them the other way round would never get both.
+func TestReplaceLocksViewsBeforeTheirTable(t *testing.T) {
+	t.Parallel()
+	for name, setup := range map[string]string{"swapped": "", "changed in place": "CREATE PUBLICATION everything FOR ALL TABLES"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, twoRows)
+			f.createOrReplace("s", totalsOfT)
+			f.AdminExec("CREATE VIEW best AS SELECT max(total) FROM s_now; ALTER VIEW best OWNER TO " + f.Name + ";" + setup)
+			reader, replaced := f.Connect(), make(chan error, 1)
+			f.on(reader, "BEGIN; TABLE s")
+			go func() {
+				_, err := f.Create(t.Context(), summaries.Definition{Name: "s", Query: "SELECT count(*), k, sum(v) AS total FROM t GROUP BY k", FreshView: "s_now", Replace: true})
+				replaced <- err
+			}()
+			testenv.Eventually(t, "the replace holds both views and waits for the table", func() bool {
+				return f.Value(`SELECT count(*) FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND (relation, granted) IN
+					(('best'::regclass, true), ('s_now'::regclass, true), ('s'::regclass, false))`) == "3"
+			})
+			f.on(reader, "COMMIT")
+			f.must(<-replaced)
+			f.AssertEqual("best", "SELECT 6::bigint AS max")
+		})
+	}
+}
+
 func TestReplaceKeepsAllThatHangsOnTheTable(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, twoRows+"INSERT INTO t VALUES (3, 7)")

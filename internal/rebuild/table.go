@@ -105,10 +105,6 @@ func (t *summaryTable) dropView(ctx context.Context) (kept store.Attachments, er
 		return kept, err
 	}
 	err = t.exclusively(ctx, func() (err error) {
-		// LOCK does not take a materialized view; this takes the same lock and changes nothing.
-		if err := t.Target.Do(ctx, "ALTER "+kind+t.name+" SET SCHEMA "+database.Quote(t.Summary.Schema)); err != nil {
-			return err
-		}
 		if kept, err = store.Detach(ctx, t.Target, t.Replaces, t.columns); err != nil {
 			return err
 		}

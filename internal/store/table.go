@@ -70,7 +70,8 @@ func Detach(ctx context.Context, conn *database.Conn, view uint32, columns []Col
 // Reshape gives a summary's table these columns, and empties it of all but its frozen rows.
 func Reshape(ctx context.Context, conn *database.Conn, uid, table string, columns []Column) (a Attachments, err error) {
 	names, types := columnArrays(columns)
-	if err := LockTable(ctx, conn, table); err != nil {
+	// This stops writers and autovacuum. Readers go on until the views above the table are locked.
+	if err := conn.Do(ctx, "SELECT summaryctl_private.lock_tables(ARRAY[$1::text::regclass::oid], 'EXCLUSIVE')", table); err != nil {
 		return a, err
 	}
 	a.steps, err = database.Value[json.RawMessage](ctx, conn,

@@ -94,9 +94,21 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
--- Drops everything that would block dropping the columns in going, or the whole relation: the views and functions that
--- depend on them, and the fresh view of a summary, if one is given. Returns the steps that put everything back once a
--- table has the staying columns, each with what it makes and, if that is a summary's query, the summary.
+-- Locks a relation and the views that depend on it. The outermost view comes first, as it does for a reader: in any other
+-- order, a steady stream of readers would deadlock with every attempt.
+CREATE OR REPLACE FUNCTION summaryctl_private.lock_with_views(relation regclass, going name[], fresh regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  -- LOCK TABLE would also lock a view's sources, and refuses a materialized view. This takes the lock and changes nothing.
+  EXECUTE (SELECT string_agg(format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, c.relowner::regrole), '; ' ORDER BY d.depth DESC, c.oid)
+    FROM (SELECT id, depth FROM summaryctl_private.dependents(relation, going, fresh) WHERE class = 'pg_class'::regclass AND remakable
+      UNION ALL SELECT relation, -1) d JOIN pg_class c ON c.oid = d.id);
+END $$;
+
+-- Locks a relation, and drops everything that would block dropping the columns in going, or the whole relation: the
+-- views and functions that depend on them, and the fresh view of a summary, if one is given. Returns the steps that put
+-- everything back once a table has the staying columns, each with what it makes and, if that is a summary's query, the
+-- summary.
 CREATE OR REPLACE FUNCTION summaryctl_private.detach(relation regclass, going name[], staying name[], summary_id integer) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET client_min_messages = warning AS $$
 DECLARE
@@ -108,6 +120,7 @@ DECLARE
   v record;
   own record;
 BEGIN
+  PERFORM summaryctl_private.lock_with_views(relation, going, fresh);
   IF summaryctl_private.changes_function(summary_id) IS NOT NULL THEN
     removals := ARRAY[format('SELECT summaryctl_private.drop_fresh_functions(%s)', summary_id)];
     steps := jsonb_build_array(jsonb_build_object('sql', format('SELECT summaryctl_private.create_fresh_functions(%s, %L)', summary_id, relation)));

@@ -87,9 +87,7 @@ BEGIN
   IF has_frozen THEN
     PERFORM summaryctl_private.save_frozen(summary, relation, names, types, path);
   END IF;
-  -- Views are locked before the table, as their readers do.
   steps := summaryctl_private.detach(relation, going, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary));
-  EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', relation);
   PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.run((summaryctl_private.key_sql(relation, NULL)).removal);
   PERFORM summaryctl_private.execute_with(path, format('DELETE FROM %s', relation));
   EXECUTE format('ALTER TABLE %s %s', relation, array_to_string(ARRAY(SELECT format('DROP COLUMN %I', name) FROM unnest(going) name)

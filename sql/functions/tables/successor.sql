@@ -79,8 +79,6 @@ DECLARE
   bound summaryctl_private.frozen := summaryctl_private.bound_of(summary);
   steps jsonb;
 BEGIN
-  -- LOCK TABLE does not accept a materialized view; this takes the same lock and changes nothing.
-  EXECUTE format('ALTER %s %s SET SCHEMA %s', kind, relation, old.relnamespace::regnamespace);
   steps := summaryctl_private.detach(relation, NULL, names, (SELECT id FROM summaryctl_private.summaries WHERE uid = summary AND kind = 'TABLE'));
   PERFORM summaryctl_private.remove_builds(summary, NULL);
   EXECUTE format('DROP %s %s', kind, relation);
