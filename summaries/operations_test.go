@@ -46,15 +46,16 @@ func TestOutboxIsBoundedWithNoRun(t *testing.T) {
 	}
 	limited := summaries.RunOptions{OutboxMaxBytes: 200_000}
 	f.must(f.runOnce(limited))
-	const bulk = "INSERT INTO %s SELECT g, repeat(md5(g::text), 3) FROM generate_series(1, 12000) g;"
+	const bulk = "INSERT INTO %s SELECT g, repeat(md5(g::text), 3) FROM generate_series(1, 25000) g;"
 	for _, writes := range []string{
-		"DO $$ BEGIN FOR i IN 1..1500 LOOP UPDATE plain SET note = repeat(md5(i::text), 14); END LOOP; END $$", fmt.Sprintf(bulk+bulk, "plain", "parted"),
+		"DO $$ BEGIN FOR i IN 1..3500 LOOP UPDATE plain SET note = repeat(md5(i::text), 14); END LOOP; END $$", fmt.Sprintf(bulk+bulk, "plain", "parted"),
 	} {
 		f.Exec(writes)
 		status, err := f.Status(t.Context())
 		f.must(err)
 		for _, source := range status.Sources {
-			if source.OutboxBytes > 500_000 {
+			// One write in 127 measures the outbox. This allows for 1,800 in a row that do not.
+			if source.OutboxBytes > 2_000_000 {
 				t.Errorf("the outbox of %s has %d bytes", source.Name, source.OutboxBytes)
 			}
 		}
