@@ -17,14 +17,15 @@ const (
 	opening  = 1000
 )
 
-// Every transaction raises some account's touches, so their sum tells how far a summary has come.
+// Every transaction raises some account's touches, so their sum tells how far a summary has come. Every balance has two
+// decimals, since max() may give either of 1000 and 1000.00.
 var schema = fmt.Sprintf(`
 CREATE TABLE branches (id int PRIMARY KEY, region int NOT NULL, remark text);
 CREATE TABLE accounts (id int PRIMARY KEY, branch int NOT NULL, balance numeric NOT NULL, touches int NOT NULL, remark text);
 CREATE TABLE ledger (id bigserial PRIMARY KEY, account int NOT NULL, amount numeric NOT NULL, memo text, remark text);
 CREATE INDEX ON ledger (account);
 INSERT INTO branches SELECT i, i %% 3 FROM generate_series(0, %[1]d - 1) i;
-INSERT INTO accounts SELECT i, i %% %[1]d, %[3]d, 0 FROM generate_series(0, %[2]d - 1) i`, branches, accounts, opening)
+INSERT INTO accounts SELECT i, i %% %[1]d, %[3]d.00, 0 FROM generate_series(0, %[2]d - 1) i`, branches, accounts, opening)
 
 type summary struct {
 	name, strategy, query string
