@@ -30,12 +30,12 @@ ELSE
   IF pg_catalog.to_regprocedure('summaryctl_private.catalog_version()') IS NOT NULL THEN
     installed_version := GREATEST(installed_version, summaryctl_private.catalog_version());
   END IF;
-  IF installed_version > 7 THEN
-    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 7', installed_version
+  IF installed_version > 8 THEN
+    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 8', installed_version
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 7 AND summaryctl_private.script_digest(true) = '58e44d677a00a03b1ef2aa3b76c9f823' THEN
+    IF installed_version = 8 AND summaryctl_private.script_digest(true) = 'cecf28d1e1c6ce7d71e766a6bb01fb44' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -61,7 +61,7 @@ ELSE
       -- LOCK TABLE on a view would lock all that it reads.
       FOR statement IN SELECT pg_catalog.format(CASE relkind WHEN 'v' THEN 'ALTER VIEW %s RESET (check_option)' ELSE 'LOCK TABLE %s' END, oid::regclass)
           FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace)
-            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 7)
+            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 8)
           -- The fresh views of version 5 are replaced.
           OR oid IN (SELECT r.ev_class FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
             WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = pg_catalog.to_regproc('summaryctl_private.query_rows') AND installed_version = 5)
@@ -345,7 +345,13 @@ UPDATE summaryctl_private.definitions SET explanation = explanation - 'Shown' ||
 WHERE explanation ->> 'Shown' <> '';
 END IF;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 7;
+-- schema/008_orders.sql
+IF installed_version < 8 THEN
+ALTER TABLE summaryctl_private.meta ADD recursion_max_rows bigint;
+DROP FUNCTION IF EXISTS summaryctl_private.join_indexes;
+END IF;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 8;
 
 -- The first key of each of our advisory locks.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
@@ -713,6 +719,21 @@ BEGIN
     RAISE EXCEPTION USING MESSAGE = otherwise, ERRCODE = 'data_exception';
   END IF;
   RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.recursion_limit() RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE((SELECT recursion_max_rows FROM summaryctl_private.meta), 10000000)
+$$;
+
+-- Its SQLSTATE keeps a build and a fresh view from running the query instead, which would not end either. The
+-- argument keeps the planner from calling it early.
+CREATE OR REPLACE FUNCTION summaryctl_private.stop_recursion(reached numeric) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RAISE EXCEPTION 'a recursion went past recursion.max_rows, which is %', summaryctl_private.recursion_limit()
+  USING ERRCODE = 'configuration_limit_exceeded',
+    HINT = 'Remove the cycle from the data, or give the query a CYCLE clause. If it does end, start run with a larger --recursion-max-rows.';
 END $$;
 $file$;
 
@@ -1740,12 +1761,13 @@ $file$;
 -- functions/capture/source_reads.sql
 EXECUTE $file$
 -- Lists a table's indexes that support equality lookups, each with its leading plain columns.
-CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
+CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[], options smallint[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
+  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place),
+    CASE WHEN bool_and(k.sorted) THEN array_agg(i.indoption[k.place] ORDER BY k.place) END
   FROM pg_index i, LATERAL (
-    SELECT place, i.indkey[place] AS attnum, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
+    SELECT place, i.indkey[place] AS attnum, m.amname = 'btree' AND o.opcdefault AS sorted, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
       AND (o.opcdefault OR o.opcname ~ '_pattern_ops$'), false)) OVER (ORDER BY place) AS plain
     FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_opclass o ON o.oid = i.indclass[place] JOIN pg_am m ON m.oid = o.opcmethod
     LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[place]) k
@@ -5379,10 +5401,10 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '58e44d677a00a03b1ef2aa3b76c9f823' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'cecf28d1e1c6ce7d71e766a6bb01fb44' END; END $$
 $file$, summaryctl_private.functions_digest());
 
-UPDATE summaryctl_private.meta SET version = 7, identity = COALESCE(identity, summaryctl_private.identity());
+UPDATE summaryctl_private.meta SET version = 8, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
 PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true),
   pg_catalog.set_config('check_function_bodies', callers_checks, true);

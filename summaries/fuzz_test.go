@@ -74,8 +74,8 @@ func TestRandomQueriesStayEqual(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	for name, constructs := range map[string]fuzz.Constructs{"relational": fuzz.Relational, "any": fuzz.Any} {
-		t.Run(name, func(t *testing.T) {
+	for _, constructs := range fuzz.AllConstructs {
+		t.Run(constructs.String(), func(t *testing.T) {
 			for done := 0; done < *fuzzQueries; done += queriesPerDatabase {
 				seed := *fuzzSeed + uint64(done/10)
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {

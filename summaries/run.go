@@ -25,6 +25,8 @@ type RunOptions struct {
 	Budget float64
 	// OutboxMaxBytes is the size at which an outbox drops its oldest changes, forcing a rebuild. Zero selects 4 GiB.
 	OutboxMaxBytes int64
+	// RecursionMaxRows is the most rows that a recursive query may derive in one build or batch. Zero selects 10 million.
+	RecursionMaxRows int64
 	// Connections bounds the consumers' connections to the source database. Zero selects 8.
 	Connections int
 	// Tries is how many times a failing query is tried before it goes to the exception queue. Zero selects 5.
@@ -63,7 +65,7 @@ func (o RunOptions) options() run.Options {
 	nats.DataDir = o.DataDir
 	return run.Options{NATS: nats, Only: o.Only, Ready: o.Ready, Settings: service.Settings{
 		Summaries: o.Summaries, PollInterval: o.PollInterval, Budget: o.Budget, OutboxMaxBytes: o.OutboxMaxBytes,
-		Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay,
+		RecursionMaxRows: o.RecursionMaxRows, Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay,
 	}}
 }
 

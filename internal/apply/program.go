@@ -25,7 +25,7 @@ type program struct {
 	indexesAt time.Time
 }
 
-// indexesEvery is how often a batch checks that the indexes used by joins still exist. They only affect speed.
+// indexesEvery is how often a batch checks that the indexes that it reads through still exist. They only affect speed.
 const indexesEvery = time.Second
 
 func (p *program) serves(position store.Position) bool {
@@ -93,7 +93,7 @@ func newProgram(ctx context.Context, s store.Sessions, position store.Position) 
 		return nil, err
 	}
 	if p.compiled.Plan.Layout() != build.Plan.Layout() || p.compiled.Frozen != build.Frozen {
-		return nil, &NeedsRebuild{"its plan needs other state, as after an upgrade or when an index that a join used was dropped"}
+		return nil, &NeedsRebuild{"its plan needs other state, as after an upgrade or when an index that it used was dropped"}
 	}
 	p.compiled.Plan.View = build.Plan.View
 	p.Plan = p.compiled.Plan
@@ -111,7 +111,7 @@ func (p *program) checkIndexes(ctx context.Context, conn *database.Conn) error {
 		if has, err := reader.HasIndexes(ctx, conn); err != nil {
 			return err
 		} else if !has {
-			return &NeedsRebuild{"an index of " + reader.Relation + " that a join used was dropped"}
+			return &NeedsRebuild{"an index of " + reader.Relation + " that it used was dropped"}
 		}
 	}
 	p.indexesAt = time.Now()

@@ -128,13 +128,13 @@ func (r Reader) Pending(since, cond string) string {
 	return r.Decoded(r.Changes(since, cond), false)
 }
 
-// HasIndexes reports whether every index that joins use on the table, or an equivalent one, still exists.
+// HasIndexes reports whether every index through which the plan reads the table, or an equivalent one, still exists.
 func (r Reader) HasIndexes(ctx context.Context, conn *database.Conn) (bool, error) {
-	if len(r.Indexed) == 0 {
+	if len(r.Indexes) == 0 {
 		return true, nil
 	}
 	facts, err := store.DescribeSource(ctx, conn, r.Table.OID)
-	return !slices.ContainsFunc(r.Indexed, func(numbers []int16) bool {
-		return !slices.ContainsFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Starts(numbers) })
+	return !slices.ContainsFunc(r.Indexes, func(used algebra.Index) bool {
+		return !slices.ContainsFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Serves(used) })
 	}), err
 }

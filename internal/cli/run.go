@@ -58,6 +58,7 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("budget", "", "the most cores of the database server that small batches may take while nobody waits (default 0.5)")
 	flags.String("connections", "", "the most connections that the consumers use (default 8)")
 	flags.String("outbox-max-bytes", "", "the size at which a source's outbox drops its oldest changes, forcing a rebuild (default 4GiB)")
+	flags.String("recursion-max-rows", "", "the most rows that a recursive query may derive in one build or batch (default 10000000)")
 	flags.String("exceptions-tries", "", "how many times a failing query is tried before it goes to the exception queue (default 5)")
 	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
 	flags.String("log-format", "", "text or json (default text)")

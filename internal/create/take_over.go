@@ -51,7 +51,7 @@ func (t TakeOver) check(ctx context.Context, conn *database.Conn, table string, 
 // claim checks the table once more, now that nobody else can write to it, and makes it the summary's.
 func (t TakeOver) claim(ctx context.Context, s store.Sessions, summary store.Summary, table string, columns []store.Column, waiting func()) error {
 	return s.Target.WithLockRetry(ctx, waiting, func() error {
-		if err := store.LockTable(ctx, s.Target, table); err != nil {
+		if err := store.LockTable(ctx, s.Target, table, "ACCESS EXCLUSIVE"); err != nil {
 			return err
 		}
 		if err := t.check(ctx, s.Target, table, columns); err != nil {

@@ -192,6 +192,9 @@ func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.
 		if b.Watch, err = checkTarget(ctx, j.Sessions, c); err != nil {
 			return nil, err
 		}
+		if err := store.CopyRecursionLimit(ctx, j.Sessions); err != nil {
+			return nil, err
+		}
 	}
 	b.Digest, err = store.BuildDigest(ctx, j.Target, b.Watch)
 	return b, err

@@ -147,7 +147,7 @@ func watchStream(ctx context.Context, env service.Env, ready func(bool)) error {
 	}
 }
 
-// awaitCatalog returns once the database has a complete catalog of this program's version.
+// awaitCatalog returns once the database has a complete catalog of this program's version, and the settings that it keeps.
 func awaitCatalog(ctx context.Context, env service.Env) error {
 	conn, err := env.Database.Connect(ctx, "upgrade")
 	if err != nil {
@@ -161,6 +161,8 @@ func awaitCatalog(ctx context.Context, env service.Env) error {
 			waiting = "waiting for the first summary"
 		case errors.Is(err, store.ErrRestoring):
 			waiting = "waiting for a restore to finish"
+		case err == nil:
+			return store.SetRecursionLimit(ctx, conn, env.RecursionMaxRows)
 		default:
 			return err
 		}

@@ -33,6 +33,7 @@ type Settings struct {
 	PollInterval, RetryDelay time.Duration
 	Budget                   float64 // in cores
 	OutboxMaxBytes           int64
+	RecursionMaxRows         int64 // zero leaves it to the catalog
 	Connections, Tries       int
 	// Summaries names those to consume for; empty selects all.
 	Summaries []string

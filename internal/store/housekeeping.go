@@ -19,6 +19,20 @@ func SetOutboxLimit(ctx context.Context, conn *database.Conn, bytes int64) error
 	return conn.Do(ctx, "UPDATE summaryctl_private.meta SET outbox_max_bytes = $1 WHERE outbox_max_bytes IS DISTINCT FROM $1", bytes)
 }
 
+// SetRecursionLimit stores recursion.max_rows, for every build, batch and fresh view in the database. Zero selects the default.
+func SetRecursionLimit(ctx context.Context, conn *database.Conn, rows int64) error {
+	return conn.Do(ctx, "UPDATE summaryctl_private.meta SET recursion_max_rows = NULLIF($1::bigint, 0) WHERE recursion_max_rows IS DISTINCT FROM NULLIF($1::bigint, 0)", rows)
+}
+
+// CopyRecursionLimit gives a remote target the source database's recursion.max_rows.
+func CopyRecursionLimit(ctx context.Context, s Sessions) error {
+	rows, err := database.Value[int64](ctx, s.Source, "SELECT COALESCE(max(recursion_max_rows), 0) FROM summaryctl_private.meta")
+	if err != nil {
+		return err
+	}
+	return SetRecursionLimit(ctx, s.Target, rows)
+}
+
 // OutboxUse is a source's outbox and how far its readers have come.
 type OutboxUse struct {
 	Source    int32

@@ -14,6 +14,7 @@ type Statistics map[uint32]*TableStatistics
 type TableStatistics struct {
 	Rows            float64
 	Unique, Indexes [][]int16
+	Sorted          []Index `json:",omitempty"` // the indexes that have Options, without their names
 	Distinct        map[int16]float64
 	Selectivity     map[string]float64 // by condition
 }
@@ -22,6 +23,8 @@ type TableStatistics struct {
 type Index struct {
 	Name    string
 	Numbers []int16
+	// Options has pg_index.indoption for each, if it is a b-tree in the order of their types.
+	Options []int16 `json:",omitempty"`
 }
 
 // SourceFacts says how a join can read a table.
@@ -35,7 +38,7 @@ type SourceFacts struct {
 func DescribeSource(ctx context.Context, conn *database.Conn, table uint32) (f SourceFacts, err error) {
 	err = conn.QueryRow(ctx, `SELECT COALESCE((SELECT s.id FROM summaryctl_private.positions p JOIN summaryctl_private.summaries s USING (uid)
 			WHERE p.relation::oid = $1), 0), relkind = 'p', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = $1),
-		(SELECT jsonb_agg(jsonb_build_object('Name', name, 'Numbers', attnums)) FROM summaryctl_private.join_indexes($1))
+		(SELECT jsonb_agg(jsonb_build_object('Name', name, 'Numbers', attnums, 'Options', options)) FROM summaryctl_private.join_indexes($1))
 		FROM pg_class WHERE oid = $1`, table).Scan(&f.Summary, &f.Partitioned, &f.Inherited, &f.Indexes)
 	return f, err
 }

@@ -21,9 +21,9 @@ func FindTable(ctx context.Context, conn *database.Conn, s Summary) (t Table, er
 	return t, err
 }
 
-// LockTable keeps everybody else out of a table, or fails within the transaction's lock timeout.
-func LockTable(ctx context.Context, conn *database.Conn, name string) error {
-	return conn.Do(ctx, "SELECT summaryctl_private.lock_tables(ARRAY[$1::text::regclass::oid], 'ACCESS EXCLUSIVE')", name)
+// LockTable locks a table in a mode such as ACCESS EXCLUSIVE, or fails within the transaction's lock timeout.
+func LockTable(ctx context.Context, conn *database.Conn, name, mode string) error {
+	return conn.Do(ctx, "SELECT summaryctl_private.lock_tables(ARRAY[$1::text::regclass::oid], $2)", name, mode)
 }
 
 // ClaimTable makes a table a summary's, and returns its OID. One that is not new keeps its grants.
@@ -71,7 +71,7 @@ func Detach(ctx context.Context, conn *database.Conn, view uint32, columns []Col
 func Reshape(ctx context.Context, conn *database.Conn, uid, table string, columns []Column) (a Attachments, err error) {
 	names, types := columnArrays(columns)
 	// This stops writers and autovacuum. Readers go on until the views above the table are locked.
-	if err := conn.Do(ctx, "SELECT summaryctl_private.lock_tables(ARRAY[$1::text::regclass::oid], 'EXCLUSIVE')", table); err != nil {
+	if err := LockTable(ctx, conn, table, "EXCLUSIVE"); err != nil {
 		return a, err
 	}
 	a.steps, err = database.Value[json.RawMessage](ctx, conn,

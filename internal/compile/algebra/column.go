@@ -5,7 +5,10 @@
 // a column which it does not produce.
 package algebra
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Type says what PostgreSQL can do with a value. Domains appear as their base type.
 type Type struct {
@@ -50,6 +53,11 @@ func (t Type) Collate() string {
 // Integer reports whether the type is smallint, integer or bigint.
 func (t Type) Integer() bool {
 	return t.Name == "smallint" || t.Name == "integer" || t.Name == "bigint"
+}
+
+// Comparable reports whether < and = are those of ORDER BY under any search path, as they are for built-in types and enums.
+func (t Type) Comparable() bool {
+	return t.Equality && !t.Pseudo && (t.Exact || !strings.Contains(t.Name, "."))
 }
 
 // Timestamp reports whether the type is timestamp, with or without time zone.
@@ -104,6 +112,11 @@ func (cs Cols) And(others Cols) Cols { return cs.Where(others.Has) }
 
 // Loose returns the columns whose equal values may be spelled differently, or that have no equality.
 func (cs Cols) Loose() Cols { return cs.Where(func(c *Col) bool { return !c.Type.Exact }) }
+
+// Comparable reports whether the types of all the columns are.
+func (cs Cols) Comparable() bool {
+	return !slices.ContainsFunc(cs, func(c *Col) bool { return !c.Type.Comparable() })
+}
 
 // Exprs returns a reference to each column.
 func (cs Cols) Exprs() []*Expr {

@@ -6,7 +6,11 @@ import "fmt"
 // a part of the query again. A Fault leads to the same plan, but it is a bug, and is reported as one.
 
 // NoRule says that the compiler has no rule for some construct.
-type NoRule struct{ Construct string }
+type NoRule struct {
+	Construct string
+	// InRecursion is set if it is enough to run the query's recursions again.
+	InRecursion bool
+}
 
 func (e *NoRule) Error() string { return e.Construct }
 

@@ -25,8 +25,10 @@ func (e Estimates) estimate(n Node) float64 {
 		return n.Table.Rows
 	case *Clock:
 		return 1
-	case *Rows:
+	case *Rows, *Previous:
 		return 3
+	case *Recursive:
+		return e.Rows(n.Seed) + largestSource(n.Step)
 	case *Ref:
 		return e.Rows(n.Shared.Root)
 	case *Filter:
@@ -42,7 +44,7 @@ func (e Estimates) estimate(n Node) float64 {
 			return e.Rows(n.In)
 		}
 		return min(e.Rows(n.In), float64(n.Limit)*DistinctRows(n.Keys, e.Rows(n.In)))
-	case *Project, *Repeat, *Union, *Window, *Opaque, *Recursive, *Timed:
+	case *Project, *Repeat, *Union, *Window, *Opaque, *Timed:
 	}
 	total := 0.0
 	inputs, _ := n.Parts()
@@ -50,6 +52,15 @@ func (e Estimates) estimate(n Node) float64 {
 		total += e.Rows(*in)
 	}
 	return total
+}
+
+func largestSource(n Node) (rows float64) {
+	Walk(n, func(n Node) {
+		if scan, ok := n.(*Scan); ok {
+			rows = max(rows, scan.Table.Rows)
+		}
+	})
+	return rows
 }
 
 func selectivity(n *Filter) float64 {

@@ -12,18 +12,24 @@ type Expr struct {
 	Parts []string // the text before, between and after Args
 	Args  []*Expr
 
-	Op            string          // one of the Op constants, a built-in operator's name, or empty
-	Risky         bool            // this step can raise an error on some input
-	OnlyOverflows bool            // and then only because a value is out of range
-	Strict        bool            // this step gives NULL when all its arguments are NULL
-	Collates      bool            // this step is a COLLATE
-	FilterAt      int             // the place among Args, from 1, of an aggregate's FILTER
-	Sorts         []ArgumentOrder // an aggregate's ORDER BY
+	Op            string  // one of the Op constants, a built-in operator's name, or empty
+	Risky         bool    // this step can raise an error on some input
+	OnlyOverflows bool    // and then only because a value is out of range
+	Strict        bool    // this step gives NULL when all its arguments are NULL
+	Collates      bool    // this step is a COLLATE
+	FilterAt      int     // the place among Args, from 1, of an aggregate's FILTER
+	Against       Literal // set if this step compares its one argument with a bare literal
 	Scale         Scale
 	Trend         Trend
 	Shown         string // what explain shows instead, if not empty
 	Detail        any    // the front end's notes on a call that it has yet to turn into operators
 }
+
+// Literal is the right side of a comparison.
+type Literal struct{ Operator, Text string }
+
+// Mirrored gives, for a comparison, the one that has its sides swapped.
+var Mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 // The values of Expr.Op that are not an operator's name.
 const (
@@ -34,6 +40,7 @@ const (
 	OpSimpleCase = "CASE x" // as OpCase, after the value that is compared
 	OpCoalesce   = "COALESCE"
 	OpImplicit   = "implicit" // see Implicit
+	OpIsNull     = "IS NULL"
 	OpRow        = "ROW"
 	OpTrue       = "true"
 	OpRelation   = "relation" // a SELECT that stands in a FROM clause, and so is not a value
@@ -89,6 +96,16 @@ func Same(a, b *Expr) *Expr {
 	e.Op = OpSame
 	return e
 }
+
+// Compare applies a built-in comparison operator.
+func Compare(a *Expr, operator string, b *Expr) *Expr {
+	e := SQL("%s "+operator+" %s", a, b)
+	e.Op = operator
+	return e
+}
+
+// NotNull says that a value is not NULL, whatever its fields are.
+func NotNull(e *Expr) *Expr { return SQL("%s IS DISTINCT FROM NULL", e) }
 
 // And is the conjunction of conds; true if there are none.
 func And(conds []*Expr) *Expr {

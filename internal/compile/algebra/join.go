@@ -21,10 +21,11 @@ type Join struct {
 	Mark  *Col
 	Guard *Expr // if set, R's result matters only for the left rows that meet it
 
-	Lateral bool      // R reads no table and is evaluated for each left row
-	Keys    []JoinKey // the equalities by which each side finds the other's rows
-	Bound   *JoinKey  // set if R is one row, which only bounds a value of L
-	Out     Cols      // set once unused columns are dropped
+	Lateral bool        // R reads no table and is evaluated for each left row
+	Keys    []JoinKey   // the equalities by which each side finds the other's rows
+	Ranges  []JoinRange // the inequalities that narrow those rows
+	Bound   *JoinKey    // set if R is one row, which only bounds a value of L
+	Out     Cols        // set once unused columns are dropped
 	Pruned  bool
 }
 
@@ -35,6 +36,16 @@ type JoinKey struct {
 	LType, RType Type
 	Type         Type // in which they are compared
 	NullsMatch   bool
+}
+
+// JoinRange follows from a condition: a value of one side is at most a value of the other.
+type JoinRange struct{ Low, High RangeEnd }
+
+// RangeEnd is one of the two values of a JoinRange.
+type RangeEnd struct {
+	*Expr
+	Type Type
+	Open bool // NULL sets no limit, where it would otherwise match nothing
 }
 
 // Swapped returns the key as the other side sees it.

@@ -22,6 +22,7 @@ func (*Aggregate) operator()        {}
 func (*Window) operator()           {}
 func (*OrderedAggregate) operator() {}
 func (*Recursive) operator()        {}
+func (*Previous) operator()         {}
 func (*TopN) operator()             {}
 func (*Opaque) operator()           {}
 func (*Ref) operator()              {}

@@ -40,20 +40,37 @@ type Union struct {
 // Func is an aggregate that deltas can maintain. All others are written in terms of these.
 type Func int
 
-// Count without an argument counts rows. Total is an exact numeric sum, zero for no rows. Sample is the
-// argument of any one row.
+// Count without an argument counts rows. Total is an exact numeric sum, zero for no rows. Sample is the argument of any
+// one row, and so is Sole, whose value is not used if there are several. Nth is the value at a position in the order.
 const (
 	Count Func = iota
 	Total
 	Min
 	Max
 	Sample
+	Sole
+	Nth
 )
+
+func (f Func) String() string {
+	return []string{"count", "total", "min", "max", "any", "sole", "nth"}[f]
+}
+
+// Samples reports whether it is the argument of any one row.
+func (f Func) Samples() bool { return f == Sample || f == Sole }
 
 // Call is one accumulator of an Aggregate.
 type Call struct {
 	Func     Func
 	Arg, Out *Col
+	Position Position // of an Nth
+}
+
+// Position picks one of a group's values that are not NULL.
+type Position struct {
+	// Formula gives the place, from 1, with %s for the number of values. One more value moves it by one at most.
+	Formula string
+	Desc    bool
 }
 
 // Aggregate groups rows. With no keys it always has one row.
@@ -62,6 +79,8 @@ type Aggregate struct {
 	Keys  Cols
 	Calls []Call
 	Shown []string // the query's own calls, which explain shows in place of these
+	// Deduplicates is set if it only removes the duplicates for a DISTINCT aggregate, so that no join looks rows up in it.
+	Deduplicates bool
 }
 
 // TopN keeps the first rows of each key.
@@ -90,6 +109,7 @@ type Ref struct {
 type Test struct {
 	Out, Value *Col
 	Cond, Edge *Expr
+	EdgeType   Type
 	// Horizon, if set, depends on the clock alone. A row whose Value is NULL or below it never again meets the filter above.
 	Horizon *Expr
 }

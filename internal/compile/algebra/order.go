@@ -18,6 +18,9 @@ func (d Direction) SQL() string {
 	return direction + " NULLS LAST"
 }
 
+// Reversed returns the opposite direction.
+func (d Direction) Reversed() Direction { return Direction{!d.Desc, !d.NullsFirst} }
+
 // SortKey is one item of an ORDER BY that sorts by a column.
 type SortKey struct {
 	Col *Col
@@ -33,7 +36,7 @@ func SortCols(order []SortKey) Cols {
 	return cols
 }
 
-// OrderKey is one item of the ORDER BY of a window or an aggregate.
+// OrderKey is one item of the ORDER BY of a window.
 type OrderKey struct {
 	Value *Expr
 	Direction
@@ -50,19 +53,4 @@ func (k OrderKey) SQL() string {
 		return " USING " + k.Using + " NULLS FIRST"
 	}
 	return " USING " + k.Using + " NULLS LAST"
-}
-
-// ArgumentOrder is an OrderKey whose value is the argument at a place of an expression.
-type ArgumentOrder struct {
-	At  int
-	Key OrderKey
-}
-
-// Order returns the ORDER BY of the aggregate that the expression calls.
-func (e *Expr) Order() (order []OrderKey) {
-	for _, sort := range e.Sorts {
-		sort.Key.Value = e.Args[sort.At]
-		order = append(order, sort.Key)
-	}
-	return order
 }

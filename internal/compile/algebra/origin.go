@@ -27,7 +27,7 @@ func Origin(n Node, col *Col) (table uint32, number int16) {
 	case *Filter, *Aggregate, *Window, *OrderedAggregate, *TopN, *Timed, *Repeat:
 		inputs, _ := n.Parts()
 		return Origin(*inputs[0], col)
-	case *Clock, *Rows, *Union, *Opaque, *Recursive:
+	case *Clock, *Rows, *Union, *Opaque, *Recursive, *Previous:
 	}
 	return 0, 0
 }

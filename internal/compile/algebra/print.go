@@ -87,10 +87,10 @@ func details(n Node) string {
 			if call.Arg != nil {
 				arg = call.Arg.Name
 			}
-			return fmt.Sprintf("%s := %s(%s)", call.Out.Name, []string{"count", "total", "min", "max", "sample"}[call.Func], arg)
+			return fmt.Sprintf("%s := %s(%s)", call.Out.Name, call.Func, arg)
 		}) + colsClause("by", n.Keys)
 	case *Window:
-		return assignments(n.Results(), n.Exprs()) + colsClause("by", n.Partition) + exprsClause("where", n.Having)
+		return assignments(n.Results(), n.Exprs()) + colsClause("by", n.Partition)
 	case *OrderedAggregate:
 		return assignments(n.Out, n.Calls) + colsClause("by", n.Keys)
 	case *TopN:
@@ -101,7 +101,9 @@ func details(n Node) string {
 	case *Opaque:
 		return colsClause("", n.Out) + " := " + n.Select.String()
 	case *Recursive:
-		return n.Name + colsClause("", n.Out) + " seed " + n.Seed.String() + " step " + n.Step.String()
+		return n.Name + colsClause("", n.Out) + colsClause("seed", n.FromSeed) + colsClause("step", n.FromStep)
+	case *Previous:
+		return colsClause("", n.Out)
 	}
 	return ""
 }
@@ -114,5 +116,6 @@ func joinDetails(n *Join) string {
 	if n.Lateral {
 		text += " lateral"
 	}
-	return text + exprsClause("on", n.Conds) + clause("keys", n.Keys, func(_ int, key JoinKey) string { return key.L.String() + " ~ " + key.R.String() })
+	return text + exprsClause("on", n.Conds) + clause("keys", n.Keys, func(_ int, key JoinKey) string { return key.L.String() + " ~ " + key.R.String() }) +
+		clause("ranges", n.Ranges, func(_ int, r JoinRange) string { return r.Low.String() + " <= " + r.High.String() })
 }

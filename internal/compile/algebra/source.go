@@ -17,6 +17,7 @@ type Table struct {
 	Rows    float64
 	Unique  [][]int16
 	Indexes []Index
+	Sorted  []Index          `json:",omitempty"` // those that have Options
 	Columns map[int16]string // quoted names, by attribute number
 	// Selectivity estimates the share of its rows that meet a condition on the columns a<number>. It may be nil.
 	Selectivity func(cond string) float64 `json:"-"`
@@ -26,11 +27,19 @@ type Table struct {
 type Index struct {
 	Name    string
 	Numbers []int16
+	// Options has pg_index.indoption for each column, if the index gives its rows in the order of their types.
+	Options []int16 `json:",omitempty"`
 }
 
-// Starts reports whether the index's first columns are the numbered ones.
-func (i Index) Starts(numbers []int16) bool {
-	return len(i.Numbers) >= len(numbers) && slices.Equal(i.Numbers[:len(numbers)], numbers)
+// Serves reports whether the index starts with the columns of another, in the same order if that has one.
+func (i Index) Serves(other Index) bool {
+	starts := func(all, first []int16) bool { return len(all) >= len(first) && slices.Equal(all[:len(first)], first) }
+	return starts(i.Numbers, other.Numbers) && starts(i.Options, other.Options)
+}
+
+// Direction returns how the index sorts the column at a place.
+func (i Index) Direction(at int) Direction {
+	return Direction{Desc: i.Options[at]&1 != 0, NullsFirst: i.Options[at]&2 != 0}
 }
 
 // PartitionColumn is the attribute number of tableoid.

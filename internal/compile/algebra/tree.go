@@ -157,7 +157,7 @@ func OneRow(n Node) bool {
 // aggregate, is not a value: only its arguments are.
 func IsValue(n Node, e *Expr) bool {
 	switch n := n.(type) {
-	case *Rows, *Opaque, *Recursive, *OrderedAggregate:
+	case *Rows, *Opaque, *OrderedAggregate:
 		return false
 	case *Window:
 		return !slices.ContainsFunc(n.Calls, func(call WindowCall) bool { return call.Func == e })

@@ -63,10 +63,6 @@ func (v validator) check(n Node, outer visible) {
 			invalid(n, "defines the column %s a second time", col.Label)
 		}
 	}
-	if window, ok := n.(*Window); ok {
-		seen.require(n, "used", Uses(window.Exprs()...)...)
-		seen = seen.with(window.Results())
-	}
 	seen.require(n, "used", Uses(OwnExprs(n)...)...)
 	if cols := n.Cols(); len(visible{}.with(cols)) != len(cols) {
 		invalid(n, "gives a column twice")
@@ -76,7 +72,7 @@ func (v validator) check(n Node, outer visible) {
 // defines returns the columns whose values n makes, where it could be confused with those of its inputs.
 func defines(n Node) Cols {
 	switch n := n.(type) {
-	case *Scan, *Clock, *Rows, *Ref:
+	case *Scan, *Clock, *Rows, *Ref, *Recursive, *Previous:
 		return n.Cols()
 	case *Project:
 		return slices.Collect(maps.Keys(n.Definitions()))
@@ -96,8 +92,8 @@ func defines(n Node) Cols {
 			cols = append(cols, test.Out)
 		}
 		return cols
-	case *Opaque, *Recursive:
-		return n.(Rerun).Inputs().Out
+	case *Opaque:
+		return n.Out
 	case *Filter, *Repeat, *Union, *TopN:
 	}
 	return nil
@@ -140,7 +136,6 @@ func checkOperator(n Node, given visible) {
 		}
 	case *Window:
 		given.require(n, "partition", n.Partition...)
-		checkConditions(n, n.Having)
 	case *OrderedAggregate:
 		checkCount(n, len(n.Out), len(n.Calls))
 		given.require(n, "key", n.Keys...)
@@ -150,12 +145,15 @@ func checkOperator(n Node, given visible) {
 		for _, test := range n.Tests {
 			given.require(n, "tested", test.Value)
 		}
-	case *Opaque, *Recursive:
-		copies := n.(Rerun).Inputs()
-		for i, in := range copies.Ins {
-			checkRenaming(n, in, copies.From[i], copies.From[i])
+	case *Opaque:
+		for i, in := range n.Ins {
+			checkRenaming(n, in, n.From[i], n.From[i])
 		}
-	case *Clock, *Rows, *Repeat:
+	case *Recursive:
+		checkRenaming(n, n.Seed, n.FromSeed, n.Out)
+		checkRenaming(n, n.Step, n.FromStep, n.Out)
+		checkRenaming(n, n.Previous, n.Previous.Out, n.Out)
+	case *Clock, *Rows, *Repeat, *Previous:
 	}
 }
 

@@ -5,23 +5,32 @@ import (
 	"strings"
 )
 
-// Window adds the results of window functions that share a PARTITION BY, and keeps the rows that meet Having.
+// Window adds the results of window functions that share a PARTITION BY and an ORDER BY.
 type Window struct {
 	In        Node
 	Partition Cols
+	Order     []OrderKey
 	Calls     []WindowCall
-	Having    []*Expr
+	// Nearest is set if it only serves a join to the first rows at or past a value. Its one call is a lag of its sort key.
+	Nearest *Nearest
 }
 
-// WindowCall is one window function with the rest of its OVER clause.
+// Nearest says whether a join to the nearest rows takes those at its value.
+type Nearest struct{ Inclusive bool }
+
+// WindowCall is one window function and its frame.
 type WindowCall struct {
 	Out *Col
 	// Name is that of a built-in function, and empty for a user's.
 	Name string
-	// Func is the call with its arguments and its FILTER. It cannot be evaluated without the OVER clause.
-	Func  *Expr
-	Order []OrderKey
-	Frame Frame
+	// Func is the call with its arguments and its FILTER. It cannot be evaluated without an OVER clause.
+	Func      *Expr
+	Frame     Frame
+	Aggregate bool
+	// Resumes is set for a count, sum, min or max that can go on from an earlier result. Func then has one argument.
+	Resumes bool
+	// Steps is the count that lag, lead or nth_value takes, if that is a constant.
+	Steps *int64
 }
 
 // Frame says which rows of its partition a window function sees. The zero value is PostgreSQL's default.
@@ -37,6 +46,16 @@ type FrameBound struct {
 	Offset string // a constant, or empty for UNBOUNDED
 }
 
+// The frames that the compiler itself uses.
+var (
+	UpToPeers      = Frame{Unit: "RANGE", Start: FrameBound{Side: -1}}
+	FromPeers      = Frame{Unit: "RANGE", End: FrameBound{Side: 1}}
+	WholePartition = Frame{Unit: "ROWS", Start: FrameBound{Side: -1}, End: FrameBound{Side: 1}}
+)
+
+// Unbounded reports whether the bound is an end of the partition.
+func (b FrameBound) Unbounded() bool { return b.Side != 0 && b.Offset == "" }
+
 func (b FrameBound) sql() string {
 	offset := "UNBOUNDED"
 	if b.Offset != "" {
@@ -45,41 +64,42 @@ func (b FrameBound) sql() string {
 	return []string{offset + " PRECEDING", "CURRENT ROW", offset + " FOLLOWING"}[b.Side+1]
 }
 
-func (f Frame) sql() string {
+// SQL prints the frame clause, after a space.
+func (f Frame) SQL() string {
 	if f.Unit == "" {
 		return ""
 	}
 	return strings.TrimSuffix(" "+f.Unit+" BETWEEN "+f.Start.sql()+" AND "+f.End.sql()+" EXCLUDE "+f.Exclude, " EXCLUDE ")
 }
 
-// Expr returns the call as it runs on one partition. Its arguments are those of Func, and then the values of Order.
-func (c WindowCall) Expr() *Expr {
+// Spelled returns the frame with the default written out. With no ORDER BY, all rows are peers.
+func (f Frame) Spelled(ordered bool) Frame {
+	if f.Unit == "" {
+		f = UpToPeers
+	}
+	if !ordered && f.Unit == "RANGE" {
+		f.Start, f.End = WholePartition.Start, WholePartition.End
+	}
+	return f
+}
+
+// Over returns the call as it runs on one partition. Its arguments are those of Func, and then the values of order.
+func (c WindowCall) Over(order []OrderKey) *Expr {
 	e := *c.Func
 	e.Parts, e.Args = slices.Clone(e.Parts), slices.Clone(e.Args)
 	add := func(text string) { e.Parts[len(e.Args)] += text }
 	add(" OVER (")
 	separator := "ORDER BY "
-	for _, key := range c.Order {
+	for _, key := range order {
 		add(separator)
 		e.Args, e.Parts, separator = append(e.Args, key.Value), append(e.Parts, key.SQL()), ", "
 	}
-	if len(c.Order) > 0 {
-		add(c.Frame.sql() + ")")
+	if len(order) > 0 {
+		add(c.Frame.SQL() + ")")
 	} else {
-		add(strings.TrimSpace(c.Frame.sql()) + ")")
+		add(strings.TrimSpace(c.Frame.SQL()) + ")")
 	}
 	return &e
-}
-
-// WithArguments returns the call with other arguments, in the order that Expr gives them.
-func (c WindowCall) WithArguments(args []*Expr) WindowCall {
-	function := *c.Func
-	function.Args, args = args[:len(function.Args):len(function.Args)], args[len(function.Args):]
-	c.Func, c.Order = &function, slices.Clone(c.Order)
-	for i, value := range args {
-		c.Order[i].Value = value
-	}
-	return c
 }
 
 // Results returns the columns that the calls add.
@@ -90,12 +110,23 @@ func (n *Window) Results() (cols Cols) {
 	return cols
 }
 
-// Exprs returns each call's Expr.
+// Exprs returns each call with its OVER clause.
 func (n *Window) Exprs() (exprs []*Expr) {
 	for _, call := range n.Calls {
-		exprs = append(exprs, call.Expr())
+		exprs = append(exprs, call.Over(n.Order))
 	}
 	return exprs
+}
+
+// SortKeys returns the first keys of Order, as far as they are columns in their type's own order.
+func (n *Window) SortKeys() (keys []SortKey) {
+	for _, key := range n.Order {
+		if key.Value.Col == nil || key.Using != "" || !n.In.Cols().Has(key.Value.Col) {
+			break
+		}
+		keys = append(keys, SortKey{key.Value.Col, key.Direction})
+	}
+	return keys
 }
 
 func (n *Window) Cols() Cols { return slices.Concat(n.In.Cols(), n.Results()) }
@@ -103,22 +134,21 @@ func (n *Window) Cols() Cols { return slices.Concat(n.In.Cols(), n.Results()) }
 func (n *Window) Parts() ([]*Node, []**Expr) {
 	var exprs []**Expr
 	for i := range n.Calls {
-		call := &n.Calls[i]
-		exprs = append(exprs, &call.Func)
-		for j := range call.Order {
-			exprs = append(exprs, &call.Order[j].Value)
-		}
+		exprs = append(exprs, &n.Calls[i].Func)
 	}
-	return []*Node{&n.In}, append(exprs, places(n.Having)...)
+	for i := range n.Order {
+		exprs = append(exprs, &n.Order[i].Value)
+	}
+	return []*Node{&n.In}, exprs
 }
 
-// OrderedAggregate is a GROUP BY with an aggregate that needs all the rows of its group, such as array_agg,
-// percentile_cont or a user's own. With no keys it always has one row.
+// OrderedAggregate is a GROUP BY with an aggregate that needs all the rows of its group, such as array_agg or a user's
+// own. With no keys it always has one row.
 type OrderedAggregate struct {
 	In   Node
 	Keys Cols
 	Out  Cols
-	// Calls has the aggregate for each of Out. Expr.Order gives the order in which one takes its rows.
+	// Calls has the aggregate for each of Out.
 	Calls []*Expr
 }
 

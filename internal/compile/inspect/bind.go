@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 )
 
 // bind turns a definition into operators and hands them to finish, which must write nothing. If that finds no
-// plan, it is called once more with the query as one recomputed SELECT.
+// plan, it is called again with the recursions, or the whole query, as recomputed SELECTs.
 func (in *inspector) bind(d store.Definition, finish func(*query.Query) error) error {
 	r := newReader(in, d)
 	if err := r.readDefinition(); err != nil {
@@ -25,6 +26,10 @@ func (in *inspector) bind(d store.Definition, finish func(*query.Query) error) e
 		return err
 	}
 	err := r.attempt(finish)
+	if missing, ok := errors.AsType[*algebra.NoRule](err); ok && missing.InRecursion {
+		r.definition.OpaqueRecursion = missing.Construct
+		err = r.attempt(finish)
+	}
 	if construct, ok := query.Fallback(err, r.Report); ok {
 		r.definition.Opaque = construct
 		if err = r.undo(); err == nil {

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
@@ -67,14 +66,11 @@ func TestOperatorsKnowTheirOrderAndFrame(t *testing.T) {
 		check(t, err)
 		return bound.Root
 	}
-	if order := first[*algebra.OrderedAggregate](root("ordered_aggregate")).Calls[0].Order(); len(order) != 1 || order[0].Value.Label() != "products.id" || !order[0].Desc {
-		t.Errorf("string_agg has the order %+v", order)
-	}
 	want := algebra.Frame{Unit: "GROUPS", Start: algebra.FrameBound{Side: -1, Offset: "2"}, End: algebra.FrameBound{Side: 1}, Exclude: "TIES"}
-	if call := first[*algebra.Window](root("window_frame")).Calls[0]; call.Name != "sum" || call.Frame != want || len(call.Order) != 1 {
-		t.Errorf("the window has the call %+v", call)
+	if window := first[*algebra.Window](root("window_frame")); window.Calls[0].Name != "sum" || window.Calls[0].Frame != want || len(window.Order) != 1 {
+		t.Errorf("the window is %+v", window)
 	}
-	if recursion := first[*algebra.Recursive](root("recursion")); recursion.Distinct || !strings.Contains(recursion.Step.String(), "JOIN tree") {
-		t.Errorf("the recursion has the step %s", recursion.Step)
+	if recursion := first[*algebra.Recursive](root("recursion")); recursion.Distinct || !recursion.Previous.Under(recursion.Step) {
+		t.Errorf("the recursion is\n%s", algebra.Print(recursion))
 	}
 }

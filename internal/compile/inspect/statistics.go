@@ -27,15 +27,24 @@ func (in *inspector) describeSource(r *query.Relation) (*store.TableStatistics, 
 	if known == nil {
 		known = &store.TableStatistics{Rows: t.Rows, Unique: r.UniqueKeys, Distinct: map[int16]float64{}, Selectivity: map[string]float64{}}
 		for _, index := range facts.Indexes {
-			known.Indexes = append(known.Indexes, index.Numbers)
+			if known.Indexes = append(known.Indexes, index.Numbers); len(index.Options) > 0 {
+				known.Sorted = append(known.Sorted, store.Index{Numbers: index.Numbers, Options: index.Options})
+			}
 		}
 		in.statistics[t.OID] = known
 	}
 	// An index created since then is not used until a rebuild, but a recreated one still counts.
-	for _, numbers := range known.Indexes {
-		if at := slices.IndexFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Starts(numbers) }); at >= 0 {
-			t.Indexes = append(t.Indexes, algebra.Index{Name: facts.Indexes[at].Name, Numbers: numbers})
+	keepIfPresent := func(kept *[]algebra.Index, wanted algebra.Index) {
+		if at := slices.IndexFunc(facts.Indexes, func(index store.Index) bool { return algebra.Index(index).Serves(wanted) }); at >= 0 {
+			wanted.Name = facts.Indexes[at].Name
+			*kept = append(*kept, wanted)
 		}
+	}
+	for _, numbers := range known.Indexes {
+		keepIfPresent(&t.Indexes, algebra.Index{Numbers: numbers})
+	}
+	for _, index := range known.Sorted {
+		keepIfPresent(&t.Sorted, algebra.Index(index))
 	}
 	t.Rows, t.Unique, t.Columns = known.Rows, known.Unique, map[int16]string{}
 	t.Summary, t.Partitioned = facts.Summary, facts.Partitioned && !in.remote

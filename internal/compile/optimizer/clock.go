@@ -34,12 +34,12 @@ func (o *optimizer) placeClock(root algebra.Node) algebra.Node {
 		inputs, _ := n.Parts()
 		tested := inputs
 		switch n := n.(type) {
-		case algebra.Rerun:
-			values, copies := o.clockValues(n), n.Inputs()
-			if copies.Params != nil {
-				values = &algebra.Join{L: copies.Params, R: values}
+		case *algebra.Opaque:
+			values := o.clockValues(n)
+			if n.Params != nil {
+				values = &algebra.Join{L: n.Params, R: values}
 			}
-			copies.Params = values
+			n.Params = values
 			return n
 		case *algebra.Filter:
 			var plain []*algebra.Expr
@@ -169,7 +169,7 @@ func (x *testExtractor) test(e *algebra.Expr, guards []*algebra.Expr) *algebra.C
 		return x.timed.Tests[same].Out
 	}
 	out := x.NewCol(e.Label(), algebra.Bool)
-	x.timed.Tests = append(x.timed.Tests, algebra.Test{Out: out, Value: x.valueCols[at], Cond: cond, Edge: edge})
+	x.timed.Tests = append(x.timed.Tests, algebra.Test{Out: out, Value: x.valueCols[at], Cond: cond, Edge: edge, EdgeType: x.Types(edge)[0]})
 	return out
 }
 

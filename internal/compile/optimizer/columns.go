@@ -50,9 +50,8 @@ func (p pruner) prune(n algebra.Node, needed algebra.Cols) algebra.Node {
 			}
 		}
 	case *algebra.Window:
-		needed = needed.Plus(algebra.Uses(n.Having...)...)
 		if n.Calls = alongside(n.Results(), needed, n.Calls); len(n.Calls) == 0 {
-			return p.narrow(algebra.Where(n.In, n.Having), needed)
+			return p.narrow(n.In, needed)
 		}
 		below = n.Partition.Plus(needed.Minus(n.Results())...)
 	case *algebra.OrderedAggregate:
@@ -67,8 +66,10 @@ func (p pruner) prune(n algebra.Node, needed algebra.Cols) algebra.Node {
 		if n.Lateral {
 			below = below.Plus(algebra.Free(n.R)...)
 		}
-	case algebra.Rerun:
-		below = needed.Plus(slices.Concat(n.Inputs().From...)...)
+	case *algebra.Opaque:
+		below = needed.Plus(slices.Concat(n.From...)...)
+	case *algebra.Recursive:
+		below = slices.Concat(n.FromSeed, n.FromStep)
 	case *algebra.Timed:
 		below = needed
 		for _, test := range n.Tests {

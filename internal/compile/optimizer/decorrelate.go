@@ -79,14 +79,18 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 		return o.pullFromJoin(n, outer)
 	case *algebra.Aggregate:
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok && len(n.Keys) > 0 {
-			return &algebra.Aggregate{In: in, Keys: n.Keys.Plus(keys...), Calls: n.Calls, Shown: n.Shown}, conds, true
+			grouped := *n
+			grouped.In, grouped.Keys = in, n.Keys.Plus(keys...)
+			return &grouped, conds, true
 		}
 	case *algebra.Window:
 		if !harmless(n, outer) {
 			break
 		}
 		if in, keys, conds, ok := o.pullEqualities(n.In, outer); ok {
-			return &algebra.Window{In: in, Partition: n.Partition.Plus(keys...), Calls: n.Calls, Having: n.Having}, conds, true
+			window := *n
+			window.In, window.Partition = in, n.Partition.Plus(keys...)
+			return &window, conds, true
 		}
 	case *algebra.OrderedAggregate:
 		if len(n.Keys) == 0 || !harmless(n, outer) {
@@ -101,6 +105,7 @@ func (o *optimizer) pullConditions(n algebra.Node, outer algebra.Cols) (algebra.
 			top.In, top.Keys = in, n.Keys.Plus(keys...)
 			return &top, conds, true
 		}
+		return o.pullNearest(n, outer)
 	default:
 		// No condition can be pulled out of the other operators, so the outer values are joined in under them.
 	}
@@ -147,6 +152,10 @@ func (o *optimizer) pullEqualities(n algebra.Node, outer algebra.Cols) (in algeb
 	if in, conds, ok = o.pullConditions(n, outer); !ok {
 		return nil, nil, nil, false
 	}
+	return o.keysOfEqualities(in, conds)
+}
+
+func (o *optimizer) keysOfEqualities(in algebra.Node, conds []*algebra.Expr) (_ algebra.Node, keys algebra.Cols, _ []*algebra.Expr, ok bool) {
 	inner := in.Cols()
 	for i, cond := range conds {
 		if !mentions(inner, cond) {
@@ -203,6 +212,9 @@ func (o *optimizer) groupByCorrelation(join *algebra.Join, outer algebra.Cols) a
 	if !ok || len(keys) == 0 {
 		return nil
 	}
+	if aggregate, ok := n.(*algebra.Aggregate); ok && slices.ContainsFunc(aggregate.Calls, func(call algebra.Call) bool { return call.Func == algebra.Sole }) {
+		in = withoutNullKeys(in, keys, conds)
+	}
 	result := o.leftJoinGrouped(join.L, n, in, keys, guardConditions(conds, join.Guard, keys))
 	for _, step := range slices.Backward(above) {
 		if p, ok := step.(*algebra.Project); ok {
@@ -213,6 +225,17 @@ func (o *optimizer) groupByCorrelation(join *algebra.Join, outer algebra.Cols) a
 		}
 	}
 	return algebra.Where(result, join.Conds)
+}
+
+// withoutNullKeys drops the rows that no equality can match. A unique key may have any number of them.
+func withoutNullKeys(in algebra.Node, keys algebra.Cols, conds []*algebra.Expr) algebra.Node {
+	var present []*algebra.Expr
+	for _, key := range keys {
+		if slices.ContainsFunc(conds, func(e *algebra.Expr) bool { return e.Op == "=" && algebra.IndexOf(e.Args, key.Expr()) >= 0 }) {
+			present = append(present, algebra.NotNull(key.Expr()))
+		}
+	}
+	return algebra.Where(in, present)
 }
 
 // leftJoinGrouped gives each left row the results of an ungrouped aggregate, computed over in by keys. A row

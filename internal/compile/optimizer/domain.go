@@ -100,8 +100,10 @@ func (d *domain) push(n algebra.Node) (algebra.Node, algebra.Cols) {
 		}
 		n.Out = slices.Concat(n.Out, out)
 		return n, out
-	case algebra.Rerun:
-		return d.pushRerun(n)
+	case *algebra.Opaque:
+		return d.pushOpaque(n)
+	case *algebra.Recursive:
+		return d.pushRecursive(n)
 	default: // the leaves name no outer column, and the others have one input
 		return d.pushThrough(n)
 	}
@@ -186,8 +188,19 @@ func (d *domain) pushJoin(join *algebra.Join) (algebra.Node, algebra.Cols) {
 	return result, carried
 }
 
-func (d *domain) pushRerun(operator algebra.Rerun) (algebra.Node, algebra.Cols) {
-	n := operator.Inputs()
+// pushRecursive starts the recursion from each row of the domain, which its step then passes on.
+func (d *domain) pushRecursive(n *algebra.Recursive) (algebra.Node, algebra.Cols) {
+	passed, out := d.Copies(d.cols), d.Copies(d.cols)
+	if d.needed(n.Step) || n.Distinct && len(passed.Loose()) > 0 || !n.Previous.PassOn(n.Step, passed) {
+		algebra.Abort(&algebra.NoRule{Construct: "a recursion whose step reads a column of an outer query", InRecursion: true})
+	}
+	seed, carried := d.push(n.Seed)
+	n.Seed, n.FromSeed, n.FromStep = seed, slices.Concat(n.FromSeed, carried), slices.Concat(n.FromStep, passed)
+	n.Previous.Out, n.Out = slices.Concat(n.Previous.Out, passed), slices.Concat(n.Out, out)
+	return n, out
+}
+
+func (d *domain) pushOpaque(n *algebra.Opaque) (algebra.Node, algebra.Cols) {
 	if slices.ContainsFunc(n.Ins, d.needed) {
 		algebra.Abort(&algebra.NoRule{Construct: "a recursive or otherwise recomputed subquery that reads a correlated CTE"})
 	}
@@ -198,6 +211,6 @@ func (d *domain) pushRerun(operator algebra.Rerun) (algebra.Node, algebra.Cols) 
 	} else {
 		n.Params, carried = d.push(n.Params)
 	}
-	d.naming(carried).Own(operator)
-	return operator, carried
+	d.naming(carried).Own(n)
+	return n, carried
 }

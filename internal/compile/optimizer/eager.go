@@ -10,7 +10,7 @@ import (
 // to customers and summed by segment, the join then holds a row for each customer, not for each order.
 func (o *optimizer) aggregateBeforeJoins(root algebra.Node) algebra.Node {
 	return algebra.Transform(root, func(n algebra.Node) algebra.Node {
-		if aggregate, ok := n.(*algebra.Aggregate); ok {
+		if aggregate, ok := n.(*algebra.Aggregate); ok && !picksByPosition(aggregate) {
 			if args, ok := aggregate.In.(*algebra.Project); ok {
 				o.splitAggregate(aggregate, args)
 			}
@@ -78,7 +78,7 @@ func (o *optimizer) splitAggregate(n *algebra.Aggregate, args *algebra.Project) 
 	have := (*input.place).Cols()
 	movable := func(call algebra.Call) bool {
 		e := definition(call.Arg)
-		return call.Func != algebra.Sample && mentions(have, e) && have.Covers(algebra.Uses(e)) && !algebra.CanFail(e) &&
+		return !call.Func.Samples() && mentions(have, e) && have.Covers(algebra.Uses(e)) && !algebra.CanFail(e) &&
 			(!input.nullable || e.NullOnNull())
 	}
 	needed := input.needed

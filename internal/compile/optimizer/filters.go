@@ -38,10 +38,7 @@ func pushFilter(n algebra.Node, conds []*algebra.Expr) algebra.Node {
 	case *algebra.OrderedAggregate:
 		return algebra.Where(n, pushToKeys(n, &n.In, n.Keys, conds))
 	case *algebra.Window:
-		// A filter on a rank then keeps the stored result small.
-		own, rest := algebra.Partition(pushToKeys(n, &n.In, n.Partition, conds), func(e *algebra.Expr) bool { return n.Cols().Covers(algebra.Uses(e)) })
-		n.Having = append(n.Having, own...)
-		return algebra.Where(n, rest)
+		return algebra.Where(n, pushToKeys(n, &n.In, n.Partition, conds))
 	case *algebra.Join:
 		return pushIntoJoin(n, conds)
 	default:

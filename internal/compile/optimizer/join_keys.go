@@ -49,7 +49,9 @@ func (o *optimizer) findJoinKeys(root algebra.Node) algebra.Node {
 				}
 			}
 		}
-		join.Bound = o.bound(join)
+		if join.Bound = o.bound(join); join.Bound == nil {
+			join.Ranges = o.ranges(join)
+		}
 	})
 	return root
 }

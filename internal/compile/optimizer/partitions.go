@@ -31,17 +31,23 @@ func aggregatesOnePartitionedTable(root algebra.Node) bool {
 		case *algebra.Ref:
 			passes = unaggregated[n.Shared.Root]
 		case *algebra.Aggregate:
+			fits = fits && (!passes || !picksByPosition(n))
 			passes = false
 		case *algebra.Filter, *algebra.Project, *algebra.Union, *algebra.Timed:
 		case *algebra.Join:
 			fits = fits && (n.Lateral || !passes)
 		case *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.TopN,
-			*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive:
+			*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive, *algebra.Previous:
 			fits = fits && !passes
 		}
 		unaggregated[n] = passes
 	})
 	return fits && len(tables) == 1 && !unaggregated[root]
+}
+
+// picksByPosition reports whether n has a percentile, which cannot be computed from those of parts.
+func picksByPosition(n *algebra.Aggregate) bool {
+	return slices.ContainsFunc(n.Calls, func(call algebra.Call) bool { return call.Func == algebra.Nth })
 }
 
 type partitioner struct {
@@ -91,7 +97,7 @@ func (p partitioner) carry(n algebra.Node) *algebra.Col {
 		}
 		return nil
 	case *algebra.Filter, *algebra.Join, *algebra.Clock, *algebra.Rows, *algebra.Repeat, *algebra.TopN,
-		*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive, *algebra.Timed:
+		*algebra.Window, *algebra.OrderedAggregate, *algebra.Opaque, *algebra.Recursive, *algebra.Previous, *algebra.Timed:
 	}
 	return part
 }

@@ -58,6 +58,8 @@ func (o *optimizer) liftProjections(root algebra.Node) algebra.Node {
 			}
 		case *algebra.Join:
 			return o.liftAboveJoin(n)
+		case *algebra.TopN:
+			return liftAboveLimit(n)
 		default:
 			// The other operators need their input's columns as they are.
 		}
@@ -102,4 +104,29 @@ func (o *optimizer) liftAboveJoin(join *algebra.Join) algebra.Node {
 		return join
 	}
 	return &algebra.Project{In: join, Out: out, Exprs: exprs}
+}
+
+// liftAboveLimit computes the select list of a correlated subquery after its LIMIT, if it would prevent a join.
+func liftAboveLimit(top *algebra.TopN) algebra.Node {
+	p, ok := top.In.(*algebra.Project)
+	if !ok || len(algebra.Free(top)) == 0 {
+		return top
+	}
+	sorted, below := top.Keys.Plus(algebra.SortCols(top.Order)...), p.In.Cols()
+	above := &algebra.Project{In: top, Out: p.Out, Exprs: p.Out.Exprs()}
+	rest := &algebra.Project{In: p.In}
+	var read algebra.Cols
+	for i, e := range p.Exprs {
+		if !sorted.Has(p.Out[i]) && (algebra.CanFail(e) || !below.Covers(algebra.Uses(e))) {
+			above.Exprs[i], read = e, read.Plus(algebra.Uses(e).And(below)...)
+		} else {
+			rest.Out, rest.Exprs = append(rest.Out, p.Out[i]), append(rest.Exprs, e)
+		}
+	}
+	if len(rest.Out) == len(p.Out) {
+		return top
+	}
+	read = read.Minus(rest.Out)
+	rest.Out, rest.Exprs, top.In = append(rest.Out, read...), append(rest.Exprs, read.Exprs()...), rest
+	return above
 }

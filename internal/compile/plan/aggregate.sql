@@ -28,12 +28,12 @@ LEFT JOIN LATERAL (SELECT s.* FROM {{.From}} WHERE {{.Cond}}
 {{end}}
 
 {{define "changedGroups"}}
-SELECT n.*, o.tid, d.w <> 0 AS recounted, o.tid IS NULL OR NOT ({{identical "n" "o" .Compared}}) AS differs
+SELECT n.*, o.tid, d.w <> 0{{if .Hidden}} OR NOT ({{identical "n" "o" .Hidden}}){{end}} AS recounted, o.tid IS NULL OR NOT ({{identical "n" "o" .Compared}}) AS differs
 FROM (SELECT *, {{.Hash}} AS h FROM (SELECT {{.Totals}} FROM (
 {{.Changes}}) i{{groupBy .Keys}}) i OFFSET 0) d
 LEFT JOIN LATERAL (SELECT s.ctid AS tid, s.* FROM {{.From}} WHERE {{.Stored}} LIMIT 1) o ON true
-{{- if .Sample}}
-{{.Sample}}
+{{- range .Joins}}
+{{.}}
 {{- end}},
 LATERAL (SELECT {{list .Values "COALESCE(o.w, 0) + d.w AS w"}} OFFSET 0) n
 {{end}}

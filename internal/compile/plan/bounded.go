@@ -10,6 +10,9 @@ import (
 //	Δ(L ⋈ R) = ΔL ⋈ R_after + L_between ⋈ ΔR
 func (c *compiler) bounded(n *algebra.Join) flow {
 	left, right := c.compile(n.L), &side{flow: c.compile(n.R)}
+	if left.readsPrevious() {
+		noRuleInStep("compares its rows with an overall value")
+	}
 	f := joinedRows(n, left, right.flow)
 	f.key, f.tree = left.key, describe("Compare with an overall value: "+exprLabels(n.Conds, ""), left, right.flow)
 
@@ -21,8 +24,9 @@ func (c *compiler) bounded(n *algebra.Join) flow {
 			return "SELECT " + list(names(left.cols), "("+n.Bound.L.String()+") AS "+value.Name, "w") + " FROM " + subquery(fenced(rows, n.Bound.L))
 		}
 	}
-	state := c.keep(f.tree, "rows by "+value.Label, rowState{orders: [][]algebra.SortKey{{{Col: value}}}}, cols, nil, valued(left.rows), left.count)
-	toRight := step{conds: n.Conds, cols: n.Cols(), lookup: c.lookUp(f.tree, right, nil, true)}
+	state := c.keep(f.tree, "rows by "+value.Label, cols, nil, valued(left.rows), left.count)
+	between := state.between(value)
+	toRight := step{conds: n.Conds, cols: n.Cols(), lookup: c.lookUp(f.tree, right, nil, true, "a join")}
 
 	f.delta = func(s *statement) delta {
 		rows, bounds := s.netted(left), right.changes(s)
@@ -32,7 +36,7 @@ func (c *compiler) bounded(n *algebra.Join) flow {
 		}
 		if bounds != "" {
 			edges := s.with("edges", render("edges", fields{"Edge": n.Bound.R.String(), "Bounds": bounds}))
-			tids := state.between(value, "(SELECT earlier FROM "+edges+")", "(SELECT later FROM "+edges+")")
+			tids := between("(SELECT earlier FROM "+edges+")", "(SELECT later FROM "+edges+")")
 			terms = append(terms, render("crossBound", fields{"Out": n.Cols(), "From": state.from(), "Tids": tids, "Bounds": bounds, "Conds": n.Conds}))
 		}
 		switch {

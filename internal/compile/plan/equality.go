@@ -52,11 +52,18 @@ func conjunction(conds []string) string {
 
 // sameGroup says that GROUP BY would put two rows together.
 func sameGroup(a, b string, cols algebra.Cols) string {
-	conds := each(cols.Minus(cols.Loose()), func(col *algebra.Col) string {
-		return a + "." + col.Name + " IS NOT DISTINCT FROM " + b + "." + col.Name
-	})
-	if loose := cols.Loose(); len(loose) > 0 {
-		conds = append(conds, "record_eq("+record(a, loose)+", "+record(b, loose)+")")
+	return sameValues(qualified(a, cols), qualified(b, cols))
+}
+
+func sameValues(a, b algebra.Cols) string {
+	var conds []string
+	for i, col := range a {
+		if col.Type.Exact {
+			conds = append(conds, col.Name+" IS NOT DISTINCT FROM "+b[i].Name)
+		}
+	}
+	if loose := a.Loose(); len(loose) > 0 {
+		conds = append(conds, "record_eq("+record("", loose)+", "+record("", b.Loose())+")")
 	}
 	return conjunction(conds)
 }

@@ -16,11 +16,12 @@ var joinWords = map[algebra.JoinKind]string{algebra.Inner: "JOIN", algebra.Left:
 // Each term is a path of probes from one input's changes. If a probe reads an input after the batch and the term needs it
 // before, or the reverse, the input's delta corrects for that: B_before = B_after − ΔB.
 type innerJoin struct {
-	out   algebra.Cols
-	sides []*side
-	conds []*algebra.Expr
-	links []link
-	paths [][]step // from each side that can change
+	out    algebra.Cols
+	sides  []*side
+	conds  []*algebra.Expr
+	links  []link
+	ranges []key    // each from both of its ends
+	paths  [][]step // from each side that can change
 }
 
 // link is an equality, seen from one of its ends: L is known, and R is sought.
@@ -63,7 +64,30 @@ func (c *compiler) join(n *algebra.Join) flow {
 		return delta{sql: j.delta(s, changes)}
 	}
 	f.find = j.find
+	if rows := j.rowsByRange(); rows != "" {
+		f.rows, f.unit = rows, false
+	}
 	return f
+}
+
+// rowsByRange fills state along one of the paths, if the join has a range with two ends. The planner knows nothing of the
+// indexes of copies, and would compare every pair of rows.
+func (j *innerJoin) rowsByRange() string {
+	start := -1
+	for i, path := range j.paths {
+		if slices.ContainsFunc(path, func(s step) bool { return spanOf(s.keys).bounded() }) && (start < 0 || j.sides[i].count < j.sides[start].count) {
+			start = i
+		}
+	}
+	if start < 0 || j.sides[start].readsPrevious() {
+		return ""
+	}
+	rows := j.sides[start].rows
+	for _, step := range j.paths[start] {
+		rows = step.probed(&statement{}, "SELECT * FROM "+subquery(rows)+" OFFSET 0")
+	}
+	late, _ := j.split()
+	return selectFrom(j.out, subquery(rows)) + " WHERE " + allOf(late)
 }
 
 func onLabel(conds []*algebra.Expr) string {
@@ -92,6 +116,9 @@ func (c *compiler) addConditions(j *innerJoin, n *algebra.Join) {
 		value := c.newCol("", k.Type)
 		j.links = append(j.links, link{k, value}, link{k.Swapped(), value})
 	}
+	for _, r := range n.Ranges {
+		j.ranges = append(j.ranges, c.rangeKey(r.Low, "<=", r.High), c.rangeKey(r.High, ">=", r.Low))
+	}
 }
 
 // joinedRows leaves the whole join to the planner, as the query itself would.
@@ -106,7 +133,7 @@ func joinedRows(n *algebra.Join, left, right flow) flow {
 		for _, k := range n.Keys {
 			l, r = append(l, keyInto(k.Swapped(), &algebra.Col{Type: k.Type})), append(r, keyInto(k, &algebra.Col{Type: k.Type}))
 		}
-		values["LeftHash"], values["RightHash"] = pairingHash(l, ownValues(l)), pairingHash(r, ownValues(r))
+		values["LeftHash"], values["RightHash"] = pairingHash(l, ownValues), pairingHash(r, ownValues)
 		f.rows = render("joinRowsByHash", values)
 	}
 	var equated algebra.Cols
@@ -139,8 +166,8 @@ func (c *compiler) noteJoinCost(n *algebra.Join, left, right flow) {
 		c.note("every row is revisited whenever " + labels(right.cols) + " changes; only a comparison of a column with the clock is cheaper")
 	case algebra.OneRow(n.R) || algebra.OneRow(n.L):
 		c.note("every row is revisited whenever an overall value changes; only a single comparison with one is cheaper")
-	case len(n.Conds) > 0 && c.estimates.Rows(n.R) > fewRows:
-		c.note("the join on " + exprLabels(n.Conds, " AND ") + " has no equality, so each changed row is compared with every row of the other side")
+	case len(n.Conds) > 0 && len(n.Ranges) == 0 && c.estimates.Rows(n.R) > fewRows:
+		c.note("the join on " + exprLabels(n.Conds, " AND ") + " has no equality and no range, so each changed row is compared with every row of the other side")
 	}
 }
 
@@ -151,7 +178,7 @@ func (j *innerJoin) keysInto(in *side, known algebra.Cols) (keys []key) {
 			keys = append(keys, keyInto(l.JoinKey, l.value))
 		}
 	}
-	return keys
+	return append(keys, keysWhere(keysOn(j.ranges, in.cols), func(k key) bool { return known.Covers(algebra.Uses(k.sought)) })...)
 }
 
 // path orders the other sides, starting from one: first those that a key finds, among them those that need no
@@ -160,10 +187,11 @@ func (j *innerJoin) path(start int, conds []*algebra.Expr) (steps []step, left [
 	known, done := j.sides[start].cols, map[int]bool{start: true}
 	cost := func(s step) []float64 {
 		in := j.sides[s.side]
+		narrowed := len(equalities(s.keys)) > 0 || spanOf(s.keys).bounded()
 		if s.probe.usable() {
-			return []float64{unless(len(s.keys) > 0 || in.count <= 1), 0, s.probe.rows}
+			return []float64{unless(narrowed || in.count <= 1), 0, s.probe.rows}
 		}
-		return []float64{unless(len(s.keys) > 0), 1, in.count / algebra.DistinctRows(ownCols(s.keys), in.count)}
+		return []float64{unless(narrowed), 1, in.count / algebra.DistinctRows(ownCols(s.keys), in.count)}
 	}
 	for len(done) < len(j.sides) {
 		var options []step
@@ -212,7 +240,7 @@ func (c *compiler) choosePaths(j *innerJoin, op *Operator) {
 		}
 		j.paths[i], _ = j.path(i, early)
 		for at, s := range j.paths[i] {
-			j.paths[i][at].lookup = c.lookUp(op, j.sides[s.side], s.keys, false)
+			j.paths[i][at].lookup = c.lookUp(op, j.sides[s.side], s.keys, false, "a join")
 		}
 	}
 }
@@ -228,12 +256,12 @@ func (j *innerJoin) delta(s *statement, changes []string) string {
 	}
 	var terms []string
 	for i, path := range j.paths {
-		if changes[i] == "" {
+		if changes[i] == "" || s.outer != nil && !j.sides[i].readsPrevious() {
 			continue
 		}
 		rows := "TABLE " + changes[i]
 		for at, step := range path {
-			wantsAfter := cmp.Or(lateness[step.side]-lateness[i], step.side-i) < 0
+			wantsAfter := s.outer != nil || cmp.Or(lateness[step.side]-lateness[i], step.side-i) < 0
 			if changes[step.side] == "" || step.after == wantsAfter {
 				rows = step.probed(s, rows)
 			} else if rows = step.corrected(s, rows, changes[step.side]); at < len(path)-1 {
@@ -266,7 +294,7 @@ func (st step) corrected(s *statement, rows, changes string) string {
 func pairs(keys []key, left, right string, conds []*algebra.Expr, selected string) string {
 	return render("pairChanges", fields{
 		"Selected": selected, "Left": left, "Right": right, "Conds": conds, "Values": valueList(keys),
-		"LeftHash": pairingHash(keys, soughtValues(keys)), "RightHash": pairingHash(keys, ownValues(keys)),
+		"LeftHash": pairingHash(keys, soughtValues), "RightHash": pairingHash(keys, ownValues),
 	})
 }
 

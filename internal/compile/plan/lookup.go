@@ -6,7 +6,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// key asks a flow for the rows in which an expression equals a value.
+// key asks a flow for the rows in which an expression equals a value, or lies on one side of it.
 type key struct {
 	own     *algebra.Expr // in terms of the flow's columns
 	ownType algebra.Type
@@ -15,7 +15,11 @@ type key struct {
 	cond    *algebra.Expr // the query's own comparison, of own and value
 	// collation is that of the value, which an index has to share.
 	collation  string
-	nullsMatch bool
+	nullsMatch bool // a row whose own is NULL may match
+	// operator is <= or >= for a range. With unlimited, a value of NULL then matches every row.
+	operator  string
+	unlimited bool
+	indexed   bool // it has to be served by an index, however small the table is now
 }
 
 // keyInto returns the key by which a row of the join's left side finds the right side's rows.
@@ -38,6 +42,9 @@ func (k key) comparesAsItself(t algebra.Type) bool {
 // column returns the column that the key compares, if that is all that own is, but for a cast that changes nothing.
 func (k key) column() *algebra.Col {
 	e := k.own
+	if e.Col != nil && k.operator != "" {
+		return e.Col
+	}
 	if e.Col == nil && e.Strict && len(e.Args) == 1 && k.ownType.Declared == k.ownType.Name && k.comparesAsItself(k.ownType) && !k.ownType.Integer() {
 		e = e.Args[0]
 	}
@@ -102,7 +109,9 @@ func valueList(keys []key) []string {
 }
 
 // pairingHash is equal for two rows that may match, and NULL for a row that matches none.
-func pairingHash(keys []key, values []hashed) string {
+func pairingHash(keys []key, valuesOf func([]key) []hashed) string {
+	keys = equalities(keys)
+	values := valuesOf(keys)
 	var strict []string
 	for i, k := range keys {
 		if !k.nullsMatch {
@@ -171,26 +180,29 @@ func (in *side) probe(keys []key, rarely bool) *probe {
 	return p
 }
 
-// lookUp decides how a join finds a side's rows. With rarely, it is expected to do so in few batches.
-func (c *compiler) lookUp(op *Operator, in *side, keys []key, rarely bool) lookup {
+// lookUp decides how an operator, which a note calls what, finds a side's rows. With rarely, it is expected to do so in few batches.
+func (c *compiler) lookUp(op *Operator, in *side, keys []key, rarely bool, what string) lookup {
 	p := in.probe(keys, rarely)
 	if !p.usable() {
+		if in.readsPrevious() {
+			noRuleInStep("would need a copy of its own rows")
+		}
 		if p != nil {
 			for _, index := range p.missing {
-				c.note("a join keeps a copy of " + in.label() + "; " + index)
+				c.note(what + " keeps a copy of " + in.label() + "; " + index)
 			}
 		}
 		if in.copy == nil {
 			var own algebra.Cols
-			for _, k := range keys {
+			for _, k := range equalities(keys) {
 				if col := k.column(); col != nil {
 					own = own.Plus(col)
 				}
 			}
-			if len(own) < len(keys) {
+			if len(own) < len(equalities(keys)) {
 				own = nil
 			}
-			in.copy = new(c.keep(op, "a copy of "+in.label(), rowState{}, in.cols, own, in.rows, in.count))
+			in.copy = new(c.keep(op, "a copy of "+in.label(), in.cols, own, in.rows, in.count))
 		}
 		p = in.copy.find(keys)
 	}
@@ -202,11 +214,13 @@ func (c *compiler) lookUp(op *Operator, in *side, keys []key, rarely bool) looku
 
 // changes names the side's netted changes, and keeps its copy up to date.
 func (in *side) changes(s *statement) string {
-	name := s.netted(in.flow)
-	if name != "" && in.copy != nil {
-		in.copy.merge(s, "TABLE "+name)
-	}
-	return name
+	return s.once(&in.flow, func() string {
+		name := s.netted(in.flow)
+		if name != "" && in.copy != nil {
+			in.copy.merge(s, "TABLE "+name)
+		}
+		return name
+	})
 }
 
 // label names a flow for people, by its columns.

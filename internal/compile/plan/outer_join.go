@@ -30,7 +30,7 @@ func (c *compiler) outerJoin(n *algebra.Join) flow {
 		other := j.inner.sides[1-i]
 		// Its rows are sought when the other side changes, and to see whether a row of that side has a match.
 		if len(other.causes) > 0 || j.preserves(1-i) {
-			j.into[i] = c.lookUp(op, in, j.inner.keysInto(in, other.cols), n.Kind == algebra.Mark && i == 0 && other.count <= fewRows)
+			j.into[i] = c.lookUp(op, in, j.inner.keysInto(in, other.cols), n.Kind == algebra.Mark && i == 0 && other.count <= fewRows, "a join")
 		}
 	}
 	_, early := j.inner.split()
@@ -44,6 +44,9 @@ func (c *compiler) outerJoin(n *algebra.Join) flow {
 	} else {
 		f = joinedRows(n, left.flow, right.flow)
 	}
+	if n.Kind == algebra.Left && spanOf(j.into[1].keys).bounded() {
+		f.rows, f.unit = j.extended("SELECT * FROM "+subquery(left.rows)+" OFFSET 0", j.into[1], true), false
+	}
 	f.tree, f.delta, f.find = op, j.delta, j.find
 	return f
 }
@@ -52,6 +55,10 @@ func (j *outerJoin) preserves(side int) bool { return side == 0 || j.Kind == alg
 
 func (j *outerJoin) marked(rows string, right lookup) string {
 	return render("markRows", fields{"Out": j.Cols(), "Rows": rows, "Lookup": right.from(&statement{}), "Conds": j.Conds, "Mark": j.Mark.Name})
+}
+
+func (j *outerJoin) extended(rows string, other lookup, preserved bool) string {
+	return render("probeOuter", fields{"Out": j.Cols(), "Rows": rows, "Lookup": other.from(&statement{}), "Conds": j.Conds, "Preserved": preserved})
 }
 
 func (j *outerJoin) delta(s *statement) delta {
@@ -76,12 +83,12 @@ func (j *outerJoin) delta(s *statement) delta {
 // the rows that the other side's changes match.
 func (j *outerJoin) unmatched(s *statement, own int, ownChanges, otherChanges string) string {
 	cols, toOwn, toOther := j.inner.sides[own].cols, j.into[own], j.into[1-own]
-	f := fields{"Cols": cols, "Conds": j.Conds, "OwnAfter": toOwn.after, "OtherAfter": toOther.after, "Changes": ownChanges, "Touched": ""}
+	f := fields{"Cols": cols, "Conds": j.Conds, "OwnAfter": toOwn.after && s.outer == nil, "OtherAfter": toOther.after, "Changes": ownChanges, "Touched": ""}
 	if ownChanges == "" && otherChanges == "" {
 		return ""
 	}
 	f["ToOther"] = toOther.from(s)
-	if otherChanges != "" {
+	if otherChanges != "" && s.outer == nil {
 		f["Touched"] = j.touched(s, own, otherChanges)
 	}
 	rows := render("candidates", f)
@@ -115,11 +122,20 @@ func (j *outerJoin) touched(s *statement, own int, otherChanges string) string {
 		}
 		return all
 	}
-	return render("touchedRows", fields{
-		"Cols": j.inner.sides[own].cols, "Changes": otherChanges, "Values": valueList(toOwn.keys),
+	cols := j.inner.sides[own].cols
+	rows, overlapping := toOwn.sql, len(equalities(toOwn.keys)) < len(toOwn.keys)
+	if overlapping {
+		rows = net(cols, rows)
+	}
+	touched := render("touchedRows", fields{
+		"Cols": cols, "Changes": otherChanges, "Values": valueList(toOwn.keys),
 		"Keys": each(toOwn.keys, func(k key) string { return k.value.Name }), "OnlyKeys": len(j.Keys) == len(j.Conds),
-		"Own": toOwn.sql, "OwnConds": conds(toOwn), "Other": toOther.sql, "OtherConds": conds(toOther), "OtherAfter": toOther.after,
+		"Own": rows, "OwnConds": conds(toOwn), "Other": toOther.sql, "OtherConds": conds(toOther), "OtherAfter": toOther.after,
 	})
+	if overlapping { // a row may lie in the ranges of several changes
+		return "SELECT " + list(names(cols), "once AS w") + " FROM " + subquery(netWith(cols, touched, "max(w) AS once"))
+	}
+	return touched
 }
 
 // find serves a join above this one. Keys on one side skip the rows in which that side is NULL-extended.
@@ -145,7 +161,7 @@ func (j *outerJoin) find(keys []key) *probe {
 			if j.Kind == algebra.Mark {
 				return j.marked(rows, to)
 			}
-			return render("probeOuter", fields{"Out": j.Cols(), "Rows": rows, "Lookup": to.from(&statement{}), "Conds": j.Conds, "Preserved": j.preserves(i)})
+			return j.extended(rows, to, j.preserves(i))
 		}
 		return &all
 	}

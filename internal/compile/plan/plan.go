@@ -103,24 +103,28 @@ type flow struct {
 	delta func(*statement) delta
 	// find returns a way to get the rows that have some keys, or nil if there is none.
 	find func([]key) *probe
+	// sort returns a way to read its rows in an order, or nil if there is none.
+	sort func(sorting) *sorted
+	few  bool // it has a small, fixed number of rows for each key of a TopN
 }
 
 // clockCause is the clock among a flow's causes.
 const clockCause = -1
 
 type compiler struct {
-	plan      *Plan
-	estimates algebra.Estimates
-	shared    map[*algebra.Shared]flow
-	fills     []func() Fill // called last, since joins add to the tables below them
-	tables    []*table
-	names     int
+	plan       *Plan
+	estimates  algebra.Estimates
+	shared     map[*algebra.Shared]flow
+	recursions map[*algebra.Previous]*recursion
+	fills      []func() Fill // called last, since joins add to the tables below them
+	tables     []*table
+	names      int
 }
 
 // Compile returns the plan of an optimised tree whose result is out. It aborts on state past PostgreSQL's limits.
 func Compile(root algebra.Node, out algebra.Cols, build int64) *Plan {
 	p := &Plan{Format: Format, Build: build, Maintenance: Delta}
-	c := &compiler{plan: p, estimates: algebra.Estimates{}, shared: map[*algebra.Shared]flow{}}
+	c := &compiler{plan: p, estimates: algebra.Estimates{}, shared: map[*algebra.Shared]flow{}, recursions: map[*algebra.Previous]*recursion{}}
 	c.findInputs(root)
 	result := c.compile(root)
 	p.Tree = result.tree
@@ -147,6 +151,16 @@ func (c *compiler) compile(n algebra.Node) flow {
 	}
 	if f.find == nil {
 		f.find = func([]key) *probe { return nil }
+	}
+	if f.sort == nil {
+		f.sort = func(sorting) *sorted { return nil }
+	}
+	switch n.(type) {
+	case *algebra.Previous, *algebra.Filter, *algebra.Project, *algebra.Join:
+	default:
+		if f.readsPrevious() {
+			noRuleInStep("needs state for the rows of the round before")
+		}
 	}
 	own, causes := f.delta, f.causes
 	f.delta = func(s *statement) delta {
@@ -191,9 +205,11 @@ func (c *compiler) operator(n algebra.Node) flow {
 	case *algebra.TopN:
 		return c.topN(n)
 	case *algebra.Opaque:
-		return c.wholeSelect(n, n.Why)
+		return c.opaque(n)
 	case *algebra.Recursive:
-		return c.wholeSelect(n, "the recursive CTE "+n.Name)
+		return c.recursive(n)
+	case *algebra.Previous:
+		return c.previous(n)
 	case *algebra.Timed:
 		return c.timed(n)
 	}

@@ -40,6 +40,14 @@ func of(alias string, cols algebra.Cols) []string {
 	return each(cols, func(col *algebra.Col) string { return alias + col.Name })
 }
 
+// qualified returns columns whose names have the alias in them.
+func qualified(alias string, cols algebra.Cols) (named algebra.Cols) {
+	for i, name := range of(alias, cols) {
+		named = append(named, &algebra.Col{Name: name, Type: cols[i].Type})
+	}
+	return named
+}
+
 // aliases names the columns of a FROM item.
 func aliases(cols algebra.Cols) string {
 	if len(cols) == 0 {
@@ -79,7 +87,10 @@ func renaming(from, to algebra.Cols) func(query string) string {
 }
 
 // net adds up the weights of identical rows and drops those that cancel.
-func net(cols algebra.Cols, query string) string {
+func net(cols algebra.Cols, query string) string { return netWith(cols, query) }
+
+// netWith is net with more aggregates after w.
+func netWith(cols algebra.Cols, query string, more ...string) string {
 	grouped := cols.Where(func(col *algebra.Col) bool { return col.Type.Exact || col.Type.Hashable })
 	values := each(cols, func(col *algebra.Col) string {
 		if grouped.Has(col) {
@@ -87,7 +98,7 @@ func net(cols algebra.Cols, query string) string {
 		}
 		return algebra.AnyValue + "(" + col.Name + ") AS " + col.Name
 	})
-	return render("net", fields{"Values": values, "Rows": query, "Keys": append(names(grouped), images("", cols.Loose())...)})
+	return render("net", fields{"Values": values, "More": more, "Rows": query, "Keys": append(names(grouped), images("", cols.Loose())...)})
 }
 
 func groupBy(keys []string) string {
@@ -106,7 +117,11 @@ func orderBy(order []algebra.SortKey) string {
 	if len(order) == 0 {
 		return ""
 	}
-	return " ORDER BY " + list(each(order, func(key algebra.SortKey) string { return key.Col.Name + key.SQL() }))
+	return " ORDER BY " + list(sortKeys(order))
+}
+
+func sortKeys(order []algebra.SortKey) []string {
+	return each(order, func(key algebra.SortKey) string { return key.Col.Name + key.SQL() })
 }
 
 func unionAll(queries ...string) string {

@@ -1,6 +1,6 @@
 {{/* OFFSET 0 keeps a condition from above off the rows that cancel. */}}
 {{define "net"}}
-SELECT {{list .Values "sum(w)::bigint AS w"}} FROM (
+SELECT {{list .Values "sum(w)::bigint AS w" .More}} FROM (
 {{.Rows}}) i{{groupBy .Keys}} HAVING sum(w) <> 0 OFFSET 0
 {{end}}
 

@@ -14,8 +14,8 @@ type Input struct {
 	Types   []algebra.Type
 	// Name is the relation from which the plan reads its rows. Its columns are a<number>.
 	Name string
-	// Indexed lists the first columns of each index through which joins read it.
-	Indexed [][]int16
+	// Indexes has the first columns of each index through which a batch reads it.
+	Indexes []algebra.Index `json:"-"`
 }
 
 // Column is the name, in an input's rows and changes, of the source column with the given attribute number.
@@ -89,60 +89,10 @@ func (c *compiler) scan(n *algebra.Scan) flow {
 		}
 		return delta{sql: "SELECT " + list(columns, "w::bigint AS w") + " FROM " + in.changesName()}
 	}
-	f.find = func(keys []key) *probe { return c.probeSource(n, f.rows, keys) }
+	all := filteredScan{Scan: n, rows: f.rows, share: 1}
+	f.find = func(keys []key) *probe { return c.probeSource(all, keys) }
+	f.sort = func(wanted sorting) *sorted { return c.sortSource(all, wanted) }
 	return f
-}
-
-// wastefulIndex is how many rows an index may give for each that has the whole key, as one on a tenant alone would.
-const wastefulIndex = 200
-
-// probeSource reads a source, as it is after the batch, through an index of its own.
-func (c *compiler) probeSource(n *algebra.Scan, rows string, wanted []key) *probe {
-	keys := keysWhere(wanted, func(k key) bool {
-		col := k.column()
-		return col != nil && !k.nullsMatch && (k.collation == "" || k.collation == col.Type.Collation)
-	})
-	if len(keys) == 0 && len(wanted) > 0 {
-		return nil
-	}
-	known := ownCols(keys)
-	rowsFor := func(cols algebra.Cols) float64 {
-		if slices.ContainsFunc(n.Keys(), cols.Covers) {
-			return 1
-		}
-		return max(n.Table.Rows, 1) / algebra.DistinctRows(cols, max(n.Table.Rows, 1))
-	}
-	var index algebra.Index
-	var leading algebra.Cols
-	for _, other := range n.Table.Indexes {
-		if cols := n.Leading(other.Numbers, known); len(cols) > 0 && (leading == nil || rowsFor(cols) < rowsFor(leading)) {
-			index, leading = other, cols
-		}
-	}
-	p := &probe{after: true, rows: rowsFor(known), scanned: n.Table.Rows}
-	quoted := func(cols algebra.Cols) string {
-		return list(each(cols, func(col *algebra.Col) string { return n.Table.Columns[n.Numbers[slices.Index(n.Out, col)]] }))
-	}
-	switch {
-	case n.Table.CopiedBecause != "":
-		p.missing = []string{n.Table.CopiedBecause}
-	case len(keys) > 0 && (leading == nil || rowsFor(leading) > wastefulIndex*rowsFor(known)):
-		p.missing = []string{"CREATE INDEX ON " + n.Table.Name + " (" + quoted(known) + ") and a rebuild would save it"}
-	}
-	p.use = func(l *lookup) string {
-		at := c.input(n.Table)
-		l.inputs = withNew(l.inputs, at)
-		if len(keys) == 0 {
-			l.indexes = append(l.indexes, "all of "+n.Table.Name)
-			return rows
-		}
-		l.indexes = append(l.indexes, n.Table.Name+" by ("+quoted(leading)+") through the index "+index.Name)
-		if in, numbers := &c.plan.Inputs[at], index.Numbers[:len(leading)]; !slices.ContainsFunc(in.Indexed, func(o []int16) bool { return slices.Equal(o, numbers) }) {
-			in.Indexed = append(in.Indexed, numbers)
-		}
-		return "SELECT * FROM " + subquery(rows) + " WHERE " + conjunction(each(keys, func(k key) string { return "(" + k.cond.String() + ")" }))
-	}
-	return p
 }
 
 // ClockName is the relation that has the time, as earlier and later. While state is filled, both are the same.
@@ -167,7 +117,7 @@ func allRows(rows string, count float64) *probe {
 func constantRows(n *algebra.Rows) flow {
 	rows := "SELECT " + list(names(n.Out), "1::bigint AS w") + " FROM " + subquery(n.Select.String()) + aliases(n.Out)
 	return flow{tree: describe("Rows " + n.Select.Label()), rows: rows, unit: true, find: func(keys []key) *probe {
-		if len(keys) > 0 {
+		if len(equalities(keys)) > 0 || spanOf(keys).bounded() {
 			return nil // they may be many, and a copy has an index
 		}
 		return allRows(rows, 3)

@@ -43,11 +43,20 @@ func (e *TooWide) Error() string {
 }
 
 func (c *compiler) newTable(op *Operator, holds string, t *table) *table {
+	c.register(op, holds, t)
+	c.fills = append(c.fills, t.fill)
+	return t
+}
+
+// register names a table, and checks that PostgreSQL can have it.
+func (c *compiler) register(op *Operator, holds string, t *table) {
 	t.name = fmt.Sprintf("%s.state_%d_%d", Schema, c.plan.Build, len(c.tables)+1)
-	t.derived = []derived{{"h", groupHash("", t.keys)}}
-	c.tables, c.fills = append(c.tables, t), append(c.fills, t.fill)
+	t.derived, c.tables = append([]derived{{"h", groupHash("", t.keys)}}, t.derived...), append(c.tables, t)
 	typical, most := rowOverhead, 0
 	for _, col := range t.cols {
+		if col.Type.Pseudo {
+			algebra.Abort(&algebra.NoRule{Construct: "a recursion whose column " + col.Label + " would have to be stored", InRecursion: true})
+		}
 		typical += col.Type.Width
 		if col.Type.Bounded && col.Type.Name != algebra.Numeric.Name {
 			most += col.Type.Width
@@ -59,7 +68,6 @@ func (c *compiler) newTable(op *Operator, holds string, t *table) *table {
 		algebra.Abort(&TooWide{len(t.cols), most})
 	}
 	op.State = append(op.State, State{Holds: holds, Rows: t.count, Bytes: t.count * float64(typical)})
-	return t
 }
 
 // from is the table as a FROM item, under the names of this compilation.
@@ -69,13 +77,22 @@ func (t *table) stored(col *algebra.Col) string {
 	return fmt.Sprintf("s%d", slices.Index(t.cols, col)+1)
 }
 
+// derive returns the column that holds a value, and adds it if need be.
+func (t *table) derive(prefix, value string) string {
+	if at := slices.IndexFunc(t.derived, func(d derived) bool { return d.value == value && strings.HasPrefix(d.name, prefix) }); at >= 0 {
+		return t.derived[at].name
+	}
+	name := prefix
+	if slices.ContainsFunc(t.derived, func(d derived) bool { return d.name == prefix }) {
+		name += fmt.Sprint(len(t.derived))
+	}
+	t.derived = append(t.derived, derived{name, value})
+	return name
+}
+
 // hashColumn returns an indexed column that holds the given hash.
 func (t *table) hashColumn(value string) string {
-	at := slices.IndexFunc(t.derived, func(d derived) bool { return d.value == value })
-	if at < 0 {
-		at, t.derived = len(t.derived), append(t.derived, derived{fmt.Sprintf("h%d", len(t.derived)), value})
-	}
-	name := t.derived[at].name
+	name := t.derive("h", value)
 	if !slices.Contains(t.indexes, "("+name+", r)") {
 		t.indexes = withNew(t.indexes, "("+name+")")
 	}
@@ -105,11 +122,11 @@ func (t *table) fill() Fill {
 }
 
 // find reads the rows, as they were before the batch, through a hash of the keys.
-func (t *table) find(keys []key) *probe {
-	weight := "w"
-	if t.groups {
-		weight = "1::bigint AS w"
-	}
+func (t *table) find(keys []key) *probe { return t.findWith(keys, nil) }
+
+// findWith is find with more items in the select list.
+func (t *table) findWith(wanted []key, more []string) *probe {
+	keys, span := equalities(wanted), spanOf(wanted)
 	// Keys that include the table's own are served by the index that it has.
 	var own []key
 	for _, col := range t.keys {
@@ -120,90 +137,37 @@ func (t *table) find(keys []key) *probe {
 	if len(own) == len(t.keys) && len(own) > 0 {
 		keys = own
 	}
-	return &probe{rows: t.count / algebra.DistinctRows(ownCols(keys), t.count), scanned: t.count, use: func(*lookup) string {
-		var conds []string
-		if len(keys) > 0 {
-			conds = append(valuesPresent(keys), "s."+t.hashColumn(hash(ownValues(keys)))+" = "+hash(soughtValues(keys)))
+	p := &probe{rows: t.count / algebra.DistinctRows(ownCols(keys), t.count), scanned: t.count, use: func(*lookup) string {
+		ways := [][]string{nil}
+		if span.bounded() {
+			ways = t.within(span, hash(ownValues(keys)), hash(soughtValues(keys)))
+		} else if len(keys) > 0 {
+			ways = [][]string{{"s." + t.hashColumn(hash(ownValues(keys))) + " = " + hash(soughtValues(keys))}}
 		}
-		return "SELECT " + list(names(t.cols), weight) + " FROM " + t.from() + " WHERE " + conjunction(conds)
+		return unionAll(each(ways, func(conds []string) string {
+			return "SELECT " + list(more, names(t.cols), t.weight()) + " FROM " + t.from() + " WHERE " + conjunction(append(valuesPresent(keys), conds...))
+		})...)
 	}}
-}
-
-// ofPartitions is the condition that a row came from one of the partitions that a statement subtracts.
-func (t *table) ofPartitions(part *algebra.Col) func(*statement) string {
-	column := t.hashColumn(part.Name + "::bigint")
-	return func(s *statement) string { return "s." + column + " = ANY (" + s.Partitions + "::bigint[])" }
-}
-
-// rowState is a table of weighted rows, each once.
-type rowState struct {
-	*table
-	// orders are read through indexes. Rows too long for an index entry are marked big and read apart.
-	orders [][]algebra.SortKey
-	// sole is set when each row is known by h and the one column of its order, so one index serves both.
-	sole bool
-}
-
-// indexEntryLimit is below the 2,704 bytes that a b-tree entry may have.
-const indexEntryLimit = 2000
-
-// maxSortKeys fit beside h among an index's 32 columns. Rows that tie on those are sorted when they are read.
-const maxSortKeys = 31
-
-// keep creates state that holds the given rows, found by keys.
-func (c *compiler) keep(op *Operator, holds string, s rowState, cols, keys algebra.Cols, rows string, count float64) rowState {
-	s.table = c.newTable(op, holds, &table{cols: cols, keys: keys, rows: net(cols, rows), count: algebra.DistinctRows(cols, count)})
-	ordered := func(order []algebra.SortKey) string {
-		return "(" + list("h", each(order[:min(len(order), maxSortKeys)], func(key algebra.SortKey) string { return s.stored(key.Col) + key.SQL() })) + ")"
+	if span.bounded() {
+		p.rows *= rangeShare
 	}
-	if s.sole {
-		s.indexes = []string{ordered(s.orders[0])}
-		return s
-	}
-	s.derived = append(s.derived, derived{"r", rowHash(cols)})
-	if len(s.orders) == 0 {
-		s.indexes = []string{"(h, r)"}
-		return s
-	}
-	// Partial indexes cannot be chosen, by mistake, to find one row.
-	s.derived, s.indexes = append(s.derived, derived{"big", s.big()}), []string{"(r)"}
-	for _, order := range s.orders {
-		s.indexes = withNew(s.indexes, ordered(order)+" WHERE NOT big")
-	}
-	if len(s.unbounded()) > 0 {
-		s.indexes = append(s.indexes, "(h) WHERE big")
-	}
-	return s
+	return p
 }
 
-func (s rowState) unbounded() algebra.Cols {
-	return algebra.SortCols(slices.Concat(s.orders...)).Where(func(col *algebra.Col) bool { return !col.Type.Bounded })
-}
-
-func (s rowState) big() string {
-	sizes := each(images("", s.unbounded()), func(image string) string { return "octet_length(" + image + ")" })
-	return fmt.Sprintf("%s > %d", strings.Join(append(sizes, "0"), " + "), indexEntryLimit)
-}
-
-// merge writes netted changes. It returns the name of those changes, with h, each row's tid, and its weight after.
-func (s rowState) merge(st *statement, changes string) string {
-	locator, hashes := "r", []string{s.derived[0].value + " AS h"}
-	if s.sole {
-		locator = s.orders[0][0].Col.Name
-	} else {
-		hashes = append(hashes, rowHash(s.cols)+" AS r")
+func (t *table) weight() string {
+	if t.groups {
+		return "1::bigint AS w"
 	}
-	f := fields{"Table": s.name, "From": s.from(), "Cols": s.cols, "Changes": changes, "Hashes": hashes, "Locator": locator, "Values": s.values("after")}
-	merged := st.with("merged", render("findChangedRows", f))
-	f["Merged"] = merged
-	st.write(render("insertRows", f), render("reweighRows", f), render("deleteRows", f))
-	return merged
+	return "w"
 }
 
-// notAmong is the condition on a state row s that no merged change which meets cond is for it. The array hides
-// the number of rows from the planner, which then always hashes them.
-func notAmong(merged, cond string) string {
-	return "s.ctid NOT IN (SELECT unnest(ARRAY(SELECT tid FROM " + merged + " WHERE tid IS NOT NULL AND " + cond + ")))"
+// replace takes the new rows of some part of the table, and that part's stored rows with negated weights and their tids.
+// It writes the difference and returns it.
+func (t *table) replace(s *statement, rows string) delta {
+	differing := s.with("differing", netWith(t.cols, rows, "array_agg(tid) FILTER (WHERE tid IS NOT NULL) AS tids", "sum(w) FILTER (WHERE tid IS NULL) AS after"))
+	f := fields{"Table": t.name, "Differing": differing, "Values": t.values("after")}
+	s.write(render("deleteDiffering", f), render("insertDiffering", f))
+	return delta{selectFrom(t.cols, differing), true}
 }
 
 // ofKey is the condition on a state row s that it belongs to the key that alias has.
@@ -211,23 +175,8 @@ func (t *table) ofKey(alias string) string {
 	return "s.h = " + alias + ".h AND " + sameGroup("s", alias, t.keys)
 }
 
-// ordered returns the rows, as s, that meet cond, in the given order and up to a limit.
-func (s rowState) ordered(cond string, order []algebra.SortKey, limit string) string {
-	read := func(more string) string {
-		return "SELECT " + list(of("s", s.cols), "s.w") + " FROM " + s.from() + " WHERE " + cond + more
-	}
-	tail := orderBy(order) + limit
-	switch {
-	case s.sole || len(s.orders) == 0:
-		return read(tail)
-	case len(s.unbounded()) == 0:
-		return read(" AND NOT s.big" + tail)
-	}
-	return "SELECT * FROM " + subquery(unionAll(read(" AND NOT s.big"+tail), read(" AND s.big"))) + tail
-}
-
-// between returns the tids of the rows whose ordered value lies between an edge's old and new value. If only one of those
-// is NULL, that is every row.
-func (s rowState) between(value *algebra.Col, one, other string) string {
-	return render("rowsBetween", fields{"From": s.from(), "Value": value.Name, "One": one, "Other": other, "Big": len(s.unbounded()) > 0})
+// ofPartitions is the condition that a row came from one of the partitions that a statement subtracts.
+func (t *table) ofPartitions(part *algebra.Col) func(*statement) string {
+	column := t.hashColumn(part.Name + "::bigint")
+	return func(s *statement) string { return "s." + column + " = ANY (" + s.Partitions + "::bigint[])" }
 }

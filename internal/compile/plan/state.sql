@@ -29,10 +29,18 @@ DELETE FROM {{.Table}} WHERE ctid = ANY (ARRAY(SELECT tid FROM {{.Merged}} WHERE
 {{end}}
 
 {{define "rowsBetween"}}
-SELECT s.ctid FROM {{.From}} WHERE h = 0 AND NOT big AND {{.One}} <> {{.Other}}
+SELECT s.ctid FROM {{.From}} WHERE h = 0 AND NOT {{.Big}} AND {{.One}} <> {{.Other}}
   AND {{.Value}} BETWEEN LEAST({{.One}}, {{.Other}}) AND GREATEST({{.One}}, {{.Other}})
-UNION ALL SELECT s.ctid FROM {{.From}} WHERE h = 0 AND NOT big AND num_nulls({{.One}}, {{.Other}}) = 1
-{{- if .Big}}
-UNION ALL SELECT s.ctid FROM {{.From}} WHERE h = 0 AND big
+UNION ALL SELECT s.ctid FROM {{.From}} WHERE h = 0 AND NOT {{.Big}} AND num_nulls({{.One}}, {{.Other}}) = 1
+{{- if .HasBig}}
+UNION ALL SELECT s.ctid FROM {{.From}} WHERE h = 0 AND {{.Big}}
 {{- end}}
+{{end}}
+
+{{define "deleteDiffering"}}
+DELETE FROM {{.Table}} WHERE ctid = ANY (ARRAY(SELECT unnest(tids) FROM {{.Differing}}))
+{{end}}
+
+{{define "insertDiffering"}}
+INSERT INTO {{.Table}} SELECT {{.Values}} FROM {{.Differing}} WHERE after > 0
 {{end}}

@@ -22,8 +22,10 @@ func (c *compiler) filter(n *algebra.Filter) flow {
 	where := func(rows string) string { return "SELECT * FROM " + subquery(rows) + " WHERE " + allOf(n.Conds) }
 	guarded := func(rows string) string { return where(fenced(rows, n.Conds...)) }
 	f := in
-	if f.rows = guarded(in.rows); isScan(n.In) {
-		f.rows = where(in.rows)
+	f.rows, f.sort = guarded(in.rows), nil
+	if scan, ok := n.In.(*algebra.Scan); ok {
+		passing := filteredScan{Scan: scan, rows: in.rows, conds: n.Conds, share: c.estimates.Rows(n) / in.count}
+		f.rows, f.sort = where(in.rows), func(wanted sorting) *sorted { return c.sortSource(passing, wanted) }
 	}
 	f.tree = describe("Filter "+exprLabels(n.Conds, " AND "), in)
 	f.delta = func(s *statement) delta { return in.delta(s).safeFor(in.cols, n.Conds...).through(where, true) }
@@ -36,11 +38,6 @@ func (c *compiler) filter(n *algebra.Filter) flow {
 		return in.find(safe).through(guarded, c.estimates.Rows(n)/in.count)
 	}
 	return f
-}
-
-func isScan(n algebra.Node) bool {
-	_, ok := n.(*algebra.Scan)
-	return ok
 }
 
 func (c *compiler) project(n *algebra.Project) flow {
@@ -57,7 +54,7 @@ func (c *compiler) project(n *algebra.Project) flow {
 		return nil
 	}
 	dropped := func(col *algebra.Col) bool { return passed(col) == nil }
-	f := flow{causes: in.causes, part: passed(in.part), tree: in.tree, rows: compute(in.rows), unit: in.unit}
+	f := flow{causes: in.causes, part: passed(in.part), tree: in.tree, rows: compute(in.rows), unit: in.unit, few: in.few}
 	if !slices.ContainsFunc(in.key, dropped) {
 		for _, col := range in.key {
 			f.key = append(f.key, passed(col))
@@ -67,6 +64,7 @@ func (c *compiler) project(n *algebra.Project) flow {
 		return in.delta(s).safeFor(in.cols, n.Exprs...).through(compute, !slices.ContainsFunc(in.cols, dropped))
 	}
 	f.find = func(keys []key) *probe { return in.find(substitute(keys, n.Definitions())).through(compute, 1) }
+	f.sort = sortedThrough(in, func(col *algebra.Col) *algebra.Col { return n.Exprs[slices.Index(n.Out, col)].Col }, compute)
 	return f
 }
 
@@ -123,7 +121,7 @@ func (c *compiler) ref(n *algebra.Ref) flow {
 	if seen {
 		tree = describe(in.tree.Name + ", as above")
 	} else {
-		in = c.compile(n.Shared.Root)
+		in = remembered(c.compile(n.Shared.Root))
 		fill := Fill{Table: fmt.Sprintf("pg_temp.summaryctl_shared_%d", len(c.shared)+1), Temporary: true}
 		fill.Create = "CREATE TEMP TABLE " + fill.Table + " (" + list(names(in.cols), "w") + ") AS"
 		fill.Query = "SELECT " + list(typed(in.cols), "w") + " FROM " + subquery(in.rows)
@@ -136,18 +134,27 @@ func (c *compiler) ref(n *algebra.Ref) flow {
 	if at := slices.Index(n.From, in.part); at >= 0 {
 		f.part = n.Out[at]
 	}
-	f.delta = func(s *statement) delta {
-		if _, done := s.shared[n.Shared]; !done {
-			if name := s.netted(in); name != "" {
-				s.shared[n.Shared] = delta{"TABLE " + name, true}
-			} else {
-				s.shared[n.Shared] = delta{}
-			}
+	for _, col := range in.key.And(n.From) {
+		if n.From.Covers(in.key) {
+			f.key = append(f.key, n.Out[slices.Index(n.From, col)])
 		}
-		return s.shared[n.Shared].through(rename, n.From.Covers(in.cols))
 	}
+	f.delta = func(s *statement) delta { return in.delta(s).through(rename, n.From.Covers(in.cols)) }
+	f.sort = sortedThrough(in, func(col *algebra.Col) *algebra.Col { return n.From[slices.Index(n.Out, col)] }, rename)
 	f.find = func(keys []key) *probe {
 		return in.find(substitute(keys, algebra.Renaming(n.Out, n.From))).through(rename, 1)
+	}
+	return f
+}
+
+// remembered returns a flow whose delta may be asked for several times in a statement.
+func remembered(f flow) flow {
+	original := f
+	f.delta = func(s *statement) delta {
+		if name := s.once(&original, func() string { return s.netted(original) }); name != "" {
+			return delta{"TABLE " + name, true}
+		}
+		return delta{}
 	}
 	return f
 }

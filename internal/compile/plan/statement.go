@@ -38,7 +38,11 @@ type statement struct {
 	Bindings
 	items, writes []string
 	reads         []int
-	shared        map[*algebra.Shared]delta
+	named         map[*flow]string // the changes that have several readers
+
+	// These are set in a round of a recursion, whose step is run on some rows as its other inputs are after the batch.
+	round string
+	outer *statement
 }
 
 // delta is an operator's changes in one batch. The zero value says that it has none.
@@ -75,7 +79,10 @@ func (d delta) through(step func(rows string) string, staysNetted bool) delta {
 
 func (s *statement) caused(causes []int) bool {
 	return slices.ContainsFunc(causes, func(cause int) bool {
-		if cause == clockCause {
+		switch {
+		case s.outer != nil || cause == previousCause:
+			return s.outer != nil && cause == previousCause
+		case cause == clockCause:
 			return s.Ticks
 		}
 		return s.Changes[cause] != "" || s.Partitions != ""
@@ -84,6 +91,9 @@ func (s *statement) caused(causes []int) bool {
 
 // with names a query, which is then computed once.
 func (s *statement) with(holds, query string) string {
+	if s.outer != nil {
+		holds = "round_" + holds
+	}
 	name := fmt.Sprintf("%s_%d", holds, len(s.items)+1)
 	s.items = append(s.items, name+" AS MATERIALIZED (\n"+query+")")
 	return name
@@ -92,10 +102,23 @@ func (s *statement) with(holds, query string) string {
 // netted names a flow's netted changes. It returns "" if there are none.
 func (s *statement) netted(f flow) string {
 	d := f.delta(s).net(f.cols)
-	if d.empty() {
-		return ""
+	if name, named := strings.CutPrefix(d.sql, "TABLE "); named || d.empty() {
+		return name
 	}
 	return s.with("delta", d.sql)
+}
+
+// once returns the name that a flow's changes were first given. A round has those of its batch.
+func (s *statement) once(f *flow, name func() string) string {
+	if s.outer != nil && !f.readsPrevious() {
+		return s.outer.named[f]
+	}
+	if _, done := s.named[f]; !done && s.outer == nil {
+		s.named[f] = name()
+	} else if !done {
+		return name()
+	}
+	return s.named[f]
 }
 
 func (s *statement) write(statements ...string) {
@@ -106,7 +129,7 @@ func (s *statement) write(statements ...string) {
 
 // deltas computes every operator's delta, and returns the result's.
 func (p *Plan) deltas(b Bindings) (*statement, string) {
-	s := &statement{Bindings: b, shared: map[*algebra.Shared]delta{}}
+	s := &statement{Bindings: b, named: map[*flow]string{}}
 	changes := p.changes(s)
 	slices.Sort(s.reads)
 	var inputs []string

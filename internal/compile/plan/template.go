@@ -15,6 +15,7 @@ var templateFiles embed.FS
 var templates = template.Must(template.New("").Option("missingkey=error").Funcs(template.FuncMap{
 	"list": list, "names": names, "of": of, "typed": typed, "groupBy": groupBy, "orderBy": orderBy, "all": allOf,
 	"identical": identical, "sameGroup": sameGroup, "definitions": definitions,
+	"sortKeys": sortKeys, "cols": func(cols ...*algebra.Col) algebra.Cols { return cols },
 }).ParseFS(templateFiles, "*.sql"))
 
 // fields are what a template is filled from.

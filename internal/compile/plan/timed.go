@@ -6,14 +6,15 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// timed keeps its input ordered by each tested value. A tick re-emits the rows whose value lies between the
+// timed reads its input in the order of each tested value, from a source's index or from a copy. A tick re-emits the rows whose value lies between the
 // edge's old and new place; changed rows are tested against the new clock.
 type timed struct {
 	*algebra.Timed
-	in    flow
-	state rowState
-	// expiry is a test by which rows leave permanently. Those below its horizon are not kept.
-	expiry *algebra.Test
+	in      flow
+	state   rowState
+	between []func(one, other string) string // for each test
+	// expiry is the place of a test by which rows leave permanently, or -1. Those below its horizon are not kept.
+	expiry int
 	// subtracted selects the rows of partitions that are gone. The aggregate above subtracts their totals.
 	subtracted func(*statement) string
 }
@@ -22,20 +23,84 @@ func (c *compiler) timed(n *algebra.Timed) flow {
 	c.plan.Clock = true
 	t := &timed{Timed: n, in: c.compile(n.In)}
 	op := describe("Follow the clock for "+list(each(n.Tests, func(test algebra.Test) string { return test.Out.Label })), t.in)
+	f := flow{causes: causesOf(t.in, flow{causes: []int{clockCause}}), key: t.in.key, part: t.in.part, tree: op}
+	if c.readTicks(t, &f) {
+		return f
+	}
+	t.expiry = slices.IndexFunc(n.Tests, func(test algebra.Test) bool { return test.Horizon != nil })
+	t.state = c.keep(op, "rows by time", t.in.cols, nil, t.unexpired(t.in.rows), t.in.count)
 	for _, test := range n.Tests {
-		t.state.orders = append(t.state.orders, []algebra.SortKey{{Col: test.Value}})
+		t.between = append(t.between, t.state.between(test.Value))
 	}
-	if at := slices.IndexFunc(n.Tests, func(test algebra.Test) bool { return test.Horizon != nil }); at >= 0 {
-		t.expiry = &n.Tests[at]
-	}
-	t.state = c.keep(op, "rows by time", t.state, t.in.cols, nil, t.unexpired(t.in.rows), t.in.count)
 	if t.in.part != nil {
 		t.subtracted = t.state.ofPartitions(t.in.part)
 	}
-	return flow{
-		causes: causesOf(t.in, flow{causes: []int{clockCause}}), key: t.in.key, part: t.in.part, tree: op,
-		rows: t.tested("later", "w", t.state.from()), delta: t.delta,
+	f.rows, f.delta = t.tested("later", "w", t.state.from()), t.delta
+	return f
+}
+
+// readTicks completes f with no state, if an index of a source has each tested value. The source is then as it is after
+// the batch, so it is the changes that are tested against the old clock.
+func (c *compiler) readTicks(t *timed, f *flow) bool {
+	var probes []*probe
+	var ranges [][]key
+	for _, test := range t.Tests {
+		value, edges := algebra.RangeEnd{Expr: test.Value.Expr(), Type: test.Value.Type}, "("+t.at(test.Edge, "earlier")+", "+t.at(test.Edge, "later")+")"
+		edge := func(function string) algebra.RangeEnd {
+			return algebra.RangeEnd{Expr: algebra.Text(function + edges), Type: test.EdgeType}
+		}
+		keys := []key{c.rangeKey(value, ">=", edge("LEAST")), c.rangeKey(value, "<=", edge("GREATEST"))}
+		keys[0].indexed = true
+		p := t.in.find(keys)
+		if p != nil && p.after && len(p.missing) > 0 {
+			c.note("a comparison with the clock keeps a copy of " + t.in.label() + "; " + p.missing[0])
+		}
+		if !p.usable() || !p.after || !test.Value.Type.Comparable() || !t.in.find(nil).usable() {
+			return false
+		}
+		probes, ranges = append(probes, p), append(ranges, keys)
 	}
+	everything := lookup{}
+	everything.sql = t.in.find(nil).use(&everything)
+	var lookups []lookup
+	for i, p := range probes {
+		l := lookup{keys: ranges[i]}
+		l.sql = p.use(&l)
+		lookups, f.tree.Reads = append(lookups, l), withNew(f.tree.Reads, l.indexes...)
+	}
+	later := func(rows string) string { return t.tested("later", "w", subquery(rows)) }
+	f.rows, f.unit = later(t.in.rows), t.in.unit
+	f.find = func(keys []key) *probe {
+		if p := t.in.find(keysOn(keys, t.in.cols)); p != nil && p.after && (len(keys) == 0 || len(keysOn(keys, t.in.cols)) > 0) {
+			return p.through(later, 1)
+		}
+		return nil
+	}
+	f.delta = func(s *statement) delta {
+		changes := t.in.delta(s).net(t.in.cols).through(func(rows string) string { return t.tested("earlier", "w", subquery(rows)) }, false)
+		if !s.Ticks {
+			return changes
+		}
+		crossing := s.with("crossing", t.crossingOfSource(s, lookups, everything))
+		return delta{sql: unionAll(changes.sql, t.tested("earlier", "-w", crossing), t.tested("later", "w", crossing))}
+	}
+	return true
+}
+
+// crossingOfSource returns, each once, the rows for which a test has changed. An edge that becomes NULL changes any.
+func (t *timed) crossingOfSource(s *statement, lookups []lookup, everything lookup) string {
+	var parts []string
+	earlier := "true"
+	for i, test := range t.Tests {
+		one, other := t.at(test.Edge, "earlier"), t.at(test.Edge, "later")
+		changed := t.at(test.Cond, "earlier") + " IS DISTINCT FROM " + t.at(test.Cond, "later")
+		read := func(l lookup, when string) string {
+			return "SELECT " + list(of("m", t.in.cols), "m.w") + " FROM " + l.from(s) + " WHERE " + conjunction([]string{when, changed, earlier})
+		}
+		parts = append(parts, read(lookups[i], one+" <> "+other), read(everything, "num_nulls("+one+", "+other+") = 1"))
+		earlier += " AND NOT " + changed
+	}
+	return unionAll(parts...)
 }
 
 // at evaluates an expression of the clock at a moment, which is an expression of earlier or later.
@@ -46,14 +111,14 @@ func (t *timed) at(e *algebra.Expr, moment string) string {
 // horizon moves once a day, a minute late. Within a day, months and summer time can move an edge back, and so can
 // a reader whose transaction began before the last tick.
 func (t *timed) horizon(moment string) string {
-	return t.at(t.expiry.Horizon, "date_trunc('day', "+moment+" - interval '1 minute')")
+	return t.at(t.Tests[t.expiry].Horizon, "date_trunc('day', "+moment+" - interval '1 minute')")
 }
 
 func (t *timed) unexpired(rows string) string {
-	if t.expiry == nil {
+	if t.expiry < 0 {
 		return rows
 	}
-	return "SELECT * FROM " + subquery(rows) + " WHERE " + t.expiry.Value.Name + " >= " + t.horizon("later")
+	return "SELECT * FROM " + subquery(rows) + " WHERE " + t.Tests[t.expiry].Value.Name + " >= " + t.horizon("later")
 }
 
 func (t *timed) tested(moment, weight, from string) string {
@@ -67,13 +132,14 @@ func (t *timed) delta(s *statement) delta {
 		s.write("DELETE FROM " + t.state.name + " s WHERE " + t.subtracted(s))
 	}
 	if s.Ticks {
-		tids := each(t.Tests, func(test algebra.Test) string {
-			return t.state.between(test.Value, t.at(test.Edge, "earlier"), t.at(test.Edge, "later"))
-		})
-		f := fields{"Table": t.state.name, "From": t.state.from(), "Tids": unionAll(tids...), "Expires": t.expiry != nil}
-		if t.expiry != nil {
-			f["Value"], f["Edge"], f["Earlier"], f["Later"] = t.expiry.Value.Name, t.at(t.expiry.Horizon, "later"), t.horizon("earlier"), t.horizon("later")
-			f["Expired"] = t.state.between(t.expiry.Value, t.horizon("earlier"), t.horizon("later"))
+		var tids []string
+		for i, test := range t.Tests {
+			tids = append(tids, t.between[i](t.at(test.Edge, "earlier"), t.at(test.Edge, "later")))
+		}
+		f := fields{"Table": t.state.name, "From": t.state.from(), "Tids": unionAll(tids...), "Expires": t.expiry >= 0}
+		if t.expiry >= 0 {
+			f["Value"], f["Edge"], f["Earlier"], f["Later"] = t.Tests[t.expiry].Value.Name, t.at(t.Tests[t.expiry].Horizon, "later"), t.horizon("earlier"), t.horizon("later")
+			f["Expired"] = t.between[t.expiry](t.horizon("earlier"), t.horizon("later"))
 			s.write(render("deleteExpired", f))
 		}
 		crossing := s.with("crossing", render("crossingRows", f))

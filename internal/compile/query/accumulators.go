@@ -35,11 +35,11 @@ var accumulatorRules = map[string]accumulatorRule{
 	"stddev":      varianceRule("1", true),
 }
 
-var funcLabels = map[algebra.Func]string{
-	algebra.Count: "count", algebra.Total: "total", algebra.Min: "min", algebra.Max: "max", algebra.Sample: "any",
+func (a *accumulators) add(f algebra.Func, arg *algebra.Expr, t algebra.Type) *algebra.Expr {
+	return a.addAt(f, algebra.Position{}, arg, t)
 }
 
-func (a *accumulators) add(f algebra.Func, arg *algebra.Expr, t algebra.Type) *algebra.Expr {
+func (a *accumulators) addAt(f algebra.Func, position algebra.Position, arg *algebra.Expr, t algebra.Type) *algebra.Expr {
 	args := a.exprs[len(a.node.Keys):]
 	at := algebra.IndexOf(args, arg)
 	if at < 0 {
@@ -47,7 +47,7 @@ func (a *accumulators) add(f algebra.Func, arg *algebra.Expr, t algebra.Type) *a
 		a.cols[at].Distinct = algebra.Uses(arg)[0].Distinct
 	}
 	for _, call := range a.node.Calls {
-		if call.Func == f && call.Arg == a.cols[at] {
+		if call.Func == f && call.Arg == a.cols[at] && call.Position == position {
 			return call.Out.Expr()
 		}
 	}
@@ -58,8 +58,8 @@ func (a *accumulators) add(f algebra.Func, arg *algebra.Expr, t algebra.Type) *a
 		t = algebra.Numeric
 	default:
 	}
-	out := a.b.NewCol(funcLabels[f]+"("+arg.Label()+")", t)
-	a.node.Calls = append(a.node.Calls, algebra.Call{Func: f, Arg: a.cols[at], Out: out})
+	out := a.b.NewCol(f.String()+"("+arg.Label()+")", t)
+	a.node.Calls = append(a.node.Calls, algebra.Call{Func: f, Arg: a.cols[at], Out: out, Position: position})
 	return out.Expr()
 }
 

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -14,6 +15,8 @@ import (
 type aggregateCall struct {
 	name     string
 	distinct bool
+	rule     accumulatorRule // nil for mode()
+	desc     bool            // of its WITHIN GROUP
 }
 
 // grouping is one GROUP BY. Its result has the columns keys, carried and results.
@@ -28,26 +31,10 @@ type grouping struct {
 func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	call := n.GetFuncCall()
 	name := builtin(call.Funcname)
-	if _, known := accumulatorRules[name]; known && len(call.Args) <= 1 {
-		arg, filter := algebra.True(), algebra.True()
-		if !call.AggStar {
-			arg = asStored(b.expr(call.Args[0], s))
-		}
-		if call.AggStar {
-			arg.Shown = "*"
-		}
-		if call.AggFilter != nil {
-			filter = b.expr(call.AggFilter, s)
-		}
-		head := name + "("
-		if call.AggDistinct {
-			head += "DISTINCT "
-		}
-		e := algebra.SQL(head+"%s) FILTER (WHERE %s)", arg, filter)
-		e.Op, e.Detail, e.FilterAt = opAggregate, aggregateCall{name, call.AggDistinct}, 2
-		if name == "sum" || name == "min" || name == "max" {
-			e.Scale = arg.FixedScale()
-		}
+	if e := b.accumulatedCall(call, s); e != nil {
+		return e
+	}
+	if e := b.orderedSetCall(call, s); e != nil {
 		return e
 	}
 	if call.AggWithinGroup && len(algebra.Uses(b.exprs(call.Args, s)...)) > 0 {
@@ -63,6 +50,49 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 		call.AggOrder, s = inheritOrder(call.AggOrder, s)
 	}
 	return wrapAggregate(b.shallow(n, s))
+}
+
+// accumulatedCall returns nil unless the aggregate is among accumulatorRules.
+func (b *binder) accumulatedCall(call *pg.FuncCall, s *scope) *algebra.Expr {
+	name := builtin(call.Funcname)
+	if accumulatorRules[name] == nil || len(call.Args) > 1 {
+		return nil
+	}
+	arg := algebra.True()
+	if call.AggStar {
+		arg.Shown = "*"
+	} else {
+		arg = asStored(b.expr(call.Args[0], s))
+	}
+	head := name + "("
+	if call.AggDistinct {
+		head += "DISTINCT "
+	}
+	e := b.filtered(head, arg, ")", call, s)
+	e.Detail = aggregateCall{name: name, distinct: call.AggDistinct, rule: accumulatorRules[name]}
+	if name == "sum" || name == "min" || name == "max" {
+		e.Scale = arg.FixedScale()
+	}
+	return e
+}
+
+// filtered returns an aggregate whose arguments are a value, between two texts, and the call's FILTER.
+func (b *binder) filtered(head string, arg *algebra.Expr, tail string, call *pg.FuncCall, s *scope) *algebra.Expr {
+	filter := algebra.True()
+	if call.AggFilter != nil {
+		filter = b.expr(call.AggFilter, s)
+	}
+	return &algebra.Expr{Parts: []string{head, tail + filterOpening, ")"}, Args: []*algebra.Expr{arg, filter}, Op: opAggregate, FilterAt: 2}
+}
+
+const filterOpening = " FILTER (WHERE "
+
+// filteredArgument returns the argument of such an aggregate where its FILTER holds, and NULL elsewhere.
+func filteredArgument(e, arg *algebra.Expr) *algebra.Expr {
+	if len(e.Args[1].Conjuncts()) == 0 {
+		return arg
+	}
+	return algebra.Guarded(e.Args[1:], arg)
 }
 
 func wrapAggregate(call *algebra.Expr) *algebra.Expr {
@@ -103,14 +133,22 @@ func callText(e *algebra.Expr) *algebra.Expr {
 	if len(e.Args[1].Conjuncts()) > 0 {
 		return &algebra.Expr{Parts: e.Parts, Args: e.Args, FilterAt: e.FilterAt, Scale: e.Scale}
 	}
-	return &algebra.Expr{Parts: []string{e.Parts[0], ")"}, Args: e.Args[:1], Scale: e.Scale}
+	return &algebra.Expr{Parts: []string{e.Parts[0], strings.TrimSuffix(e.Parts[1], filterOpening)}, Args: e.Args[:1], Scale: e.Scale}
 }
 
-// aggregate builds a GROUP BY from accumulators if every call has a rule, and as an OrderedAggregate if not.
+// aggregate builds a GROUP BY. Where its calls need different rules, each rule has an operator, and they are joined.
 func (b *binder) aggregate(g grouping) algebra.Node {
 	// Exact columns that depend on the keys can be keys themselves, which costs no further state.
 	loose := g.carried.Loose()
 	g.keys, g.carried = g.keys.Plus(g.carried.Minus(loose)...), loose
+	if n := b.aggregateApart(g); n != nil {
+		return n
+	}
+	return b.aggregateTogether(g)
+}
+
+// aggregateTogether uses accumulators if every call has a rule for them, and an OrderedAggregate if not.
+func (b *binder) aggregateTogether(g grouping) algebra.Node {
 	if n := b.accumulate(g); n != nil {
 		return n
 	}
@@ -128,18 +166,14 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 	inputs := make([][]*algebra.Expr, len(g.calls))
 	for i, e := range g.calls {
 		call, ok := e.Detail.(aggregateCall)
-		if !ok {
+		if !ok || call.rule == nil {
 			return nil
 		}
 		inputs[i] = e.Args[:1]
 		if call.name == "count" && e.Args[0].Op == algebra.OpRow {
 			inputs[i] = append([]*algebra.Expr{algebra.Text("true")}, e.Args[0].Args...)
 		}
-		if filter := e.Args[1]; len(filter.Conjuncts()) > 0 {
-			inputs[i] = mapExprs(inputs[i], func(arg *algebra.Expr) *algebra.Expr {
-				return algebra.Guarded([]*algebra.Expr{filter}, arg)
-			})
-		}
+		inputs[i] = mapExprs(inputs[i], func(arg *algebra.Expr) *algebra.Expr { return filteredArgument(e, arg) })
 	}
 	flat := slices.Concat(inputs...)
 	var distinct []*algebra.Expr
@@ -180,7 +214,7 @@ func (b *binder) accumulate(g grouping) algebra.Node {
 	acc := &accumulators{b: b, node: &algebra.Aggregate{Keys: g.keys}, exprs: keys}
 	finals := make([]*algebra.Expr, len(g.calls))
 	for i, e := range g.calls {
-		final := accumulatorRules[e.Detail.(aggregateCall).name](acc, args[i])
+		final := e.Detail.(aggregateCall).rule(acc, args[i])
 		if final == nil {
 			return nil
 		}
@@ -215,7 +249,7 @@ func (b *binder) combineBranches(in algebra.Node, keys, samples algebra.Cols, br
 	}
 	if len(branches) == 1 {
 		if branches[0].distinct {
-			in = &algebra.Aggregate{In: in, Keys: keys.Plus(branches[0].values...)}
+			in = &algebra.Aggregate{In: in, Keys: keys.Plus(branches[0].values...), Deduplicates: true}
 		}
 		return in, keys.Exprs()
 	}
@@ -253,7 +287,7 @@ func (b *binder) readBranch(shared *algebra.Shared, keys, samples algebra.Cols, 
 		return b.Read(shared, own), nil
 	}
 	ref, sampled := b.Read(shared, slices.Concat(own, samples)), b.Copies(samples)
-	rows := &algebra.Aggregate{In: ref, Keys: slices.Clone(ref.Out[:len(own)])}
+	rows := &algebra.Aggregate{In: ref, Keys: slices.Clone(ref.Out[:len(own)]), Deduplicates: true}
 	for i, out := range sampled {
 		rows.Calls = append(rows.Calls, algebra.Call{Func: algebra.Sample, Arg: ref.Out[len(own)+i], Out: out})
 	}

@@ -142,9 +142,8 @@ func (d dependencies) one(n algebra.Node) (one bool) {
 		one = d.single[n.Shared]
 	case *algebra.Rows:
 		one = len(n.Out) == 0 || d.known[n.Out[len(n.Out)-1]] // the last column numbers the rows, where order matters
-	case algebra.Rerun:
-		out := n.Inputs().Out
-		one = len(out) == 0 || d.known[out[len(out)-1]]
+	case *algebra.Opaque:
+		one = len(n.Out) == 0 || d.known[n.Out[len(n.Out)-1]]
 	case *algebra.Union:
 		one = d.knows(n.Out[max(0, len(n.Out)-1):])
 	default:

@@ -92,12 +92,6 @@ func (b *binder) shallow(n *pg.Node, s *scope) *algebra.Expr {
 	})
 	e := st.expression(n)
 	e.FilterAt = slices.Index(e.Args, bound[filter]) + 1
-	for _, item := range slices.Concat(n.GetFuncCall().GetAggOrder(), jsonConstructor(n).GetAggOrder()) {
-		// A constant is not among the arguments, and does not affect the order.
-		if at := slices.Index(e.Args, bound[item.GetSortBy().Node]); at >= 0 {
-			e.Sorts = append(e.Sorts, algebra.ArgumentOrder{At: at, Key: orderKey(item.GetSortBy(), nil)})
-		}
-	}
 	return e
 }
 

@@ -178,11 +178,18 @@ func (b *binder) with(clause *pg.WithClause, outer *scope) *scope {
 }
 
 func (b *binder) readCTE(item *cte) relation {
+	if item.previous != nil {
+		return *item.previous
+	}
 	if item.shared == nil {
 		item.rows = b.cteBody(item)
 		item.shared = &algebra.Shared{Root: item.rows.node, Fence: item.syntax.Ctematerialized == pg.CTEMaterialize_CTEMaterializeAlways}
 	}
-	ref := b.Read(item.shared, item.rows.cols().Plus(algebra.SortCols(item.rows.order)...))
+	read := item.rows.cols().Plus(algebra.SortCols(item.rows.order)...)
+	for _, f := range item.computed {
+		read = read.Plus(algebra.Uses(f.value)...)
+	}
+	ref := b.Read(item.shared, read)
 	r := relation{node: ref, recursive: item.rows.recursive}
 	for i, f := range item.rows.fields {
 		r.fields = append(r.fields, field{name: f.name, col: ref.Out[i]})
@@ -191,7 +198,7 @@ func (b *binder) readCTE(item *cte) relation {
 		key.Col = ref.Out[slices.Index(ref.From, key.Col)]
 		r.order = append(r.order, key)
 	}
-	return r
+	return b.addComputed(r, item.computed, algebra.Renaming(ref.From, ref.Out))
 }
 
 func (b *binder) cteBody(item *cte) relation {
@@ -203,7 +210,7 @@ func (b *binder) cteBody(item *cte) relation {
 		r.fields = renamed(r.fields, item.syntax.Aliascolnames)
 		return r
 	}
-	return b.recursive(item.syntax, item.scope)
+	return b.recursive(item)
 }
 
 func refuseSample() {

@@ -17,42 +17,16 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 	st := &stencil{b: b}
 	defer st.restore()
 	node := &algebra.Opaque{Why: why}
-	b.takeInputs(st, &node.Copies, query, s, why == limitedRecursion)
+	b.takeInputs(st, node, query, s, why == limitedRecursion)
 	node.Select = st.statement(query)
-	return b.rerun(node, &node.Select, query)
-}
-
-// recursive binds an item of WITH RECURSIVE that reads itself.
-func (b *binder) recursive(item *pg.CommonTableExpr, s *scope) relation {
-	query := selectAll(pg.MakeSimpleRangeVarNode(item.Ctename, 0))
-	query.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: item}}}}
-	st := &stencil{b: b}
-	defer st.restore()
-	union := item.Ctequery.GetSelectStmt()
-	node := &algebra.Recursive{Name: item.Ctename, Distinct: !union.All}
-	b.takeInputs(st, &node.Copies, query, s, false)
-	node.Seed, node.Step = st.cutSelect(&union.Larg, algebra.OpSeed), st.cutSelect(&union.Rarg, algebra.OpStep)
-	node.Around = st.statement(query)
-	for i, arg := range node.Around.Args {
-		if arg.Op == algebra.OpSeed || arg.Op == algebra.OpStep {
-			node.Around.Parts[i] = strings.TrimSuffix(node.Around.Parts[i], "SELECT ")
-		}
-	}
-	node.Seed.Op, node.Step.Op = algebra.OpRelation, algebra.OpRelation
-	return b.rerun(node, &node.Around, query)
-}
-
-// rerun finds the columns of an operator that stays SQL. Its outermost SELECT is at a place, and was printed from query.
-func (b *binder) rerun(operator algebra.Rerun, outermost **algebra.Expr, query *pg.SelectStmt) relation {
-	(*outermost).Risky = true
-	node, text := operator.Inputs(), operator.Query()
-	probe := text
+	node.Select.Risky = true
+	probe := node.Select
 	if len(node.Ins) > 0 {
 		var items []string
 		for i, head := range node.Heads {
 			items = append(items, head+" AS (SELECT * FROM "+algebra.Nulls(node.From[i])+")")
 		}
-		probe = &algebra.Expr{Parts: []string{"WITH " + strings.Join(items, ", ") + " SELECT * FROM ", " q"}, Args: []*algebra.Expr{text}}
+		probe = &algebra.Expr{Parts: []string{"WITH " + strings.Join(items, ", ") + " SELECT * FROM ", " q"}, Args: []*algebra.Expr{node.Select}}
 	}
 	var r relation
 	for i, f := range b.Describe(probe) {
@@ -61,15 +35,16 @@ func (b *binder) rerun(operator algebra.Rerun, outermost **algebra.Expr, query *
 	}
 	node.Out = storable(r.cols())
 	if givesOrder(query) {
-		if ordinal := b.number(outermost, &node.Out); ordinal != nil {
+		if ordinal := b.number(&node.Select, &node.Out); ordinal != nil {
 			r.order = []algebra.SortKey{{Col: ordinal}}
 		}
 	}
-	r.node = operator
+	r.node = node
 	if len(node.Ins) == 0 {
-		r.node = &algebra.Rows{Select: operator.Query(), Out: node.Out}
+		r.node = &algebra.Rows{Select: node.Select, Out: node.Out}
 	}
 	r.recursive = query.LimitCount == nil && query.SortClause == nil && query.WithClause.GetRecursive()
+	node.Recursive = r.recursive
 	return r
 }
 
@@ -82,7 +57,7 @@ func givesOrder(query *pg.SelectStmt) bool {
 
 // takeInputs makes an input of node from each table, view or outer WITH item that the query reads. If a LIMIT may be
 // all that ends a recursion in one of those, that one has to run as part of the query.
-func (b *binder) takeInputs(st *stencil, node *algebra.Copies, query *pg.SelectStmt, s *scope, limited bool) {
+func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectStmt, s *scope, limited bool) {
 	if contains(query, func(n *pg.Node) bool { return n.GetRangeTableSample() != nil }) {
 		refuseSample()
 	}
@@ -116,7 +91,7 @@ func (b *binder) takeInputs(st *stencil, node *algebra.Copies, query *pg.SelectS
 }
 
 // takeInput adds an input, and returns the FROM item that reads its copy with the original's types and order.
-func (b *binder) takeInput(node *algebra.Copies, input relation, fields []field, alias string) *pg.Node {
+func (b *binder) takeInput(node *algebra.Opaque, input relation, fields []field, alias string) *pg.Node {
 	cols := relation{fields: fields}.cols()
 	var values, columns, order []string
 	for _, col := range cols {

@@ -50,7 +50,14 @@ func keepsOrder(query *pg.SelectStmt) bool {
 func (b *binder) outputOrder(query *pg.SelectStmt, l *selectList, s *scope) []placedKey {
 	var order []placedKey
 	for _, item := range query.SortClause {
-		order = append(order, placedKey{direction(item.GetSortBy()), b.placeOf(item.GetSortBy().Node, l, s)})
+		key := direction(item.GetSortBy())
+		if cols, ok := b.sortsInPlaceOf(item.GetSortBy().Node, s); ok {
+			for _, col := range cols {
+				order = append(order, placedKey{key, l.place(col.Expr())})
+			}
+			continue
+		}
+		order = append(order, placedKey{key, b.placeOf(item.GetSortBy().Node, l, s)})
 	}
 	if !keepsOrder(query) {
 		return order

@@ -58,6 +58,8 @@ type Definition struct {
 	GroupsClock bool
 	// Opaque, if set, is the reason why the whole query is to be recomputed on each change.
 	Opaque string
+	// OpaqueRecursion, if set, is the reason why its recursions are.
+	OpaqueRecursion string
 }
 
 // Source is a SELECT as PostgreSQL prints it, and what the printing loses.
@@ -126,14 +128,16 @@ func Fallback(err error, report func(*algebra.Fault)) (construct string, ok bool
 
 type binder struct {
 	*algebra.Builder
-	catalog     Catalog
-	definition  Definition
-	hole        string // marks the place of an argument in deparsed text
-	wholeRows   bool   // some expression names a whole row
-	needsOrder  bool   // something depends on the order in which rows reach it
-	endless     bool   // some recursion has no condition of its own
-	rowNames    map[*pg.RowExpr][]string
-	rowTypes    []uint32
+	catalog    Catalog
+	definition Definition
+	hole       string // marks the place of an argument in deparsed text
+	wholeRows  bool   // some expression names a whole row
+	needsOrder bool   // something depends on the order in which rows reach it
+	endless    bool   // some recursion has no condition of its own
+	rowNames   map[*pg.RowExpr][]string
+	rowTypes   []uint32
+	// sortedBy has the columns by which to sort in place of one that no table can hold.
+	sortedBy    map[*algebra.Col]algebra.Cols
 	ambiguities []string
 }
 
@@ -144,6 +148,7 @@ func Bind(definition Definition, catalog Catalog) (*Query, error) {
 		catalog:    catalog,
 		definition: definition,
 		hole:       unusedPrefix("hole", definition.Texts),
+		sortedBy:   map[*algebra.Col]algebra.Cols{},
 		rowNames:   map[*pg.RowExpr][]string{},
 	}
 	var result relation

@@ -34,7 +34,9 @@ func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 			e.Op = algebra.OpTrue
 		}
 	case *pg.Node_NullTest:
-		e.Args = mapExprs(e.Args, asStored)
+		if e.Args = mapExprs(e.Args, asStored); node.NullTest.Nulltesttype == pg.NullTestType_IS_NULL && isExpression(node.NullTest.Arg) {
+			e.Op = algebra.OpIsNull
+		}
 	case *pg.Node_BooleanTest, *pg.Node_MinMaxExpr, *pg.Node_AIndirection:
 	case *pg.Node_CollateClause:
 		e.Collates = true
@@ -91,6 +93,13 @@ func classifyOperator(e *algebra.Expr, syntax *pg.A_Expr) {
 	default:
 		e.Risky = true
 		e.OnlyOverflows = own && (name == "||" || strings.Contains("+-*", name) || strings.Contains("/%", name) && isPositive(syntax.Rexpr))
+	}
+	if own && syntax.Kind == pg.A_Expr_Kind_AEXPR_OP && len(e.Args) == 1 && algebra.Mirrored[name] != "" {
+		if syntax.Rexpr.GetAConst() != nil {
+			e.Against = algebra.Literal{Operator: name, Text: literalText(syntax.Rexpr)}
+		} else if syntax.Lexpr.GetAConst() != nil {
+			e.Against = algebra.Literal{Operator: algebra.Mirrored[name], Text: literalText(syntax.Lexpr)}
+		}
 	}
 	if len(e.Args) != 2 || !isExpression(syntax.Lexpr) || !isExpression(syntax.Rexpr) || e.Args[0].Op == algebra.OpRow || e.Args[1].Op == algebra.OpRow {
 		return

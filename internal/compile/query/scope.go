@@ -39,6 +39,9 @@ type cte struct {
 	scope  *scope
 	shared *algebra.Shared
 	rows   relation // as the shared subtree gives them
+	// previous is set while the step of a recursion is bound, and is what the name then means.
+	previous *relation
+	computed []computedField
 }
 
 // scope holds the names that an expression can see.

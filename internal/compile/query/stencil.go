@@ -74,11 +74,6 @@ func (s *stencil) nameRows(query *pg.SelectStmt) {
 
 func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
 	defer s.restore()
-	return s.print(query)
-}
-
-// print leaves the syntax as it is for printing, so no part of it may be printed twice.
-func (s *stencil) print(query *pg.SelectStmt) *algebra.Expr {
 	marker := s.b.hole + "paren"
 	s.nameRows(query)
 	s.parenthesise(query, marker)
@@ -92,16 +87,6 @@ func (s *stencil) print(query *pg.SelectStmt) *algebra.Expr {
 	}
 	e.Parts = append(e.Parts, sql[end:])
 	return e
-}
-
-// cutSelect prints one side of a set operation by itself, and leaves in its place an expression with only an Op.
-func (s *stencil) cutSelect(side **pg.SelectStmt, op string) *algebra.Expr {
-	original := *side
-	text := s.print(original)
-	s.undo = append(s.undo, func() { *side = original })
-	*side = plainSelect([]*pg.Node{columnRef(s.b.hole + strconv.Itoa(len(s.args)))})
-	s.args = append(s.args, &algebra.Expr{Parts: []string{op}, Op: op})
-	return text
 }
 
 func (s *stencil) expression(n *pg.Node) *algebra.Expr {

@@ -196,7 +196,7 @@ func (b *binder) scalarOf(r relation) (algebra.Node, *algebra.Expr) {
 	}
 	rows, sample := b.NewCol("count(*)", algebra.Bigint), b.Copies(algebra.Cols{value})[0]
 	one := &algebra.Aggregate{In: r.node, Calls: []algebra.Call{
-		{Func: algebra.Count, Out: rows}, {Func: algebra.Sample, Arg: value, Out: sample},
+		{Func: algebra.Count, Out: rows}, {Func: algebra.Sole, Arg: value, Out: sample},
 	}}
 	// The first branch raises PostgreSQL's own error for a second row, and only where the value is used.
 	e := algebra.SQL("CASE WHEN %s > 1 THEN (SELECT %s FROM generate_series(1, 2)) ELSE %s END", rows.Expr(), asDeclared(sample), asDeclared(sample))
@@ -221,7 +221,6 @@ func (b *binder) arrayOf(r relation) (algebra.Node, *algebra.Expr) {
 	call := algebra.SQL("pg_catalog.array_agg(%s", asDeclared(r.fields[0].col))
 	for i, key := range r.order {
 		call.Parts[i+1] += map[bool]string{true: " ORDER BY ", false: ", "}[i == 0]
-		call.Sorts = append(call.Sorts, algebra.ArgumentOrder{At: i + 1, Key: algebra.OrderKey{Direction: key.Direction}})
 		call.Args, call.Parts = append(call.Args, key.Col.Expr()), append(call.Parts, key.SQL())
 	}
 	call.Parts[len(call.Args)] += ")"

@@ -2,6 +2,7 @@ package query
 
 import (
 	"slices"
+	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -46,22 +47,69 @@ func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
 		}
 		call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
 	}
+	syntax := windowSyntax{syntax: call, call: algebra.WindowCall{Name: builtin(call.Funcname), Frame: b.frame(call.Over, s)}}
 	over := call.Over
 	call.Over = nil
-	bound := algebra.WindowCall{Name: builtin(call.Funcname), Func: b.shallow(n, s), Frame: b.frame(over, s)}
+	if syntax.aggregate = b.accumulatedCall(call, s); syntax.aggregate != nil {
+		syntax.call.Func = callText(syntax.aggregate)
+	} else {
+		syntax.call.Func = b.shallow(n, s)
+	}
+	syntax.call.Aggregate, syntax.call.Steps = b.isAggregate(call), steps(call)
 	call.Over = over
 	for _, item := range over.OrderClause {
-		bound.Order = append(bound.Order, orderKey(item.GetSortBy(), b.expr(item.GetSortBy().Node, s)))
+		cols, replaced := b.sortsInPlaceOf(item.GetSortBy().Node, s)
+		values := cols.Exprs()
+		if !replaced {
+			values = []*algebra.Expr{asStored(b.expr(item.GetSortBy().Node, s))}
+		}
+		for _, value := range values {
+			syntax.order = append(syntax.order, orderKey(item.GetSortBy(), value))
+		}
 	}
-	e := algebra.List("", append([]*algebra.Expr{bound.Expr()}, keys...), " PARTITION BY ", "")
-	e.Op, e.Detail = opWindow, windowSyntax{call, bound}
+	e := algebra.List("", append([]*algebra.Expr{syntax.call.Over(syntax.order)}, keys...), " PARTITION BY ", "")
+	e.Op, e.Detail = opWindow, syntax
 	return e
+}
+
+// steps returns the count that a window function such as lag, nth_value or ntile takes, if that is a constant.
+func steps(call *pg.FuncCall) *int64 {
+	at := 1
+	if builtin(call.Funcname) == "ntile" {
+		at = 0
+	}
+	if len(call.Args) <= at {
+		return new(int64(1))
+	}
+	if count, err := strconv.ParseInt(literalText(call.Args[at]), 10, 32); err == nil {
+		return &count
+	}
+	return nil
 }
 
 // windowSyntax is the Detail of a window function's expression.
 type windowSyntax struct {
-	syntax *pg.FuncCall
-	call   algebra.WindowCall
+	syntax    *pg.FuncCall
+	call      algebra.WindowCall
+	order     []algebra.OrderKey
+	aggregate *algebra.Expr // the call as GROUP BY would have it, if it is among accumulatorRules
+}
+
+// windowParts returns those of a window function's expression, with the arguments that it has now.
+func windowParts(window *algebra.Expr) windowSyntax {
+	w, args := window.Detail.(windowSyntax), window.Args[0].Args
+	function := *w.call.Func
+	function.Args, args = slices.Clip(args[:len(function.Args)]), args[len(function.Args):]
+	w.call.Func, w.order = &function, slices.Clone(w.order)
+	for i, value := range args {
+		w.order[i].Value = value
+	}
+	if w.aggregate != nil {
+		aggregate := *w.aggregate
+		aggregate.Args = slices.Concat(function.Args, aggregate.Args[len(function.Args):])
+		w.aggregate = &aggregate
+	}
+	return w
 }
 
 func (b *binder) frame(over *pg.WindowDef, s *scope) algebra.Frame {
@@ -158,28 +206,67 @@ func (b *binder) expandWindowSets(n *algebra.Node, exprs []*algebra.Expr) []*alg
 	})
 }
 
-// windows adds one Window for each PARTITION BY.
+// windows adds the operators of the window functions: one for each PARTITION BY and ORDER BY, and a GROUP BY for the
+// aggregates of a whole partition.
 func (b *binder) windows(n *algebra.Node, exprs []*algebra.Expr) []*algebra.Expr {
 	return lift(b.expandWindowSets(n, exprs), opWindow, func(windows []*algebra.Expr) algebra.Cols {
 		windows = b.attachAll(n, windows)
 		cols := storable(b.ColsFor(mapExprs(windows, func(window *algebra.Expr) *algebra.Expr { return window.Args[0] })...))
-		placed := make([]bool, len(windows))
-		for first, window := range windows {
+		var partitions []*windowPartition
+		for i, window := range windows {
 			b.noteWindowTies(*n, window)
-			if placed[first] {
-				continue
+			at := slices.IndexFunc(partitions, func(p *windowPartition) bool { return slices.EqualFunc(p.keys, window.Args[1:], (*algebra.Expr).Equal) })
+			if at < 0 {
+				at, partitions = len(partitions), append(partitions, &windowPartition{keys: window.Args[1:]})
 			}
-			node := &algebra.Window{}
-			node.In, node.Partition = b.compute(*n, window.Args[1:])
-			for i, other := range windows {
-				if slices.EqualFunc(other.Args[1:], window.Args[1:], (*algebra.Expr).Equal) {
-					call := other.Detail.(windowSyntax).call.WithArguments(other.Args[0].Args)
-					call.Out, placed[i] = cols[i], true
-					node.Calls = append(node.Calls, call)
-				}
-			}
-			*n = node
+			call := windowParts(window)
+			call.call.Out = cols[i]
+			partitions[at].calls = append(partitions[at].calls, &call)
+		}
+		for _, partition := range partitions {
+			*n = b.overPartition(*n, partition)
 		}
 		return cols
 	})
+}
+
+type windowPartition struct {
+	keys  []*algebra.Expr
+	calls []*windowSyntax
+}
+
+func (b *binder) overPartition(n algebra.Node, p *windowPartition) algebra.Node {
+	n, keys := b.compute(n, p.keys)
+	totals := grouping{keys: keys}
+	var orders []*windowCalls
+	for _, w := range p.calls {
+		frame := w.call.Frame.Spelled(len(w.order) > 0)
+		if w.aggregate != nil && frame.Start.Unbounded() && frame.End.Unbounded() && frame.Exclude == "" && keys.Comparable() {
+			totals.calls, totals.results = append(totals.calls, w.aggregate), append(totals.results, w.call.Out)
+			continue
+		}
+		at := slices.IndexFunc(orders, func(other *windowCalls) bool {
+			return slices.EqualFunc(other.node.Order, w.order, func(a, b algebra.OrderKey) bool { return a.SQL() == b.SQL() && a.Value.Equal(b.Value) })
+		})
+		if at < 0 {
+			at, orders = len(orders), append(orders, &windowCalls{binder: b, node: &algebra.Window{Partition: keys, Order: w.order}})
+		}
+		orders[at].add(w)
+	}
+	var beside algebra.Node
+	var conds []*algebra.Expr
+	if len(totals.calls) > 0 {
+		totals.in = n
+		shared := shareInput(totals)
+		n, totals = shared.first(), b.readInput(shared, totals)
+		beside, conds = b.aggregate(totals), sameKeys(keys, totals.keys)
+	}
+	for _, order := range orders {
+		order.node.In = n
+		n = algebra.Extend(order.node, order.results, order.values)
+	}
+	if beside != nil {
+		n = &algebra.Join{L: n, R: beside, Conds: conds}
+	}
+	return n
 }

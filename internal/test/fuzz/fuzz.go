@@ -47,24 +47,25 @@ const (
 	// Any adds windows, LIMIT, LATERAL, scalar subqueries, grouping sets, set functions, recursion and the clock.
 	// Each query has at least one of them.
 	Any
+	// Ordered is small queries over longer tables: frames, ranks, percentiles, joins on ranges and recursion. The indexes
+	// that fit them are present, absent, or dropped midway.
+	Ordered
 )
 
-func (c Constructs) String() string {
-	if c == Any {
-		return "any"
-	}
-	return "relational"
-}
+// AllConstructs lists every set.
+var AllConstructs = []Constructs{Relational, Any, Ordered}
+
+func (c Constructs) String() string { return []string{"relational", "any", "ordered"}[c] }
 
 // Set parses what String returns.
 func (c *Constructs) Set(name string) error {
-	for _, known := range []Constructs{Relational, Any} {
+	for _, known := range AllConstructs {
 		if name == known.String() {
 			*c = known
 			return nil
 		}
 	}
-	return errors.New("want relational or any")
+	return errors.New("want relational, any or ordered")
 }
 
 // Options configure Run.

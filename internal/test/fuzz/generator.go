@@ -18,6 +18,7 @@ const (
 type generator struct {
 	*rand.Rand
 	constructs Constructs
+	keyValues  int // that a primary key draws from
 	tables     []table
 	views      []relation
 	routines   []routine
@@ -63,7 +64,10 @@ func (s scope) nested() scope {
 func flat(columns []column) scope { return scope{local: columns} }
 
 func generate(seed uint64, constructs Constructs, queries int) scenario {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, uint64(constructs))), constructs: constructs}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, uint64(constructs))), constructs: constructs, keyValues: 10}
+	if constructs == Ordered {
+		g.keyValues = orderedKeyValues
+	}
 	var s scenario
 	for i := range g.between(2, 4) {
 		t := g.table(fmt.Sprintf("t%d", i))
@@ -73,6 +77,17 @@ func generate(seed uint64, constructs Constructs, queries int) scenario {
 	}
 	for range transactionsPerScenario {
 		s.transactions = append(s.transactions, g.transaction())
+	}
+	if constructs == Ordered {
+		fitting := g.chance(60)
+		for range queries {
+			sql, indexes := g.ordered()
+			if s.summaries = append(s.summaries, definition{body: sql}); fitting {
+				s.rows = append(s.rows, indexes...)
+			}
+		}
+		s.dropsIndexes = fitting && g.chance(25)
+		return s
 	}
 	if constructs == Any {
 		s.routines = g.defineRoutines()

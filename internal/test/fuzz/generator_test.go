@@ -19,7 +19,7 @@ var schemas = flag.Uint64("schemas", 8, "schemas per construct set on which to c
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestQueriesAreValidDeterministicAndMostlyNotEmpty(t *testing.T) {
-	for _, constructs := range []Constructs{Relational, Any} {
+	for _, constructs := range AllConstructs {
 		t.Run(constructs.String(), func(t *testing.T) {
 			conn, err := connect(t.Context(), testenv.Postgres(t).URL)
 			if err != nil {

@@ -81,6 +81,11 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 	// Transactions come in pairs. The second commits a moment after the first, while that one is being applied. Or else it
 	// stays open for the fresh views, which then have its own writes to show, and perhaps the first one's.
 	for i, statements := range s.transactions {
+		if s.dropsIndexesBefore(i) {
+			if _, err := p.conn.Exec(ctx, dropIndexes); err != nil {
+				return fmt.Errorf("drop the indexes: %w", err)
+			}
+		}
 		second := i%2 == 1
 		if err := p.write(ctx, s, statements, i, second && i != 3); err != nil {
 			return err
@@ -180,7 +185,7 @@ func (p player) write(ctx context.Context, s scenario, statements []string, play
 		})
 		for _, summary := range s.summaries {
 			view, mayRunQuery := engine.FreshView(summary.name)
-			if err := p.checkFresh(ctx, summary, view, mayRunQuery || inputRunsQuery, played+1); err != nil {
+			if err := p.checkFresh(ctx, summary, view, mayRunQuery || inputRunsQuery || s.dropsIndexes, played+1); err != nil {
 				return err
 			}
 		}
@@ -242,7 +247,7 @@ func (p player) checkRebuilds(ctx context.Context, s scenario) error {
 		if err != nil {
 			return &fault{broke, summary.name, len(s.transactions), err.Error()}
 		}
-		if count > 0 {
+		if count > 0 && !s.dropsIndexes {
 			return &fault{rebuilt, summary.name, len(s.transactions), fmt.Sprintf("%d times", count)}
 		}
 	}

@@ -21,6 +21,8 @@ type scenario struct {
 	routines                 []string // make the schema routines, which views and summaries may use
 	viewRoutines             []string // read the views, by names that each search path resolves in its own way
 	transactions             [][]string
+	// dropsIndexes is set if all but the primary keys go before the last two transactions. Summaries may then rebuild.
+	dropsIndexes bool
 }
 
 // oracleSchema is first on the oracle's search path. There every view is a plain one, so a chain is compared with its first sources.
@@ -60,6 +62,14 @@ func (s scenario) hasChain() bool {
 	return slices.ContainsFunc(s.views, func(v definition) bool { return v.summarized })
 }
 
+func (s scenario) dropsIndexesBefore(transaction int) bool {
+	return s.dropsIndexes && transaction == len(s.transactions)-2
+}
+
+const dropIndexes = `DO $$ DECLARE name text; BEGIN
+  FOR name IN SELECT indexrelid::regclass FROM pg_index WHERE indrelid::regclass::text ~ '^t\d$' AND NOT indisprimary LOOP EXECUTE 'DROP INDEX ' || name; END LOOP;
+END $$`
+
 func script(statements []string) string {
 	var sql strings.Builder
 	for _, statement := range statements {
@@ -73,7 +83,7 @@ func (s scenario) asCase(constructs Constructs) string {
 	var out strings.Builder
 	out.WriteString("--@ setup\n" + s.tablesScript())
 	maintenance := ""
-	if constructs == Any {
+	if constructs != Relational {
 		maintenance = " full"
 	}
 	for _, v := range s.views {
@@ -92,7 +102,10 @@ func (s scenario) asCase(constructs Constructs) string {
 			fmt.Fprintf(&out, "-- %s\n", render(policy))
 		}
 	}
-	for _, statements := range s.transactions {
+	for i, statements := range s.transactions {
+		if s.dropsIndexesBefore(i) {
+			out.WriteString("--@ allow rebuild\n--@ step\n" + dropIndexes + ";\n")
+		}
 		fmt.Fprintf(&out, "--@ step\nBEGIN;\n%sCOMMIT;\n", script(statements))
 	}
 	return out.String()

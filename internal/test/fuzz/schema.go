@@ -9,7 +9,6 @@ const (
 	// sharedColumn is in every table. Any other name also has the same type wherever it appears, as USING needs.
 	sharedColumn = "a"
 	keyColumn    = "id"
-	keyValues    = 10
 )
 
 var (
@@ -32,11 +31,14 @@ type table struct {
 }
 
 func (g *generator) table(name string) table {
-	t := table{name: name, keyed: g.chance(50), notNull: map[string]bool{}}
+	t := table{name: name, keyed: g.chance(50) || g.constructs == Ordered, notNull: map[string]bool{}}
 	if t.keyed {
 		t.columns = append(t.columns, column{sql: keyColumn, kind: integer})
 	}
 	t.columns = append(t.columns, column{sql: sharedColumn, kind: integer})
+	if g.constructs == Ordered {
+		t.columns = append(t.columns, column{sql: placeColumn, kind: integer})
+	}
 	t.columns = append(t.columns, sample(g, commonColumns, g.between(1, 4))...)
 	t.columns = append(t.columns, sample(g, rareColumns, g.between(0, 2))...)
 	for _, c := range t.columns {
@@ -67,9 +69,11 @@ func (t table) attributes() []column {
 func (g *generator) value(t table, c column) string {
 	switch {
 	case c.sql == keyColumn:
-		return strconv.Itoa(g.IntN(keyValues))
+		return strconv.Itoa(g.IntN(g.keyValues))
 	case !t.notNull[c.sql] && g.chance(15):
 		return "NULL"
+	case c.sql == placeColumn:
+		return strconv.Itoa(g.IntN(placeValues))
 	default:
 		return pick(g, kinds[c.kind].values)
 	}
@@ -110,7 +114,7 @@ func (g *generator) initialRows(t table) []string {
 		return g.indexes(t)
 	}
 	var statements []string
-	for id := range g.between(4, 9) {
+	for id := range g.between(g.keyValues*2/5, g.keyValues-1) {
 		if id > 0 && !t.keyed && g.chance(25) {
 			statements = append(statements, pick(g, statements))
 		} else {

@@ -30,7 +30,7 @@ func (g *generator) insert(t table) string {
 		return fmt.Sprintf("INSERT INTO %[1]s SELECT * FROM %[1]s r ORDER BY r::text LIMIT 2 OFFSET %d", t.name, g.IntN(3))
 	}
 	var rows []string
-	for _, id := range g.Perm(keyValues)[:g.between(1, 3)] {
+	for _, id := range g.Perm(g.keyValues)[:g.between(1, 3)] {
 		rows = append(rows, g.row(t, id))
 	}
 	statement := fmt.Sprintf("INSERT INTO %s VALUES %s", t.name, anyOf(rows, ", "))
@@ -48,7 +48,7 @@ func (g *generator) insert(t table) string {
 func (g *generator) update(t table) string {
 	if t.keyed && g.chance(25) {
 		return fmt.Sprintf("UPDATE %[1]s SET %[2]s = %[3]d WHERE %[2]s = %[4]d AND NOT EXISTS (SELECT FROM %[1]s WHERE %[2]s = %[3]d)",
-			t.name, keyColumn, g.IntN(keyValues), g.IntN(keyValues/2))
+			t.name, keyColumn, g.IntN(g.keyValues), g.IntN(g.keyValues/2))
 	}
 	if g.chance(15) {
 		return fmt.Sprintf("UPDATE %s SET %[2]s = (%[2]s + 1) %% 4", t.name, sharedColumn)

@@ -47,3 +47,18 @@ BEGIN
   END IF;
   RETURN true;
 END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.recursion_limit() RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT COALESCE((SELECT recursion_max_rows FROM summaryctl_private.meta), 10000000)
+$$;
+
+-- Its SQLSTATE keeps a build and a fresh view from running the query instead, which would not end either. The
+-- argument keeps the planner from calling it early.
+CREATE OR REPLACE FUNCTION summaryctl_private.stop_recursion(reached numeric) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RAISE EXCEPTION 'a recursion went past recursion.max_rows, which is %', summaryctl_private.recursion_limit()
+  USING ERRCODE = 'configuration_limit_exceeded',
+    HINT = 'Remove the cycle from the data, or give the query a CYCLE clause. If it does end, start run with a larger --recursion-max-rows.';
+END $$;

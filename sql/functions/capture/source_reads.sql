@@ -1,10 +1,11 @@
 -- Lists a table's indexes that support equality lookups, each with its leading plain columns.
-CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[])
+CREATE OR REPLACE FUNCTION summaryctl_private.join_indexes(relation oid) RETURNS TABLE (name text, attnums smallint[], options smallint[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place)
+  RETURN QUERY SELECT i.indexrelid::regclass::text, array_agg(k.attnum ORDER BY k.place),
+    CASE WHEN bool_and(k.sorted) THEN array_agg(i.indoption[k.place] ORDER BY k.place) END
   FROM pg_index i, LATERAL (
-    SELECT place, i.indkey[place] AS attnum, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
+    SELECT place, i.indkey[place] AS attnum, m.amname = 'btree' AND o.opcdefault AS sorted, bool_and(COALESCE(a.attcollation = i.indcollation[place] AND m.amname IN ('btree', 'hash')
       AND (o.opcdefault OR o.opcname ~ '_pattern_ops$'), false)) OVER (ORDER BY place) AS plain
     FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_opclass o ON o.oid = i.indclass[place] JOIN pg_am m ON m.oid = o.opcmethod
     LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[place]) k

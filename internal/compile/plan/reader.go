@@ -1,0 +1,254 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+)
+
+// reader is how an operator reads its input again: the rows of one partition, from a place in an order. An index of a
+// source serves it where one fits, and otherwise one table of state.
+type reader struct {
+	in   flow
+	keys algebra.Cols
+	// places are the first keys of the order that was asked for. Rows that tie on them, a run, come in any order.
+	places []algebra.SortKey
+	after  bool // it gives the rows as they are after the batch, and otherwise as they were before
+	read   func(*statement, reading) string
+	// changes names the input's netted changes, and keeps any copy up to date.
+	changes func(*statement) string
+}
+
+// reading says which rows to read. Its values are SQL.
+type reading struct {
+	key       []string
+	from      []string // values for the first of the places; nil to start at the first row
+	inclusive bool     // of the run at from
+	backward  bool
+	notNull   bool     // only the rows that have a value in the first of the places
+	also      []string // more conditions on a row s of state
+	limit     string   // a LIMIT or FETCH clause
+}
+
+// ofKey is a reading of the whole partition that the row t has.
+func (r *reader) ofKey() reading { return reading{key: of("t", r.keys)} }
+
+// sorting asks a flow for its rows in an order.
+type sorting struct {
+	keys  algebra.Cols
+	order []algebra.SortKey
+	// seeks is set if readings start at a place, and whole if the index has to give all of the order.
+	seeks, whole bool
+}
+
+// sorted is a flow's answer to a sorting.
+type sorted struct {
+	after  bool
+	places int
+	// missing says why it cannot be used, if so.
+	missing string
+	// use notes on an operator what it reads, and returns the function that does.
+	use func(*Operator) func(*statement, reading) string
+}
+
+func (s *sorted) usable() bool { return s != nil && s.missing == "" }
+
+// sortedThrough offers the orders of in past a step that treats each row on its own. below gives the column of in that
+// one of the step's is, or nil.
+func sortedThrough(in flow, below func(*algebra.Col) *algebra.Col, step func(rows string) string) func(sorting) *sorted {
+	return func(wanted sorting) *sorted {
+		inner := sorting{seeks: wanted.seeks, whole: wanted.whole}
+		for _, col := range wanted.keys {
+			inner.keys = append(inner.keys, below(col))
+		}
+		for _, key := range wanted.order {
+			if key.Col = below(key.Col); key.Col == nil {
+				break
+			}
+			inner.order = append(inner.order, key)
+		}
+		if cut := len(inner.order) < len(wanted.order); inner.keys.Has(nil) || cut && (wanted.whole || len(inner.order) == 0) {
+			return nil
+		}
+		found := in.sort(inner)
+		if found == nil {
+			return nil
+		}
+		changed := *found
+		changed.use = func(op *Operator) func(*statement, reading) string {
+			read := found.use(op)
+			return func(s *statement, r reading) string { return step(read(s, r)) }
+		}
+		return &changed
+	}
+}
+
+// ownOrder returns a reader that needs no state, or nil. The caller then keeps a copy, which it calls copied.
+func (c *compiler) ownOrder(op *Operator, in flow, wanted sorting, copied string) *reader {
+	found := in.sort(wanted)
+	if !found.usable() {
+		if found != nil {
+			c.note(copied + "; " + found.missing)
+		}
+		return nil
+	}
+	return &reader{
+		in: in, keys: wanted.keys, places: wanted.order[:found.places], after: found.after, read: found.use(op),
+		changes: func(s *statement) string { return s.netted(in) },
+	}
+}
+
+// readInOrder returns a reader for a sorting. The operator is named by what, in a note on any copy.
+func (c *compiler) readInOrder(op *Operator, in flow, wanted sorting, what string) *reader {
+	if len(wanted.order) == 0 {
+		return c.readByKey(op, in, wanted.keys, what)
+	}
+	if r := c.ownOrder(op, in, wanted, what+" keeps a copy of "+in.label()); r != nil {
+		return r
+	}
+	state := c.keep(op, "a copy of "+in.label(), in.cols, wanted.keys, in.rows, in.count)
+	places := wanted.order[:min(len(wanted.order), maxSortKeys)]
+	return &reader{in: in, keys: wanted.keys, places: places, read: state.inOrder(wanted.keys, places), changes: func(s *statement) string {
+		name := s.netted(in)
+		if name != "" {
+			state.merge(s, "TABLE "+name)
+		}
+		return name
+	}}
+}
+
+// readByKey returns a reader with no order, which finds a partition as a join would.
+func (c *compiler) readByKey(op *Operator, in flow, cols algebra.Cols, what string) *reader {
+	from := &side{flow: in}
+	return readerOf(from, cols, c.lookUp(op, from, c.groupKeys(cols), false, what))
+}
+
+func readerOf(from *side, cols algebra.Cols, l lookup) *reader {
+	return &reader{in: from.flow, keys: cols, after: l.after, changes: from.changes, read: func(s *statement, r reading) string {
+		return "SELECT " + list(of("m", from.cols), "m.w") + " FROM " + l.from(s) + " WHERE " + sameGroup("m", "t", cols) + r.limit
+	}}
+}
+
+// groupKeys returns the keys that find the group of the row t.
+func (c *compiler) groupKeys(cols algebra.Cols) (keys []key) {
+	for _, col := range cols {
+		value := c.newCol("", col.Type)
+		keys = append(keys, key{
+			own: col.Expr(), ownType: col.Type, value: value, sought: algebra.Text("t." + col.Name), cond: algebra.Same(value.Expr(), col.Expr()), nullsMatch: true,
+		})
+	}
+	return keys
+}
+
+// indexed is a column of an index, as a reading scans it.
+type indexed struct {
+	column string
+	algebra.Direction
+	value string // that it has to equal, or start from
+}
+
+// scanIndex returns a reading of an index whose columns are fixed and then places. Each part of the result is one range of
+// the index, and they follow one another. scan prints a part from its conditions and its ORDER BY.
+func scanIndex(fixed, places []indexed, r reading, scan func(conds []string, order string) string) string {
+	all := slices.Concat(fixed, places)
+	for i := range all {
+		if r.backward {
+			all[i].Direction = all[i].Reversed()
+		}
+	}
+	for i, value := range r.from {
+		all[len(fixed)+i].value = value
+	}
+	order := ""
+	if len(places) > 0 {
+		order = " ORDER BY " + list(each(all, func(c indexed) string { return c.column + c.SQL() }))
+	}
+	var parts []string
+	add := func(equal []indexed, ranges ...string) {
+		for _, cond := range ranges {
+			for _, conds := range equalTo(equal) {
+				parts = append(parts, scan(append(conds, cond), order))
+			}
+		}
+	}
+	switch {
+	case r.from != nil:
+		last := len(fixed) + len(r.from) - 1
+		for at := last; at >= len(fixed); at-- {
+			add(all[:at], all[at].beyond(r.inclusive && at == last)...)
+		}
+	case r.notNull:
+		add(fixed, places[0].column+" IS DISTINCT FROM NULL")
+	default:
+		add(fixed, "true")
+	}
+	return unionAll(parts...)
+}
+
+// equalTo returns conditions, of which one holds for the rows that have the columns' values. No index serves IS NOT
+// DISTINCT FROM, so there is one for each column that may be the first to be NULL.
+func equalTo(columns []indexed) (ways [][]string) {
+	var equal []string
+	for i, c := range columns {
+		way := append(slices.Clone(equal), c.value+" IS NULL", c.column+" IS NULL")
+		for _, later := range columns[i+1:] {
+			way = append(way, later.column+" IS NOT DISTINCT FROM "+later.value)
+		}
+		ways, equal = append(ways, way), append(equal, c.column+" = "+c.value)
+	}
+	return append(ways, equal)
+}
+
+// beyond returns the ranges of the rows that come after the column's value, in their order.
+func (c indexed) beyond(inclusive bool) []string {
+	compared, nulls := c.column+" "+later(c.Direction), c.column+" IS NULL AND "+c.value
+	if inclusive {
+		compared += "="
+	}
+	compared += " " + c.value
+	switch {
+	case !c.NullsFirst && inclusive:
+		return []string{compared, c.column + " IS NULL"}
+	case !c.NullsFirst:
+		return []string{compared, nulls + " IS NOT NULL"}
+	case inclusive:
+		return []string{nulls + " IS NULL", c.column + " IS NOT NULL AND " + c.value + " IS NULL", compared}
+	}
+	return []string{c.column + " IS NOT NULL AND " + c.value + " IS NULL", compared}
+}
+
+// later is the operator by which a value comes after another.
+func later(d algebra.Direction) string {
+	if d.Desc {
+		return "<"
+	}
+	return ">"
+}
+
+// comesAfter says that the place a is later than the place b.
+func comesAfter(a, b []string, order []algebra.SortKey) string {
+	if len(order) == 0 {
+		return "false"
+	}
+	null, other := a[0], b[0]
+	if order[0].NullsFirst {
+		null, other = other, null
+	}
+	first := "COALESCE(" + a[0] + " " + later(order[0].Direction) + " " + b[0] + ", " + null + " IS NULL AND " + other + " IS NOT NULL)"
+	if len(order) == 1 {
+		return first
+	}
+	return "(" + first + " OR " + a[0] + " IS NOT DISTINCT FROM " + b[0] + " AND " + comesAfter(a[1:], b[1:], order[1:]) + ")"
+}
+
+func reversed(order []algebra.SortKey) []algebra.SortKey {
+	order = slices.Clone(order)
+	for i := range order {
+		order[i].Direction = order[i].Reversed()
+	}
+	return order
+}
+
+func orderLabel(order []algebra.SortKey) string {
+	return list(each(order, func(key algebra.SortKey) string { return key.Col.Label + key.SQL() }))
+}
