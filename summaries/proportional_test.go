@@ -83,9 +83,17 @@ func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
 			[]string{"INSERT INTO bid VALUES (2, 1, 50)", "DELETE FROM watcher WHERE id = 1"},
 		},
 		"ranked leaderboard": {
-			"CREATE TABLE lap (id int PRIMARY KEY, track int, millis int); INSERT INTO lap SELECT g, g / 50, g * 7919 %% 10007 FROM generate_series(1, %d) g",
-			"SELECT track, id, rank() OVER (PARTITION BY track ORDER BY millis) FROM lap",
-			[]string{"UPDATE lap SET millis = 0 WHERE id = 60", "DELETE FROM lap WHERE id = 120", "INSERT INTO lap VALUES (0, 3, 5)"},
+			"CREATE TABLE lap (id int PRIMARY KEY, millis int); INSERT INTO lap SELECT g, g * 10 FROM generate_series(1, %d) g",
+			"SELECT id, rank() OVER w, sum(millis) OVER w - lag(millis, 2) OVER w AS other FROM lap WINDOW w AS (ORDER BY millis)",
+			[]string{"UPDATE lap SET millis = millis + CASE id WHEN 60 THEN 35 ELSE -35 END WHERE id IN (60, 70)", "INSERT INTO lap VALUES (0, 999999)"},
+		},
+		"median, latest rate and a tree": {
+			`CREATE TABLE item (id int PRIMARY KEY, parent int, price int); CREATE TABLE rate (since int PRIMARY KEY, factor int); CREATE INDEX ON item (price);
+			INSERT INTO item SELECT g, NULLIF(g / 2, 0), g FROM generate_series(1, %[1]d) g; INSERT INTO rate SELECT g * 10, g FROM generate_series(0, %[1]d / 10) g`,
+			`WITH RECURSIVE tree AS (SELECT id FROM item WHERE parent IS NULL UNION ALL SELECT item.id FROM tree JOIN item ON parent = tree.id)
+			SELECT count(*) FROM tree UNION ALL SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM item
+			UNION ALL SELECT sum((SELECT factor FROM rate WHERE since <= price ORDER BY since DESC LIMIT 1)) FROM item`,
+			[]string{"INSERT INTO item VALUES (0, 7, 5)", "DELETE FROM rate WHERE since = 50"},
 		},
 		"top ten": {
 			"CREATE TABLE lap (id int PRIMARY KEY, millis int); INSERT INTO lap SELECT g, g FROM generate_series(1, %d) g",

@@ -1,7 +1,7 @@
 {{/* Each key carries its changed rows, since the changes have no index by which to find them again. */}}
 {{define "forTouchedKeys"}}
 SELECT x.* FROM (SELECT *, {{.Hash}} AS h FROM (
-  SELECT {{list (names .Keys) "count(*) FILTER (WHERE w < 0) AS gone"}}{{if .Keys}}, array_agg(ROW({{list (typed .Cols) "w"}})) AS changed{{end}}
+  SELECT {{list (names .Keys) "COALESCE(sum(-w) FILTER (WHERE w < 0), 0)::bigint AS gone"}}{{if .Keys}}, array_agg(ROW({{list (typed .Cols) "w"}})) AS changed{{end}}
   FROM {{.Changes}}{{groupBy (names .Keys)}} HAVING count(*) > 0) i OFFSET 0) t,
 LATERAL (SELECT * FROM (
 {{.Query}}) i OFFSET 0) x

@@ -60,7 +60,7 @@ func (g *grouping) readPositions(s *statement, values map[*algebra.Col]string) (
 		f["Onward"] = unionAll(same, p.values(s, g, near))
 		near.backward = true
 		f["Back"], f["Net"] = p.values(s, g, near), net(algebra.Cols{p.Arg}, "TABLE nearby")
-		values[p.count], values[p.Out], values[p.below] = count, "at_"+p.Out.Name+"."+arg, "at_"+p.Out.Name+".below"
+		values[p.count], values[p.Out], values[p.below] = count, p.below.Name+"."+arg, p.below.Name+".below"
 		gathered, joins = withNew(gathered, render("changedValues", f)), append(joins, render("movePosition", f))
 	}
 	return gathered, joins

@@ -3,7 +3,7 @@ LEFT JOIN LATERAL (
   SELECT {{.Arg.Name}} AS {{.Out}}, below AS {{.Below}} FROM (
     SELECT *, sum(w) OVER upto AS through, sum(w) OVER upto - sum(w) OVER (upto RANGE CURRENT ROW) AS below
     FROM ({{.Rows}}) i WINDOW upto AS ({{orderBy .Order}})) i
-  WHERE through >= {{.Wanted}} LIMIT 1) at_{{.Out}} ON true
+  WHERE through >= {{.Wanted}} LIMIT 1) {{.Below}} ON true
 {{end}}
 
 {{define "changedValues"}}
@@ -23,5 +23,5 @@ LEFT JOIN LATERAL (
     SELECT *, sum(w) OVER upto + COALESCE(o.{{.Below}}, 0) - (SELECT COALESCE(sum(w), 0) FROM earlier) AS through,
       sum(w) OVER (upto RANGE CURRENT ROW) AS peers
     FROM ({{.Net}}) i WINDOW upto AS ({{orderBy .Order}})) i
-  WHERE w > 0 AND through >= {{.Wanted}}{{orderBy .Order}} LIMIT 1) at_{{.Out}} ON {{.Total}} > 0
+  WHERE w > 0 AND through >= {{.Wanted}}{{orderBy .Order}} LIMIT 1) {{.Below}} ON {{.Total}} > 0
 {{end}}

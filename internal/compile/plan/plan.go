@@ -105,7 +105,6 @@ type flow struct {
 	find func([]key) *probe
 	// sort returns a way to read its rows in an order, or nil if there is none.
 	sort func(sorting) *sorted
-	few  bool // it has a small, fixed number of rows for each key of a TopN
 }
 
 // clockCause is the clock among a flow's causes.

@@ -37,7 +37,7 @@ func spanOf(keys []key) (best span) {
 	for i, low := range keys {
 		for j, high := range keys {
 			s := span{&keys[i], &keys[j]}
-			if low.operator == ">=" && high.operator == "<=" && (!s.isInterval() || !best.bounded() && s.rangeType() != "") {
+			if low.operator == ">=" && high.operator == "<=" && (!s.isInterval() || !best.indexable()) {
 				best = s
 			}
 		}
@@ -46,6 +46,8 @@ func spanOf(keys []key) (best span) {
 }
 
 func (s span) bounded() bool { return s.atLeast != nil }
+
+func (s span) indexable() bool { return s.bounded() && (!s.isInterval() || s.rangeType() != "") }
 
 func (s span) isInterval() bool {
 	return !s.atLeast.own.Equal(s.atMost.own) || s.atLeast.nullsMatch || s.atMost.nullsMatch
@@ -57,14 +59,17 @@ func (s span) has(k key) bool { return k.value == s.atLeast.value || k.value == 
 var rangeTypes = [][]string{
 	{"numrange", "numeric", "smallint", "integer", "bigint", "real", "double precision"},
 	{"tsrange", "timestamp without time zone", "date"},
-	{"tstzrange", "timestamp with time zone", "timestamp without time zone", "date"},
+	{"tstzrange", "timestamp with time zone", "date"},
+}
+
+// hasType reports whether the type of any of its four values passes a test.
+func (s span) hasType(test func(name string) bool) bool {
+	return slices.ContainsFunc([]string{s.atLeast.ownType.Name, s.atLeast.value.Type.Name, s.atMost.ownType.Name, s.atMost.value.Type.Name}, test)
 }
 
 func (s span) family() []string {
 	for _, family := range rangeTypes {
-		if !slices.ContainsFunc([]algebra.Type{s.atLeast.ownType, s.atLeast.value.Type, s.atMost.ownType, s.atMost.value.Type}, func(t algebra.Type) bool {
-			return !slices.Contains(family[1:], t.Name)
-		}) {
+		if !s.hasType(func(name string) bool { return !slices.Contains(family[1:], name) }) {
 			return family
 		}
 	}
@@ -77,9 +82,7 @@ func (s span) rangeType() string { return s.family()[0] }
 func (s span) interval(low, high string, openLow, openHigh bool) string {
 	element := s.family()[1]
 	// A float goes through float8, so that both sides of a comparison round alike.
-	if slices.ContainsFunc([]algebra.Type{s.atLeast.ownType, s.atLeast.value.Type, s.atMost.ownType, s.atMost.value.Type}, func(t algebra.Type) bool {
-		return t.Name == "real" || t.Name == "double precision"
-	}) {
+	if s.hasType(func(name string) bool { return tolerances[name] != "" }) {
 		element = "float8::numeric"
 	}
 	return render("interval", fields{"Type": s.rangeType(), "Low": "(" + low + ")::" + element, "High": "(" + high + ")::" + element, "OpenLow": openLow, "OpenHigh": openHigh})
@@ -106,11 +109,11 @@ func (t *table) within(s span, ownHash, soughtHash string) (ways [][]string) {
 	h := t.derive("h", ownHash)
 	if s.isInterval() {
 		// Stock PostgreSQL has no GiST class for a bigint, so the hash is a range too.
-		hashes, own := "numrange(%s, %s, '[]')", t.derive("span", s.interval(s.atMost.own.String(), s.atLeast.own.String(), s.atMost.nullsMatch, s.atLeast.nullsMatch))
+		own := t.derive("span", s.interval(s.atMost.own.String(), s.atLeast.own.String(), s.atMost.nullsMatch, s.atLeast.nullsMatch))
 		conds, columns := []string{"s." + own + " && " + s.interval(s.atLeast.value.Name, s.atMost.value.Name, s.atLeast.unlimited, s.atMost.unlimited)}, own
 		if ownHash != hash(nil) {
 			point := func(value string) string {
-				return algebra.SQL(hashes, algebra.Text(value), algebra.Text(value)).String()
+				return "numrange(" + value + ", " + value + ", '[]')"
 			}
 			conds, columns = append(conds, point("s."+h)+" && "+point(soughtHash)), point(h)+", "+own
 		}

@@ -117,7 +117,7 @@ func allRows(rows string, count float64) *probe {
 func constantRows(n *algebra.Rows) flow {
 	rows := "SELECT " + list(names(n.Out), "1::bigint AS w") + " FROM " + subquery(n.Select.String()) + aliases(n.Out)
 	return flow{tree: describe("Rows " + n.Select.Label()), rows: rows, unit: true, find: func(keys []key) *probe {
-		if len(equalities(keys)) > 0 || spanOf(keys).bounded() {
+		if len(equalities(keys)) > 0 || spanOf(keys).indexable() {
 			return nil // they may be many, and a copy has an index
 		}
 		return allRows(rows, 3)

@@ -38,7 +38,7 @@ func (c *compiler) probeSource(s filteredScan, wanted []key) *probe {
 		}
 	}
 	p := &probe{after: true, rows: sp.rowsFor(known), scanned: s.Table.Rows}
-	if span := spanOf(wanted); span.bounded() && (span.atLeast.indexed || s.Table.Rows == 0 || p.rows > fewToScan || len(known) > 0 && sp.leading == nil) {
+	if span := spanOf(wanted); span.indexable() && (span.atLeast.indexed || s.Table.Rows == 0 || p.rows > fewToScan || len(known) > 0 && sp.leading == nil) {
 		if sp.ranges = keysWhere(keys, span.has); span.isInterval() || len(sp.ranges) < 2 {
 			return nil
 		}

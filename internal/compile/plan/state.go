@@ -139,7 +139,7 @@ func (t *table) findWith(wanted []key, more []string) *probe {
 	}
 	p := &probe{rows: t.count / algebra.DistinctRows(ownCols(keys), t.count), scanned: t.count, use: func(*lookup) string {
 		ways := [][]string{nil}
-		if span.bounded() {
+		if span.indexable() {
 			ways = t.within(span, hash(ownValues(keys)), hash(soughtValues(keys)))
 		} else if len(keys) > 0 {
 			ways = [][]string{{"s." + t.hashColumn(hash(ownValues(keys))) + " = " + hash(soughtValues(keys))}}
@@ -148,7 +148,7 @@ func (t *table) findWith(wanted []key, more []string) *probe {
 			return "SELECT " + list(more, names(t.cols), t.weight()) + " FROM " + t.from() + " WHERE " + conjunction(append(valuesPresent(keys), conds...))
 		})...)
 	}}
-	if span.bounded() {
+	if span.indexable() {
 		p.rows *= rangeShare
 	}
 	return p

@@ -54,7 +54,7 @@ func (c *compiler) project(n *algebra.Project) flow {
 		return nil
 	}
 	dropped := func(col *algebra.Col) bool { return passed(col) == nil }
-	f := flow{causes: in.causes, part: passed(in.part), tree: in.tree, rows: compute(in.rows), unit: in.unit, few: in.few}
+	f := flow{causes: in.causes, part: passed(in.part), tree: in.tree, rows: compute(in.rows), unit: in.unit}
 	if !slices.ContainsFunc(in.key, dropped) {
 		for _, col := range in.key {
 			f.key = append(f.key, passed(col))

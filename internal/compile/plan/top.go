@@ -50,7 +50,7 @@ func (c *compiler) first(n *algebra.TopN, in flow) flow {
 			},
 		})
 	}
-	if f.key, f.few = in.key, !n.Ties && n.Limit <= wastefulIndex; n.Limit == 1 && !n.Ties {
+	if f.key = in.key; n.Limit == 1 && !n.Ties {
 		f.key = n.Keys
 	}
 	return f

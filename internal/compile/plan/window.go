@@ -40,7 +40,8 @@ func (c *compiler) window(n *algebra.Window) flow {
 			break
 		}
 	}
-	why := w.findRules(places, in.few)
+	few := hasFewRows(n.In, n.Partition)
+	why := w.findRules(places, few)
 	switch {
 	case why != "":
 		w.carries, w.compared, w.results = nil, nil, each(n.Calls, func(call algebra.WindowCall) string { return over(call.Func.String(), call.Frame) })
@@ -50,7 +51,7 @@ func (c *compiler) window(n *algebra.Window) flow {
 	default:
 		c.keepCarries(op, w, in, places)
 	}
-	if why != "" && !in.few {
+	if why != "" && !few {
 		c.rereads(op, in, n.Partition, why+", and has no PARTITION BY, so it is recomputed over its whole input on each change")
 		if len(n.Partition) > 0 {
 			c.note(why + ", so a change reads its whole partition")
@@ -66,6 +67,18 @@ func (c *compiler) window(n *algebra.Window) flow {
 		f.find = w.findNearest
 	}
 	return f
+}
+
+// hasFewRows reports whether a LIMIT leaves n so few rows for each key that they are best read whole.
+func hasFewRows(n algebra.Node, keys algebra.Cols) bool {
+	switch n := n.(type) {
+	case *algebra.Project:
+		return hasFewRows(n.In, keys)
+	case *algebra.TopN:
+		return keys.Covers(n.Keys) && !n.Ties && n.Limit >= 0 && n.Limit <= fewToScan
+	default:
+		return false
+	}
 }
 
 // withSomeOrder gives a window with no ORDER BY one, if any order of its rows is valid.

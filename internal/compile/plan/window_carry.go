@@ -37,7 +37,7 @@ func (w *window) carried(side int, function *algebra.Expr, frame algebra.Frame, 
 	if at := slices.IndexFunc(w.carries, func(c *carry) bool { return c.side == side && c.call.Frame == frame && c.call.Func.Equal(function) }); at >= 0 {
 		return w.carries[at], false
 	}
-	c := &carry{col: w.newCol(function.Label(), t), side: side, call: algebra.WindowCall{Func: function, Frame: frame}, settled: "true", outweighed: "true"}
+	c := &carry{col: w.newCol(function.Label(), t), side: side, call: algebra.WindowCall{Func: function, Frame: frame}}
 	w.carries = append(w.carries, c)
 	return c, true
 }
@@ -110,7 +110,6 @@ func (w *window) settle(c *carry, name string, arg *algebra.Expr, value string) 
 	switch {
 	case name == "count":
 		c.settled = counted()
-		return
 	case name == "sum" && (t.Integer() || t.Name == algebra.Numeric.Name):
 		c.settled = c.measured("COALESCE(sum("+value+"::numeric * w), 0)", "sum") + " = 0"
 		if t.Integer() || arg.FixedScale().Fixed {
@@ -122,7 +121,6 @@ func (w *window) settle(c *carry, name string, arg *algebra.Expr, value string) 
 	case name == "sum":
 		w.compared = append(w.compared, &algebra.Col{Name: value, Type: t})
 		c.settled = "NOT " + c.measured(moved, "bool_or")
-		return
 	default:
 		w.compared = append(w.compared, &algebra.Col{Name: value, Type: t})
 		beyond := map[string]string{"min": " <", "max": " >"}[name]
@@ -134,10 +132,6 @@ func (w *window) settle(c *carry, name string, arg *algebra.Expr, value string) 
 			beyond += "="
 		}
 		c.outweighed += passes("w > 0", beyond)
-	}
-	// A carry is of the end of a run, so the first rows of the run that outweighs may still differ.
-	if c.outweighed != "true" {
-		w.reach[c.side].Groups = withNew(w.reach[c.side].Groups, "1")
 	}
 }
 

@@ -58,10 +58,13 @@ func (w *window) edge(s *statement, side int) string {
 	if side == towardsStart {
 		order, neighbour = reversed(order), "prior"
 	}
-	settled, outweighed := []string{}, []string{}
+	var settled, outweighed []string
 	for _, c := range w.carries {
-		if c.side == -side {
-			settled, outweighed = append(settled, c.settled), append(outweighed, c.outweighed)
+		if c.side == -side && c.settled != "" {
+			settled = append(settled, c.settled)
+		}
+		if c.side == -side && c.outweighed != "" {
+			outweighed = append(outweighed, c.outweighed)
 		}
 	}
 	f := fields{
@@ -71,7 +74,11 @@ func (w *window) edge(s *statement, side int) string {
 	}
 	rows := render("awayFromRun", f)
 	// First come the rows that look back at the change, and then those that they look on to.
-	for _, r := range []*reach{w.reach[-side], w.reach[side]} {
+	reaches := []*reach{w.reach[-side], w.reach[side]}
+	if len(outweighed) > 0 { // a carry is that of the end of a run, whose first rows may still differ
+		reaches = slices.Insert(reaches, 0, &reach{Groups: []string{"1"}})
+	}
+	for _, r := range reaches {
 		if !r.none() {
 			f["Rows"], f["Reach"] = rows, r
 			rows = render("pastReach", f)

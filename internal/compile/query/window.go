@@ -236,7 +236,14 @@ type windowPartition struct {
 }
 
 func (b *binder) overPartition(n algebra.Node, p *windowPartition) algebra.Node {
-	n, keys := b.compute(n, p.keys)
+	var keys algebra.Cols
+	for _, key := range p.keys {
+		cols := algebra.Cols{key.Col}
+		if !n.Cols().Has(key.Col) {
+			n, cols = b.compute(n, []*algebra.Expr{key})
+		}
+		keys = keys.Plus(cols...)
+	}
 	totals := grouping{keys: keys}
 	var orders []*windowCalls
 	for _, w := range p.calls {
