@@ -11,12 +11,15 @@ const (
 	manyChanges   = "100,000 scattered changes to a moving average: time to catch up, ms"
 )
 
+// There are few periods, because PostgreSQL itself compares each entry with half of them.
 const orderTables = `
 CREATE TABLE entry (id int PRIMARY KEY, account int NOT NULL, at timestamptz NOT NULL, cents int NOT NULL);
 INSERT INTO entry SELECT g, g % 4, timestamptz '2024-01-01' + g * interval '1 minute', g::bigint * 7919 % 100003 FROM generate_series(1, {n}) g;
 CREATE INDEX ON entry (account, at); CREATE INDEX ON entry (at);
-CREATE TABLE rate (since timestamptz PRIMARY KEY, until timestamptz NOT NULL, factor int NOT NULL);
-INSERT INTO rate SELECT t, t + interval '20 minutes', 1 FROM generate_series(timestamptz '2024-01-01', (SELECT max(at) FROM entry), '20 minutes') t;
+CREATE TABLE period (since timestamptz PRIMARY KEY, until timestamptz NOT NULL, factor int NOT NULL);
+INSERT INTO period SELECT t, t + interval '5 days', 1 FROM generate_series(timestamptz '2024-01-01', (SELECT max(at) FROM entry), '5 days') t;
+CREATE TABLE rate (since timestamptz PRIMARY KEY, factor int NOT NULL);
+INSERT INTO rate SELECT t, 1 FROM generate_series(timestamptz '2024-01-01', (SELECT max(at) FROM entry), '20 minutes') t;
 CREATE TABLE unit (id int PRIMARY KEY, parent int, name text);
 INSERT INTO unit SELECT g, NULLIF((g + 18) / 20, 0), 'u' || g FROM generate_series(1, {n}) g; CREATE INDEX ON unit (parent)`
 
@@ -26,7 +29,6 @@ type shape struct{ name, query, write, shown string }
 const (
 	correctLastEntry = "UPDATE entry SET cents = cents + 1 WHERE id = {n}"
 	lastEntry        = "SELECT v FROM shown WHERE id = {n}"
-	raiseRate        = "UPDATE rate SET factor = factor + 1 WHERE since = '2024-01-01'"
 	movingAverage    = "SELECT id, avg(cents) OVER (ORDER BY id ROWS 6 PRECEDING) AS v FROM entry"
 )
 
@@ -40,12 +42,12 @@ var shapes = []shape{
 		correctLastEntry, "SELECT sum(sum) FROM shown",
 	},
 	{
-		"Join on a range", "SELECT r.since AS id, sum(e.cents * r.factor) AS v FROM rate r JOIN entry e ON e.at >= r.since AND e.at < r.until GROUP BY 1",
-		raiseRate, "SELECT v FROM shown WHERE id = '2024-01-01'",
+		"Join on a range", "SELECT r.since AS id, sum(e.cents * r.factor) AS v FROM period r JOIN entry e ON e.at >= r.since AND e.at < r.until GROUP BY 1",
+		correctLastEntry, "SELECT sum(v) FROM shown",
 	},
 	{
 		"Latest rate", "SELECT id, (SELECT factor FROM rate WHERE since <= e.at ORDER BY since DESC LIMIT 1) AS v FROM entry e",
-		raiseRate, "SELECT v FROM shown WHERE id = 1",
+		"UPDATE rate SET factor = factor + 1 WHERE since = '2024-01-01'", "SELECT v FROM shown WHERE id = 1",
 	},
 	{
 		"Paths in a tree", `WITH RECURSIVE walk AS (SELECT id, name AS path FROM unit WHERE parent IS NULL
