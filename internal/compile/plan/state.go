@@ -162,10 +162,10 @@ func (t *table) weight() string {
 }
 
 // replace takes the new rows of some part of the table, and that part's stored rows with negated weights and their tids.
-// It writes the difference and returns it.
-func (t *table) replace(s *statement, rows string) delta {
+// It writes the difference, in the given order, and returns it.
+func (t *table) replace(s *statement, rows string, order ...algebra.SortKey) delta {
 	differing := s.with("differing", netWith(t.cols, rows, "array_agg(tid) FILTER (WHERE tid IS NOT NULL) AS tids", "sum(w) FILTER (WHERE tid IS NULL) AS after"))
-	f := fields{"Table": t.name, "Differing": differing, "Values": t.values("after")}
+	f := fields{"Table": t.name, "Differing": differing, "Values": t.values("after"), "Order": sortKeys(order)}
 	s.write(render("deleteDiffering", f), render("insertDiffering", f))
 	return delta{selectFrom(t.cols, differing), true}
 }

@@ -42,5 +42,5 @@ DELETE FROM {{.Table}} WHERE ctid = ANY (ARRAY(SELECT unnest(tids) FROM {{.Diffe
 {{end}}
 
 {{define "insertDiffering"}}
-INSERT INTO {{.Table}} SELECT {{.Values}} FROM {{.Differing}} WHERE after > 0
+INSERT INTO {{.Table}} SELECT {{.Values}} FROM (SELECT * FROM {{.Differing}} WHERE after > 0{{if .Order}} ORDER BY {{list .Order}}{{end}}) i
 {{end}}

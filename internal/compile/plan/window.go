@@ -60,8 +60,8 @@ func (c *compiler) window(n *algebra.Window) flow {
 		op.Name += " for each " + labels(n.Partition)
 	}
 	f := flow{causes: in.causes, key: in.key, tree: op, rows: w.filled(n.Calls), unit: true, delta: w.delta}
-	if stored := w.storedResults(); stored != "" {
-		f.rows, f.unit = stored, false
+	if w.storedResults() != nil {
+		f.rows, f.unit = w.fromCarries(selectFrom(w.state.cols, w.state.from())), false
 	}
 	if n.Nearest != nil && why == "" {
 		f.find = w.findNearest
@@ -131,19 +131,23 @@ func (c *compiler) keepCarries(op *Operator, w *window, in flow, places []algebr
 	w.read = w.state.inOrder(w.Partition, places)
 }
 
-// storedResults reads the window's rows from its state, if each result is a carry.
-func (w *window) storedResults() string {
-	values := names(w.in.cols)
+// storedResults returns the carry that each result is, or nil unless all are.
+func (w *window) storedResults() (cols algebra.Cols) {
 	for i, result := range w.results {
 		at := slices.IndexFunc(w.carries, func(c *carry) bool {
 			return c.resumed == result || c.call.Func.Equal(w.Calls[i].Func) && c.call.Frame == w.Calls[i].Frame.Spelled(true)
 		})
 		if at < 0 {
-			return ""
+			return nil
 		}
-		values = append(values, w.carries[at].col.Name+" AS "+w.Calls[i].Out.Name)
+		cols = append(cols, w.carries[at].col)
 	}
-	return "SELECT " + list(values, "w") + " FROM " + w.state.from()
+	return cols
+}
+
+// fromCarries makes rows of the window from those of such a state.
+func (w *window) fromCarries(rows string) string {
+	return renaming(slices.Concat(w.in.cols, w.storedResults()), w.Cols())(rows)
 }
 
 // filled computes calls on all of the input.
@@ -192,22 +196,31 @@ func (w *window) delta(s *statement) delta {
 	if changes == "" {
 		return delta{}
 	}
-	cols, carried := w.in.cols, w.carryCols()
+	cols, carried, inState := w.in.cols, w.carryCols(), w.storedResults() != nil
 	values := names(cols)
 	for i, result := range w.results {
-		values = append(values, result+" AS "+w.Calls[i].Out.Name)
+		if !inState {
+			values = append(values, result+" AS "+w.Calls[i].Out.Name)
+		}
 	}
 	for _, c := range w.carries {
 		values = append(values, c.resumed+" AS "+c.col.Name)
 	}
 	stored, changed := w.stretches(s, changes)
-	stretch := &algebra.Col{Name: "stretch", Type: algebra.Bigint}
-	f := fields{"Cols": cols, "Carried": carried, "Nulls": nulls(carried), "Stored": stored, "After": w.after}
-	f["Other"] = net(cols.Plus(stretch), unionAll(selectFrom(cols.Plus(stretch), stored)+" WHERE seed = 0", changed))
-	both := s.with("window", "SELECT * FROM "+subquery(w.computed(list(values, "version::bigint AS w", "seed"), []string{"stretch", "version"}, render("bothVersions", f)))+" WHERE seed = 0")
-	if kept := cols.Plus(carried...); w.state != nil {
-		w.state.replace(s, unionAll("SELECT "+list(names(kept), "w", "NULL::tid AS tid")+" FROM "+both+" WHERE w > 0",
-			"SELECT "+list(names(kept), "-w", "tid")+" FROM "+stored+" WHERE seed = 0"))
+	numbered := cols.Plus(&algebra.Col{Name: "stretch", Type: algebra.Bigint})
+	versions := render("bothVersions", fields{
+		"Cols": cols, "Carried": carried, "Nulls": nulls(carried), "Stored": stored, "After": w.after, "OnlyAfter": inState,
+		"Other": net(numbered, unionAll(selectFrom(numbered, stored)+" WHERE seed = 0", changed)),
+	})
+	computed := subquery(w.computed(list(values, "version::bigint AS w", "seed"), []string{"stretch", "version"}, versions)+" OFFSET 0") + " WHERE seed = 0"
+	if w.state == nil {
+		return delta{sql: selectFrom(w.Cols(), computed)}
 	}
-	return delta{net(w.Cols(), selectFrom(w.Cols(), both)), true}
+	both := s.with("window", "SELECT * FROM "+computed)
+	written := w.state.replace(s, unionAll("SELECT "+list(names(w.state.cols), "w", "NULL::tid AS tid")+" FROM "+both+" WHERE w > 0",
+		"SELECT "+list(names(w.state.cols), "-w", "tid")+" FROM "+stored+" WHERE seed = 0"), w.places...)
+	if inState {
+		return written.through(w.fromCarries, w.storedResults().Covers(carried))
+	}
+	return delta{sql: selectFrom(w.Cols(), both)}
 }

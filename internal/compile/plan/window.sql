@@ -94,10 +94,12 @@ LATERAL (
 WHERE t.starts
 {{end}}
 
+{{/* Where state has the results, those from before need not be computed. */}}
 {{define "bothVersions"}}
 SELECT {{list "stretch, version, seed" (names .Cols) (names .Carried)}} FROM (
   SELECT *, generate_series(1, w) FROM (
     SELECT {{list "stretch" (or (and .After "1 AS version") "-1 AS version") "seed" (names .Cols) (names .Carried) "w"}} FROM {{.Stored}}
+    {{- if .OnlyAfter}} WHERE false{{end}}
     {{- if .Carried}}
     UNION ALL SELECT {{list "stretch, 1, seed" (names .Cols) (names .Carried) "w"}} FROM {{.Stored}} WHERE seed <> 0
     {{- end}}
