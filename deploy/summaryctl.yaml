@@ -32,6 +32,10 @@
 #  # Past this size a source's oldest changes are dropped, and the summaries that lack them are rebuilt.
 #  max_bytes: 4GiB
 
+#recursion:
+#  # Past this many rows in one build or batch, a recursive query is taken to be endless, and fails.
+#  max_rows: 10000000
+
 #exceptions:
 #  # How often a failing query is tried before it goes to the exception queue, and the pause between tries.
 #  tries: 5

@@ -27,7 +27,7 @@ delta SELECT a.id AS a, b.id AS b FROM shop a JOIN shop b ON a.mail IS NOT DISTI
 delta SELECT id FROM shop WHERE mail IN (SELECT mail FROM shop WHERE id < 3)
 delta SELECT code, count(*), max(name) FROM shop GROUP BY code
 delta SELECT (qty * 1.5)::amount AS a, max(rate::amount) AS b, count(*) FROM sale GROUP BY 1
-keyed SELECT s.id, s.a, rank() OVER (PARTITION BY s.a ORDER BY s.id) FROM (SELECT id, (qty * 1.5)::amount AS a FROM sale) s JOIN shop h ON h.id::amount < s.a
+delta SELECT s.id, s.a, rank() OVER (PARTITION BY s.a ORDER BY s.id) FROM (SELECT id, (qty * 1.5)::amount AS a FROM sale) s JOIN shop h ON h.id::amount < s.a
 delta SELECT flags, count(*) FROM sale GROUP BY flags
 delta SELECT fee, count(*) FROM sale GROUP BY fee
 delta SELECT h.id, h.prefs, h.home, count(s.id) FROM shop h LEFT JOIN sale s ON s.shop_id = h.id GROUP BY h.id
@@ -74,11 +74,11 @@ keyed SELECT shop_id, string_agg(note, ',') FROM (SELECT * FROM sale ORDER BY da
 keyed SELECT shop_id, product(qty) AS a, corr(qty, id) AS b, jsonb_object_agg(id, qty) AS c, rank(3) WITHIN GROUP (ORDER BY qty) AS d, range_agg(int4range(0, qty)) AS e FROM sale GROUP BY 1
 keyed SELECT shop_id, array_agg(ARRAY[id, qty] ORDER BY id) FROM sale GROUP BY 1
 keyed SELECT id, ARRAY(SELECT ARRAY[s.id, s.qty] FROM sale s WHERE s.shop_id = h.id ORDER BY s.id DESC) FROM shop h
-keyed SELECT id, sum(qty) FILTER (WHERE qty > 1) OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE CURRENT ROW) AS a, count(*) OVER (PARTITION BY shop_id ORDER BY day RANGE interval '3 days' PRECEDING) AS b, ntile(3) OVER (PARTITION BY qty ORDER BY id) AS c FROM sale WINDOW p AS (PARTITION BY shop_id), w AS (p ORDER BY id)
-keyed SELECT id, max(qty) OVER (PARTITION BY (SELECT name FROM shop h WHERE h.id = s.shop_id)) NOT IN (SELECT id FROM shop) AS rare FROM sale s
-keyed SELECT shop_id, day, sum(sum(qty)) OVER (PARTITION BY shop_id ORDER BY day) FROM sale GROUP BY 1, 2
-keyed SELECT DISTINCT ON (shop_id) shop_id, note FROM sale ORDER BY shop_id, repeat(note, 3000) DESC, id
-keyed SELECT DISTINCT ON (1) qty % 2 AS parity, id AS qty FROM sale ORDER BY 1, sale.qty, id
+delta SELECT id, sum(qty) FILTER (WHERE qty > 1) OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE CURRENT ROW) AS a, count(*) OVER (PARTITION BY shop_id ORDER BY day RANGE interval '3 days' PRECEDING) AS b, ntile(3) OVER (PARTITION BY qty ORDER BY id) AS c FROM sale WINDOW p AS (PARTITION BY shop_id), w AS (p ORDER BY id)
+delta SELECT id, max(qty) OVER (PARTITION BY (SELECT name FROM shop h WHERE h.id = s.shop_id)) NOT IN (SELECT id FROM shop) AS rare FROM sale s
+delta SELECT shop_id, day, sum(sum(qty)) OVER (PARTITION BY shop_id ORDER BY day) FROM sale GROUP BY 1, 2
+delta SELECT DISTINCT ON (shop_id) shop_id, note FROM sale ORDER BY shop_id, repeat(note, 3000) DESC, id
+delta SELECT DISTINCT ON (1) qty % 2 AS parity, id AS qty FROM sale ORDER BY 1, sale.qty, id
 delta SELECT note FROM sale ORDER BY repeat(md5(note), 200), id LIMIT 3 OFFSET 1
 delta SELECT id FROM sale ORDER BY id LIMIT ALL
 delta (SELECT id FROM sale ORDER BY id LIMIT 2) UNION ALL (SELECT id FROM shop ORDER BY id DESC LIMIT 1) ORDER BY 1 LIMIT 2
@@ -109,7 +109,7 @@ full SELECT id FROM sale ORDER BY id LIMIT (SELECT count(*) FROM shop)
 full SELECT h.id, x.id AS sale FROM shop h, LATERAL (SELECT id FROM sale ORDER BY id LIMIT h.id) x
 full SELECT id FROM sale WHERE (shop_id, qty) = (SELECT min(id), min(id) FROM shop)
 full SELECT count(*) FROM (SELECT DISTINCT (shop_id, qty) FROM sale) pairs
-full SELECT id, (WITH RECURSIVE up(n) AS (SELECT h.id UNION SELECT s.qty FROM up JOIN sale s ON s.id = up.n) SELECT count(*) FROM up) FROM shop h
+delta SELECT id, (WITH RECURSIVE up(n) AS (SELECT h.id UNION SELECT s.qty FROM up JOIN sale s ON s.id = up.n) SELECT count(*) FROM up) FROM shop h
 full WITH RECURSIVE e AS (SELECT id, qty FROM big_sale), up(n) AS (SELECT 3::bigint UNION ALL SELECT e.qty::bigint FROM up JOIN e ON e.id = up.n + 1) CYCLE n SET looped USING path SELECT n, looped FROM up
 full WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < (SELECT count(*) FROM sale WHERE at > now() - interval '10 days')) SELECT n FROM up
 full SELECT id, (WITH own AS (SELECT qty FROM sale WHERE shop_id = h.id) SELECT count(*) FROM (SELECT qty FROM own LIMIT h.id) x) FROM shop h

@@ -40,7 +40,7 @@ func TestStateOfOneShapeGetsDifferentLayouts(t *testing.T) {
 		{"SELECT count(*) FROM products WHERE name = 'c1'", "SELECT count(*) FROM products WHERE name = 'c2'"},
 		{"SELECT count(*) FROM orders", "SELECT count(*) FROM products"},
 		{"SELECT count(*) + 1 FROM orders", "SELECT count(*) + 2 FROM orders"},
-		{"SELECT rank() OVER (ORDER BY cents) FROM orders", "SELECT rank() OVER (ORDER BY cents DESC) FROM orders"},
+		{"SELECT rank() OVER (ORDER BY cents) FROM orders", "SELECT dense_rank() OVER (ORDER BY cents) FROM orders"},
 		{fmt.Sprintf(recursion, 1), fmt.Sprintf(recursion, 2)},
 	} {
 		if one, other := compile(pair[0]), compile(pair[1]); one.Shape != other.Shape || one.Layout() == other.Layout() {
