@@ -95,6 +95,11 @@ func TestWorkFollowsTheChangeAndNotTheTables(t *testing.T) {
 			UNION ALL SELECT sum((SELECT factor FROM rate WHERE since <= price ORDER BY since DESC LIMIT 1)) FROM item`,
 			[]string{"INSERT INTO item VALUES (0, 7, 5)", "DELETE FROM rate WHERE since = 50"},
 		},
+		"list of each day": {
+			"CREATE TABLE lap (id int PRIMARY KEY, track int, at int); CREATE INDEX ON lap (track); INSERT INTO lap SELECT g, g %% 2, g FROM generate_series(1, %d) g",
+			"SELECT track, at / 10 AS day, array_agg(id ORDER BY id) FROM lap GROUP BY 1, 2",
+			[]string{"DELETE FROM lap WHERE id = 15"},
+		},
 		"top ten": {
 			"CREATE TABLE lap (id int PRIMARY KEY, millis int); INSERT INTO lap SELECT g, g FROM generate_series(1, %d) g",
 			"SELECT id, millis FROM lap ORDER BY millis, id LIMIT 10",

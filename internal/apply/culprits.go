@@ -47,7 +47,8 @@ func Culprits(ctx context.Context, s store.Sessions, summary store.Summary) ([]C
 			if undo := r.conn.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); undo != nil {
 				trouble = undo
 			}
-			return err != nil
+			// A plan that reads its sources sees the rows that the trial leaves out, and may then miss some in the summary.
+			return err != nil && !errors.Is(err, ErrRowsMissing)
 		}
 		count, err := database.Value[int](ctx, r.conn, "SELECT count(*) FROM "+stage+" WHERE w > 0")
 		if err != nil {

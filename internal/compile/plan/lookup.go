@@ -129,6 +129,7 @@ type probe struct {
 	after   bool    // it gives the rows as they are after the batch, and otherwise as they were before
 	rows    float64 // estimated, for one probe
 	scanned float64 // the rows that a probe with no key reads
+	partial bool    // it cannot use some of the keys, and so may give many rows that lack them
 	// missing lists the indexes that it would need, as statements. If there are any, it cannot be used.
 	missing []string
 	// use returns its query, which names the keys' values. It notes on the lookup what that reads.

@@ -10,8 +10,3 @@ LATERAL (SELECT * FROM (
 {{define "changesOfKey"}}
 SELECT {{list (names .Cols) (or (and .Undo "-w") "w")}} FROM {{if .Keys}}unnest(t.changed) changed({{list (definitions .Cols) "w bigint"}}){{else}}{{.Changes}}{{end}}
 {{end}}
-
-{{define "distinctDelta"}}
-SELECT {{list (of "t" .Keys) "sign(t.w)::bigint AS w"}} FROM ({{.Changes}}) t
-WHERE (SELECT count(*) FROM ({{.Rows}}) i) = GREATEST(t.w, 0)
-{{end}}

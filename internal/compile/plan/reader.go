@@ -37,8 +37,7 @@ func (r *reader) ofKey() reading { return reading{key: of("t", r.keys)} }
 type sorting struct {
 	keys  algebra.Cols
 	order []algebra.SortKey
-	// seeks is set if readings start at a place, and whole if the index has to give all of the order.
-	seeks, whole bool
+	seeks bool // readings start at a place
 }
 
 // sorted is a flow's answer to a sorting.
@@ -57,7 +56,7 @@ func (s *sorted) usable() bool { return s != nil && s.missing == "" }
 // one of the step's is, or nil.
 func sortedThrough(in flow, below func(*algebra.Col) *algebra.Col, step func(rows string) string) func(sorting) *sorted {
 	return func(wanted sorting) *sorted {
-		inner := sorting{seeks: wanted.seeks, whole: wanted.whole}
+		inner := sorting{seeks: wanted.seeks}
 		for _, col := range wanted.keys {
 			inner.keys = append(inner.keys, below(col))
 		}
@@ -67,7 +66,7 @@ func sortedThrough(in flow, below func(*algebra.Col) *algebra.Col, step func(row
 			}
 			inner.order = append(inner.order, key)
 		}
-		if cut := len(inner.order) < len(wanted.order); inner.keys.Has(nil) || cut && (wanted.whole || len(inner.order) == 0) {
+		if inner.keys.Has(nil) || len(inner.order) == 0 && len(wanted.order) > 0 {
 			return nil
 		}
 		found := in.sort(inner)
@@ -120,11 +119,15 @@ func (c *compiler) readInOrder(op *Operator, in flow, wanted sorting, what strin
 // readByKey returns a reader with no order, which finds a partition as a join would.
 func (c *compiler) readByKey(op *Operator, in flow, cols algebra.Cols, what string) *reader {
 	from := &side{flow: in}
-	return readerOf(from, cols, c.lookUp(op, from, c.groupKeys(cols), false, what))
-}
-
-func readerOf(from *side, cols algebra.Cols, l lookup) *reader {
-	return &reader{in: from.flow, keys: cols, after: l.after, changes: from.changes, read: func(s *statement, r reading) string {
+	from.find = func(keys []key) *probe {
+		// An index on the account would give all its days for each one.
+		if p := in.find(keys); p != nil && !p.partial && p.rows <= wastefulIndex*in.count/algebra.DistinctRows(cols, in.count) {
+			return p
+		}
+		return nil
+	}
+	l := c.lookUp(op, from, c.groupKeys(cols), false, what)
+	return &reader{in: in, keys: cols, after: l.after, changes: from.changes, read: func(s *statement, r reading) string {
 		return "SELECT " + list(of("m", from.cols), "m.w") + " FROM " + l.from(s) + " WHERE " + sameGroup("m", "t", cols) + r.limit
 	}}
 }
@@ -138,107 +141,6 @@ func (c *compiler) groupKeys(cols algebra.Cols) (keys []key) {
 		})
 	}
 	return keys
-}
-
-// indexed is a column of an index, as a reading scans it.
-type indexed struct {
-	column string
-	algebra.Direction
-	value string // that it has to equal, or start from
-}
-
-// scanIndex returns a reading of an index whose columns are fixed and then places. Each part of the result is one range of
-// the index, and they follow one another. scan prints a part from its conditions and its ORDER BY.
-func scanIndex(fixed, places []indexed, r reading, scan func(conds []string, order string) string) string {
-	all := slices.Concat(fixed, places)
-	for i := range all {
-		if r.backward {
-			all[i].Direction = all[i].Reversed()
-		}
-	}
-	for i, value := range r.from {
-		all[len(fixed)+i].value = value
-	}
-	order := ""
-	if len(places) > 0 {
-		order = " ORDER BY " + list(each(all, func(c indexed) string { return c.column + c.SQL() }))
-	}
-	var parts []string
-	add := func(equal []indexed, ranges ...string) {
-		for _, cond := range ranges {
-			for _, conds := range equalTo(equal) {
-				parts = append(parts, scan(append(conds, cond), order))
-			}
-		}
-	}
-	switch {
-	case r.from != nil:
-		last := len(fixed) + len(r.from) - 1
-		for at := last; at >= len(fixed); at-- {
-			add(all[:at], all[at].beyond(r.inclusive && at == last)...)
-		}
-	case r.notNull:
-		add(fixed, places[0].column+" IS DISTINCT FROM NULL")
-	default:
-		add(fixed, "true")
-	}
-	return unionAll(parts...)
-}
-
-// equalTo returns conditions, of which one holds for the rows that have the columns' values. No index serves IS NOT
-// DISTINCT FROM, so there is one for each column that may be the first to be NULL.
-func equalTo(columns []indexed) (ways [][]string) {
-	var equal []string
-	for i, c := range columns {
-		way := append(slices.Clone(equal), c.value+" IS NULL", c.column+" IS NULL")
-		for _, later := range columns[i+1:] {
-			way = append(way, later.column+" IS NOT DISTINCT FROM "+later.value)
-		}
-		ways, equal = append(ways, way), append(equal, c.column+" = "+c.value)
-	}
-	return append(ways, equal)
-}
-
-// beyond returns the ranges of the rows that come after the column's value, in their order.
-func (c indexed) beyond(inclusive bool) []string {
-	compared, nulls := c.column+" "+later(c.Direction), c.column+" IS NULL AND "+c.value
-	if inclusive {
-		compared += "="
-	}
-	compared += " " + c.value
-	switch {
-	case !c.NullsFirst && inclusive:
-		return []string{compared, c.column + " IS NULL"}
-	case !c.NullsFirst:
-		return []string{compared, nulls + " IS NOT NULL"}
-	case inclusive:
-		return []string{nulls + " IS NULL", c.column + " IS NOT NULL AND " + c.value + " IS NULL", compared}
-	}
-	return []string{c.column + " IS NOT NULL AND " + c.value + " IS NULL", compared}
-}
-
-// later is the operator by which a value comes after another.
-func later(d algebra.Direction) string {
-	if d.Desc {
-		return "<"
-	}
-	return ">"
-}
-
-// comesAfter says that the place a is later than the place b.
-func comesAfter(a, b []string, order []algebra.SortKey) string {
-	if len(order) == 0 {
-		return "false"
-	}
-	null, other := a[0], b[0]
-	if order[0].NullsFirst {
-		null, other = other, null
-	}
-	first := "COALESCE(" + a[0] + " " + later(order[0].Direction) + " " + b[0] + ", " + null + " IS NULL AND " + other + " IS NOT NULL)"
-	if len(order) == 1 {
-		return first
-	}
-	return "(" + first + " OR " + a[0] + " IS NOT DISTINCT FROM " + b[0] + " AND " + comesAfter(a[1:], b[1:], order[1:]) + ")"
 }
 
 func reversed(order []algebra.SortKey) []algebra.SortKey {

@@ -59,19 +59,18 @@ func (s filteredScan) fit(keys algebra.Cols, order []algebra.SortKey, directed b
 // sortSource reads a source in the order of an index of its own.
 func (c *compiler) sortSource(s filteredScan, wanted sorting) *sorted {
 	cols := slices.Concat(wanted.keys, algebra.SortCols(wanted.order))
-	// A filter that few rows pass would make a reading skip many, and a copy of those few is small.
 	if cols.Has(s.Col(algebra.PartitionColumn)) || !wanted.keys.Comparable() || len(algebra.Cols{}.Plus(cols...)) < len(wanted.keys)+len(wanted.order) {
 		return nil
 	}
 	f, rows := s.fit(wanted.keys, wanted.order, true), max(s.Table.Rows, 1)
 	switch {
 	case s.share*wastefulIndex < 1 && (f == nil || len(f.fixed) == len(wanted.keys)):
-		return nil
+		return nil // a reading would skip many rows, and a copy of the few that pass the filter is small
 	case s.Table.CopiedBecause != "":
 		return &sorted{missing: s.Table.CopiedBecause}
 	case s.Table.Partitioned && wanted.seeks:
 		return &sorted{missing: s.Table.Name + " is partitioned, and each reading would open every partition many times"}
-	case f == nil || f.places < len(wanted.order) && (wanted.whole || rows > wastefulIndex*algebra.DistinctRows(cols[:len(wanted.keys)+f.places], rows)):
+	case f == nil || f.places < len(wanted.order) && rows > wastefulIndex*algebra.DistinctRows(cols[:len(wanted.keys)+f.places], rows):
 		return &sorted{missing: s.createIndex(wanted.keys, wanted.order)}
 	}
 	places := wanted.order[:f.places]

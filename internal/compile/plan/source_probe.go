@@ -38,19 +38,24 @@ func (c *compiler) probeSource(s filteredScan, wanted []key) *probe {
 		}
 	}
 	p := &probe{after: true, rows: sp.rowsFor(known), scanned: s.Table.Rows}
-	if span := spanOf(wanted); span.indexable() && (span.atLeast.indexed || s.Table.Rows == 0 || p.rows > fewToScan || len(known) > 0 && sp.leading == nil) {
-		if sp.ranges = keysWhere(keys, span.has); span.isInterval() || len(sp.ranges) < 2 {
+	p.partial = len(sp.equal) < len(equalities(wanted)) && !slices.ContainsFunc(s.Keys(), known.Covers)
+	sp.ranges = keysWhere(keys, func(k key) bool { return k.operator != "" })
+	fewWithoutRange := s.Table.Rows > 0 && p.rows <= fewToScan && (len(known) == 0 || sp.leading != nil)
+	switch span := spanOf(wanted); {
+	case span.indexable() && (span.atLeast.indexed || !fewWithoutRange):
+		if sp.ranges = keysWhere(sp.ranges, span.has); span.isInterval() || len(sp.ranges) < 2 {
 			return nil
 		}
-		if f := s.fit(known, []algebra.SortKey{{Col: sp.ranges[0].column()}}, false); f != nil {
+		order := []algebra.SortKey{{Col: sp.ranges[0].column()}}
+		if f := s.fit(known, order, false); f != nil {
 			sp.index, sp.leading, sp.ranged = f.index, f.fixed, true
 		} else {
-			p.missing = []string{s.createIndex(known, []algebra.SortKey{{Col: sp.ranges[0].column()}})}
+			p.missing = []string{s.createIndex(known, order)}
 		}
 		p.rows *= rangeShare
-	} else if sp.ranges = keysWhere(keys, func(k key) bool { return k.operator != "" }); len(known) == 0 && len(equalities(wanted)) > 0 {
+	case len(known) == 0 && len(equalities(wanted)) > 0:
 		return nil
-	} else if len(known) > 0 && (sp.leading == nil || sp.rowsFor(sp.leading) > wastefulIndex*sp.rowsFor(known)) {
+	case len(known) > 0 && (sp.leading == nil || sp.rowsFor(sp.leading) > wastefulIndex*sp.rowsFor(known)):
 		p.missing = []string{s.createIndex(known, nil)}
 	}
 	if s.Table.CopiedBecause != "" {

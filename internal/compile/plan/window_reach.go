@@ -7,7 +7,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// side -1 is towards the start of a partition, and side 1 towards its end.
+// The two sides of a row in its partition. They have the values of FrameBound.Side.
 const (
 	towardsStart = -1
 	towardsEnd   = 1
