@@ -23,7 +23,7 @@ func TestEndlessRecursionFailsAndHeals(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			done := make(chan error)
 			go func() {
-				done <- f.Run(ctx, summaries.RunOptions{DataDir: t.TempDir(), RetryDelay: 50 * time.Millisecond, Tries: 2, RecursionMaxRows: 5000})
+				done <- f.Run(ctx, summaries.RunOptions{DataDir: t.TempDir(), RetryDelay: 50 * time.Millisecond, Tries: 1000, RecursionMaxRows: 5000})
 			}()
 			defer func() { stop(); f.must(<-done) }()
 			f.wait()

@@ -35,9 +35,12 @@ func doneUnless(err error) outcome {
 	return done{}
 }
 
-// isTransient reports whether trying the same thing later may work. A limit such as temp_file_limit will not go away.
+// passedLimit reports whether the query ran into a setting such as temp_file_limit or recursion.max_rows, as it will again.
+func passedLimit(err error) bool { return database.HasCode(err, pgerrcode.ConfigurationLimitExceeded) }
+
+// isTransient reports whether trying the same thing later may work.
 func isTransient(err error) bool {
-	if database.HasCode(err, pgerrcode.ConfigurationLimitExceeded) {
+	if passedLimit(err) {
 		return false
 	}
 	return database.IsTransient(err) || errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrGone) ||

@@ -84,8 +84,9 @@ type failures struct {
 	// These are as of the last try.
 	triedAt   time.Time
 	triedUpTo changes.Snapshot
-	retries   int32 // how many retries the user has requested
-	rebuilds  int64 // the summary's rebuild count
+	took      time.Duration // its batch, before that failed
+	retries   int32         // how many retries the user has requested
+	rebuilds  int64         // the summary's rebuild count
 
 	// rebuildError is returned instead of rebuilding again before rebuildAt.
 	rebuildError error
@@ -130,7 +131,7 @@ func (l lifecycle) next(o outcome, s situation) lifecycle {
 			return l.fail(o.cause, s)
 		}
 		// A data error gets a rebuild too, since a delta can pair rows that never existed together.
-		l.behind = l.behind || l.phase == following
+		l.behind, l.failures.took = l.behind || l.phase == following, o.took
 		return l.rebuild(o.cause, s)
 	case interrupted:
 		if l.phase == rebuilding && database.InClass(o.cause, pgerrcode.IsInsufficientResources) {
@@ -199,7 +200,7 @@ func (f *failures) postponeRebuild(cause error, took time.Duration, now time.Tim
 	f.rebuildError, f.rebuildAt = cause, now.Add(9*took)
 }
 
-// fail counts a failed try. After the last one, the summary goes to the exception queue.
+// fail counts a failed try. After the last one, or one that ran into a limit, the summary goes to the exception queue.
 func (l lifecycle) fail(cause error, s situation) lifecycle {
 	f := &l.failures
 	if f.tries == 0 {
@@ -208,7 +209,7 @@ func (l lifecycle) fail(cause error, s situation) lifecycle {
 	f.tries, f.triedAt, f.rebuilds, f.state = f.tries+1, s.now, s.entry.Rebuilds, store.Live
 	if cannotRun(cause) {
 		f.state = store.Broken
-	} else if f.tries >= s.mostTries || s.entry.State == store.Failing {
+	} else if f.tries >= s.mostTries || s.entry.State == store.Failing || passedLimit(cause) {
 		f.state = store.Failing
 	}
 	return l.to(recording, cause)

@@ -41,8 +41,9 @@ func (w *worker) record(ctx context.Context, cause error) error {
 func (w *worker) awaitRetry(ctx context.Context) outcome {
 	f := w.life.failures
 	waited, asked := time.Since(f.triedAt), w.summary.Retries != f.retries
-	if !asked && waited < w.RetryDelay {
-		return w.pause(ctx, w.RetryDelay-waited)
+	// A batch that fails late would otherwise keep a core busy for as long as the sources are written.
+	if least := max(w.RetryDelay, 2*f.took); !asked && waited < least {
+		return w.pause(ctx, least-waited)
 	}
 	var now changes.Snapshot
 	var written bool

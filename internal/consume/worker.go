@@ -119,7 +119,9 @@ func (w *worker) work(ctx context.Context) outcome {
 	case following:
 		return w.follow(ctx)
 	case catchingUp:
-		return outcomeOf(w.locked(ctx, applying, w.catchUp), 0)
+		started := time.Now()
+		err := w.locked(ctx, applying, w.catchUp)
+		return outcomeOf(err, time.Since(started))
 	case rebuilding:
 		return w.rebuild(ctx, cause)
 	case repaired:

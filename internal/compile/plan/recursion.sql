@@ -18,6 +18,7 @@ WHERE {{.Round}} = (SELECT round FROM progress) AND (SELECT round FROM progress)
 {{/*
 Each round has one more row, with no weight, that says how far the recursion has come. A round counts as at least 100
 rows. PostgreSQL lets the step name the rounds only once, and never under an aggregate, but a WITH item of them is free.
+Counting the rounds first keeps an endless recursion from writing any state.
 */}}
 {{define "rounds"}}
 WITH RECURSIVE {{.Items}}rounds AS (
@@ -33,7 +34,7 @@ WITH RECURSIVE {{.Items}}rounds AS (
     SELECT {{list .Nulls}}, NULL::bigint, round, spent FROM progress WHERE round IS NOT NULL
     UNION ALL SELECT {{list (typed .Cols)}}, {{if .Distinct}}1{{else}}w{{end}}::bigint, NULL, NULL FROM (
 {{.Next}}) i))
-SELECT {{list (names .Cols) "w"}} FROM rounds WHERE w IS NOT NULL
+SELECT {{list (names .Cols) "w"}} FROM rounds WHERE w IS NOT NULL AND (SELECT count(*) FROM rounds) > 0
 {{end}}
 
 {{define "gainedSupport"}}
