@@ -155,7 +155,7 @@ func (c *compiler) keepValuesOf(g *grouping, op *Operator, arg *algebra.Col) *or
 	}
 	c.plan.AnySpelling = c.plan.AnySpelling || !arg.Type.Exact
 	cols, order := g.Keys.Plus(arg), []algebra.SortKey{{Col: arg}}
-	s := c.keep(op, "values of "+arg.Label, cols, g.Keys, present(arg, g.in.rows), g.in.count)
+	s := c.keep(op, "values of "+arg.Label+", counted and in order", cols, g.Keys, present(arg, g.in.rows), g.in.count)
 	if arg.Type.Bounded && arg.Type.Exact { // one index then both sorts the rows and finds each
 		s.locator, s.derived, s.indexes = arg.Name, s.derived[:1], []string{"(h, " + s.stored(arg) + ")"}
 		g.values[arg] = &orderedValues{s.through("h", g.Keys, order, "true"), &s}

@@ -203,7 +203,7 @@ func (c *compiler) lookUp(op *Operator, in *side, keys []key, rarely bool, what 
 			if len(own) < len(equalities(keys)) {
 				own = nil
 			}
-			in.copy = new(c.keep(op, "a copy of "+in.label(), in.cols, own, in.rows, in.count))
+			in.copy = new(c.keep(op, "a copy of "+in.label()+", which no index finds", in.cols, own, in.rows, in.count))
 		}
 		p = in.copy.find(keys)
 	}

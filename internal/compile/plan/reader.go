@@ -82,7 +82,7 @@ func sortedThrough(in flow, below func(*algebra.Col) *algebra.Col, step func(row
 	}
 }
 
-// ownOrder returns a reader that needs no state, or nil. The caller then keeps a copy, which it calls copied.
+// ownOrder returns a reader that needs no state, or nil. The caller then keeps a copy, and copied says so in a note.
 func (c *compiler) ownOrder(op *Operator, in flow, wanted sorting, copied string) *reader {
 	found := in.sort(wanted)
 	if !found.usable() {
@@ -105,7 +105,7 @@ func (c *compiler) readInOrder(op *Operator, in flow, wanted sorting, what strin
 	if r := c.ownOrder(op, in, wanted, what+" keeps a copy of "+in.label()); r != nil {
 		return r
 	}
-	state := c.keep(op, "a copy of "+in.label(), in.cols, wanted.keys, in.rows, in.count)
+	state := c.keep(op, "a copy of "+in.label()+", which no index gives in this order", in.cols, wanted.keys, in.rows, in.count)
 	places := wanted.order[:min(len(wanted.order), maxSortKeys)]
 	return &reader{in: in, keys: wanted.keys, places: places, read: state.inOrder(wanted.keys, places), changes: func(s *statement) string {
 		name := s.netted(in)
