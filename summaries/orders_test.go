@@ -43,6 +43,7 @@ func orderWrites(random *rand.Rand) string {
 			"UPDATE e SET at = at + 2, day = day + interval '3 days' WHERE id = %d", "UPDATE e SET k = roll(3), t = chr(97 + roll(20)) WHERE id = %d",
 			"DELETE FROM e WHERE id = %d; INSERT INTO e SELECT * FROM any_e(%[1]d)", "UPDATE e SET at = roll(30) WHERE id %% 23 = %d %% 23",
 			"DELETE FROM r WHERE id = %d %% 14; INSERT INTO r SELECT * FROM any_r(%[1]d %% 14) WHERE %[1]d > 30",
+			"UPDATE r SET lo = lo + %d %% 3 - 1; UPDATE e SET at = at + 1 WHERE id %% 4 = %[1]d %% 4",
 			"UPDATE node SET parent = roll(16), v = roll(5) WHERE id = %d %% 14 + 2",
 		}
 		statements = append(statements, fmt.Sprintf(choices[random.IntN(len(choices))], id))

@@ -49,6 +49,8 @@ delta SELECT r.id FROM r WHERE NOT EXISTS (SELECT FROM e WHERE e.at BETWEEN r.lo
 delta SELECT a.id, b.id AS other FROM r a JOIN r b ON a.lo < b.hi AND b.lo < a.hi
 delta SELECT r.id, count(e.id) FROM r LEFT JOIN e ON int4range(LEAST(r.lo, r.hi), r.hi) @> e.at GROUP BY 1
 delta SELECT e.id, r.id AS rate FROM e JOIN r ON e.n BETWEEN r.lo AND r.hi AND e.f < r.hi
+delta SELECT a.id, count(*) FROM e a JOIN e b ON a.t < b.t AND a.day > b.day GROUP BY 1
+delta SELECT a.id, (SELECT b.id FROM e b WHERE b.t > a.t ORDER BY b.t, b.id LIMIT 1) AS next FROM e a
 delta SELECT e.id, (SELECT r.id * e.v FROM r WHERE lo <= e.at ORDER BY lo DESC, id LIMIT 1) AS worth FROM e
 delta SELECT e.id, next.id AS next FROM e, LATERAL (SELECT id FROM r WHERE r.k = e.k AND lo > e.at AND lo < e.at + 9 ORDER BY lo, id LIMIT 2) next
 delta SELECT e.id, (SELECT max(lo) FROM r WHERE lo < e.at) FROM e

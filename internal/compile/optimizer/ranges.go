@@ -49,7 +49,7 @@ func manyMatches(join *algebra.Join) bool {
 func (o *optimizer) inOneOrder(a, b *algebra.Expr) bool {
 	types := o.Types(a, b)
 	_, ok := comparedAs("<", types[0], types[1])
-	return ok && types[0].Comparable() && types[1].Comparable() && types[0].Collation == types[1].Collation
+	return ok && types[0].Comparable() && types[1].Comparable() && types[0].Collation == types[1].Collation && !strings.HasSuffix(types[0].Name, "[]")
 }
 
 // impliedRanges reads a comparison, one behind `x IS NULL OR`, and the operators of range types.

@@ -292,10 +292,17 @@ func (st step) corrected(s *statement, rows, changes string) string {
 
 // pairs joins two named sets of rows, neither of which has an index, and selects from them. Their weights are l_w and r_w.
 func pairs(keys []key, left, right string, conds []*algebra.Expr, selected string) string {
-	return render("pairChanges", fields{
+	f := fields{
 		"Selected": selected, "Left": left, "Right": right, "Conds": conds, "Values": valueList(keys),
 		"LeftHash": pairingHash(keys, soughtValues), "RightHash": pairingHash(keys, ownValues),
-	})
+	}
+	span := spanOf(keys)
+	if !span.onOneScale() {
+		return render("pairChanges", f)
+	}
+	f["LeftEnds"] = []string{span.atLeast.value.Name, span.atMost.value.Name}
+	f["RightEnds"] = []string{span.atMost.own.String(), span.atLeast.own.String()}
+	return render("pairRanges", f)
 }
 
 // find serves a join above this one, if every side can be read as it is after the batch.

@@ -49,6 +49,11 @@ func (s span) bounded() bool { return s.atLeast != nil }
 
 func (s span) indexable() bool { return s.bounded() && (!s.isInterval() || s.rangeType() != "") }
 
+// onOneScale reports whether all four values can be compared with one another.
+func (s span) onOneScale() bool {
+	return s.indexable() || s.bounded() && typeName(s.atLeast.ownType) == typeName(s.atMost.ownType)
+}
+
 func (s span) isInterval() bool {
 	return !s.atLeast.own.Equal(s.atMost.own) || s.atLeast.nullsMatch || s.atMost.nullsMatch
 }
