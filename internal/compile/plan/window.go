@@ -127,7 +127,8 @@ func (c *compiler) keepCarries(op *Operator, w *window, in flow, places []algebr
 		carried.call.Out = carried.col
 		calls = append(calls, carried.call)
 	}
-	w.state = c.newTable(op, in.label()+" with the running values that later rows go on from", &table{cols: in.cols.Plus(w.carryCols()...), keys: w.Partition, rows: w.filled(calls), count: in.count})
+	w.state = &table{cols: in.cols.Plus(w.carryCols()...), keys: w.Partition, rows: w.filled(calls), count: in.count}
+	c.newTable(op, in.label()+" with the running values that later rows go on from", w.state)
 	w.read = w.state.inOrder(w.Partition, places)
 }
 
