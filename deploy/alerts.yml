@@ -43,6 +43,14 @@ groups:
           summary: "{{ $labels.summary }} is {{ $labels.state }}"
           description: summaryctl status and summaryctl exceptions say why. It heals once the cause is removed.
 
+      - alert: SummaryDegraded
+        expr: max without (instance) (summaryctl_summary_held_keys) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.summary }} holds {{ $value }} of its keys"
+          description: Their rows stay as they last were, and the other keys go on. summaryctl exceptions lists them. Each heals once its rows are corrected.
+
       - alert: SummaryStalled
         expr: max without (instance) (summaryctl_summary_stalled) == 1
         for: 5m

@@ -30,12 +30,12 @@ ELSE
   IF pg_catalog.to_regprocedure('summaryctl_private.catalog_version()') IS NOT NULL THEN
     installed_version := GREATEST(installed_version, summaryctl_private.catalog_version());
   END IF;
-  IF installed_version > 8 THEN
-    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 8', installed_version
+  IF installed_version > 9 THEN
+    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 9', installed_version
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 8 AND summaryctl_private.script_digest(true) = 'cecf28d1e1c6ce7d71e766a6bb01fb44' THEN
+    IF installed_version = 9 AND summaryctl_private.script_digest(true) = 'f6d7ec70e9e0e25484709265858a4584' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -61,7 +61,7 @@ ELSE
       -- LOCK TABLE on a view would lock all that it reads.
       FOR statement IN SELECT pg_catalog.format(CASE relkind WHEN 'v' THEN 'ALTER VIEW %s RESET (check_option)' ELSE 'LOCK TABLE %s' END, oid::regclass)
           FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace)
-            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 8)
+            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 9)
           -- The fresh views of version 5 are replaced.
           OR oid IN (SELECT r.ev_class FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
             WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = pg_catalog.to_regproc('summaryctl_private.query_rows') AND installed_version = 5)
@@ -351,7 +351,26 @@ ALTER TABLE summaryctl_private.meta ADD recursion_max_rows bigint;
 DROP FUNCTION IF EXISTS summaryctl_private.join_indexes;
 END IF;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 8;
+-- schema/009_keys.sql
+IF installed_version < 9 THEN
+ALTER TABLE summaryctl_private.meta ADD max_held_keys integer;
+ALTER TABLE summaryctl_private.definitions ADD key text, ADD key_place integer; -- as the query calls it; from 1
+ALTER TABLE summaryctl_private.reads ADD key_attnum smallint; -- the source's column that equals the key wherever it is read
+ALTER TABLE summaryctl_private.positions ADD held jsonb; -- the keys that it does not cover, each with its error
+
+-- These gain a parameter.
+DROP ROUTINE IF EXISTS summaryctl.define, summaryctl.wait;
+DROP FUNCTION IF EXISTS summaryctl_private.add_definition, summaryctl_private.is_same_definition, summaryctl_private.wait,
+  summaryctl_private.begin_wait, summaryctl_private.behind, summaryctl_private.difference_sql, summaryctl_private.query_rows,
+  summaryctl_private.fresh_query_sql, summaryctl_private.input_rows_sql, summaryctl_private.fresh_call_sql;
+
+-- The function gains columns. Its view keeps its grants and readers, so the old one goes once the view has moved.
+IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
+  ALTER FUNCTION summaryctl_private.status() RENAME TO status_1;
+END IF;
+END IF;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 9;
 
 -- The first key of each of our advisory locks.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
@@ -2356,14 +2375,15 @@ EXCEPTION WHEN SQLSTATE 'SCT01' OR syntax_error_or_access_rule_violation OR inva
   RETURN same IS TRUE;
 END $$;
 
--- Reports whether giving a summary this query, strategy and interval, in place of one of its definitions, would change
--- nothing. One that is broken or has lost its table is never the same, since defining it again may repair it.
-CREATE OR REPLACE FUNCTION summaryctl_private.is_same_definition(definition bigint, query text, path text, strategy text, every interval) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Reports whether giving a summary this query, strategy, interval and key, in place of one of its definitions, would
+-- change nothing. One that is broken or has lost its table is never the same, since defining it again may repair it.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_same_definition(definition bigint, query text, path text, strategy text, every interval, key text)
+RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary JOIN summaryctl_private.named n ON n.id = s.id
   WHERE d.id = $1 AND d.strategy = $4 AND d.every IS NOT DISTINCT FROM $5 AND (s.state <> 'broken' OR s.definition <> d.id)
-    AND (n.relid IS NOT NULL OR s.target <> '');
+    AND (n.relid IS NOT NULL OR s.target <> '') AND ($6 IS NULL OR $6 = '' AND d.key IS NULL
+      OR d.key_place = summaryctl_private.find_column((summaryctl_private.columns_of(to_regclass(d.view_name))).names, $6));
   RETURN FOUND AND summaryctl_private.means_the_same($1, $2, $3);
 END $$;
 
@@ -2452,8 +2472,8 @@ BEGIN
   PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
--- Adds a definition to a summary, as its current one if it has none.
-CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval)
+-- Adds a definition to a summary, as its current one if it has none. An empty key is none, and NULL keeps the summary's.
+CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval, key_column text)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   added bigint := nextval(pg_get_serial_sequence('summaryctl_private.definitions', 'id'));
@@ -2464,6 +2484,9 @@ BEGIN
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
+  key_column := COALESCE(key_column, (SELECT d.key FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.definitions d ON d.id = COALESCE(c.wanted, s.definition) WHERE s.id = add_definition.summary));
+  PERFORM summaryctl_private.declare_key(added, key_column) WHERE key_column <> '';
   PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep the column, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.summaries s, summaryctl_private.bound_of(s.uid) f
   WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);
@@ -2567,6 +2590,113 @@ BEGIN
       USING ERRCODE = 'invalid_recursion', SCHEMA = 'summaryctl', HINT = 'Read the tables under it, or give the new query another name.';
   END IF;
 END $$;
+$file$;
+
+-- functions/definitions/keys.sql
+EXECUTE $file$
+-- Returns the place of the column that a user means, who may write its name as it is, in capitals, or quoted.
+CREATE OR REPLACE FUNCTION summaryctl_private.find_column(names name[], sql_name text) RETURNS integer
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT place::integer FROM unnest(names) WITH ORDINALITY n(name, place)
+  WHERE name::text IN (sql_name, lower(sql_name)) OR '"' || replace(name, '"', '""') || '"' = sql_name ORDER BY name::text <> sql_name LIMIT 1
+$$;
+
+-- Makes a column the key of a new definition. Whether the query divides by it is for the compiler to say.
+CREATE OR REPLACE FUNCTION summaryctl_private.declare_key(definition bigint, sql_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  names name[] := (summaryctl_private.columns_of(summaryctl_private.view_of(definition))).names;
+  place integer := summaryctl_private.find_column(names, sql_name);
+BEGIN
+  IF place IS NULL THEN
+    RAISE EXCEPTION 'the column % cannot be the key: the query has no such column', sql_name USING ERRCODE = 'undefined_column', SCHEMA = 'summaryctl',
+      HINT = 'Its columns are ' || array_to_string(names, ', ') || '. Name one of them, or give an empty key to have none.';
+  ELSIF (SELECT strategy FROM summaryctl_private.definitions WHERE id = definition) = 'recompute' THEN
+    RAISE EXCEPTION 'the column % cannot be the key: the strategy recompute always runs the whole query', sql_name
+      USING ERRCODE = 'feature_not_supported', SCHEMA = 'summaryctl', HINT = 'Choose another strategy, or give an empty key to have none.';
+  END IF;
+  UPDATE summaryctl_private.definitions SET key = names[place], key_place = place WHERE id = definition;
+END $$;
+
+-- Describes the key's column in a summary's table or its definition's view, or gives NULLs. Values are compared in the
+-- type wide, since each table may have another size of integer.
+CREATE OR REPLACE FUNCTION summaryctl_private.key_column(summary integer, relation regclass,
+  OUT place integer, OUT attnum smallint, OUT name text, OUT base text, OUT wide text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  definition jsonb := summaryctl_private.record_of(summary) #> '{definitions,0}';
+  present record;
+BEGIN
+  IF NOT definition ? 'key' THEN
+    RETURN;
+  END IF;
+  present := summaryctl_private.columns_of(relation);
+  -- During a replace, the table has the columns of a definition that is not yet the present one.
+  place := CASE WHEN present.types <> (summaryctl_private.columns_of(to_regclass(definition ->> 'view_name'))).types
+    THEN array_position(present.names, (definition ->> 'key')::name) ELSE (definition ->> 'key_place')::integer END;
+  SELECT c.attnum, c.name, c.base, CASE WHEN c.base IN ('smallint', 'integer') THEN 'bigint' ELSE c.base END INTO attnum, name, base, wide
+  FROM summaryctl_private.fresh_columns(relation) c WHERE c.name = quote_ident(present.names[place]);
+END $$;
+
+-- Reads a value of a summary's key under its settings, and returns it as text that means the same under any.
+CREATE OR REPLACE FUNCTION summaryctl_private.read_key(summary_id integer, value text, OUT portable text, OUT type text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  d record;
+  previous jsonb;
+BEGIN
+  SELECT f.key, f.settings, n.name, k.wide INTO STRICT d FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
+  JOIN summaryctl_private.definitions f ON f.id = s.definition, summaryctl_private.key_column(s.id, COALESCE(n.relid, to_regclass(f.view_name))) k WHERE s.id = summary_id;
+  IF d.wide IS NULL THEN
+    RAISE EXCEPTION '% has no key', d.name USING ERRCODE = 'object_not_in_prerequisite_state', SCHEMA = 'summaryctl',
+      HINT = 'Leave out the key, or give the summary one with summaryctl create --replace --key.';
+  END IF;
+  type := d.wide;
+  previous := summaryctl_private.swap_settings(d.settings);
+  EXECUTE pg_catalog.format('SELECT summaryctl_private.portable_text(%L::%s)', value, type) INTO portable;
+  PERFORM summaryctl_private.swap_settings(previous);
+EXCEPTION WHEN data_exception THEN
+  RAISE EXCEPTION 'that is no value of the key % of %: %', quote_ident(d.key), d.name, SQLERRM USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl';
+END $$;
+
+-- Says what the summaries that a definition reads have held. It has to hold the same keys where it divides by the same
+-- column. Any other summary with a held key stalls it.
+CREATE OR REPLACE FUNCTION summaryctl_private.held_beneath(definition bigint, OUT keys text[], OUT stalled_by text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  WITH beneath AS MATERIALIZED (
+    SELECT p.relation, p.held, (r.key_attnum = (summaryctl_private.key_column(s.id, p.relation)).attnum) IS TRUE AS same
+    FROM summaryctl_private.reads r JOIN summaryctl_private.sources o ON o.id = r.source
+    JOIN summaryctl_private.positions p ON p.relation::oid = o.relid AND p.held IS NOT NULL JOIN summaryctl_private.summaries s ON s.uid = p.uid
+    WHERE r.definition = held_beneath.definition)
+  SELECT ARRAY(SELECT DISTINCT h ->> 'key' FROM beneath, jsonb_array_elements(held) h WHERE same ORDER BY 1),
+    (SELECT min(format('it reads %s, which has held keys, and it does not have the same key', relation)) FROM beneath WHERE NOT same)
+  INTO keys, stalled_by;
+END $$;
+
+-- Says why held keys keep a summary from being current: any of them, or with a list only those. Keys stay out of the text.
+CREATE OR REPLACE FUNCTION summaryctl_private.held_back(definition bigint, held jsonb, keys jsonb) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  beneath record := summaryctl_private.held_beneath(definition);
+  is_held boolean;
+BEGIN
+  IF beneath.stalled_by IS NOT NULL THEN
+    RETURN beneath.stalled_by;
+  ELSIF EXISTS (SELECT unnest(beneath.keys) EXCEPT SELECT h ->> 'key' FROM jsonb_array_elements(held) h) THEN
+    RETURN 'it has yet to hold the keys that are held beneath it';
+  ELSIF held IS NULL OR keys = '{}' THEN
+    RETURN NULL;
+  ELSIF keys IS NULL THEN
+    RETURN summaryctl_private.held_note(jsonb_array_length(held));
+  END IF;
+  EXECUTE format($q$SELECT EXISTS (SELECT FROM jsonb_array_elements($1) h WHERE (h ->> 'key')::%s = $2::%1$s)$q$, keys ->> 'type') INTO is_held USING held, keys ->> 'portable';
+  RETURN CASE WHEN is_held THEN 'that key is held; summaryctl exceptions says why' END;
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.held_note(keys bigint) RETURNS text
+LANGUAGE sql STABLE STRICT
+RETURN pg_catalog.format('%s %s held; summaryctl exceptions says why', keys, CASE keys WHEN 1 THEN 'key is' ELSE 'keys are' END);
 $file$;
 
 -- functions/definitions/settings.sql
@@ -2710,6 +2840,22 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
+-- PostgreSQL prints a function in FROM with a list of its columns, which would be matched by position. This takes the list
+-- off the functions that return rows of these relations, so that their columns are found by name.
+CREATE OR REPLACE FUNCTION summaryctl_private.without_column_lists(sql text, relations regclass[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  call record;
+BEGIN
+  FOR call IN SELECT DISTINCT format('%s.%I', p.pronamespace::regnamespace, p.proname) AS name,
+        (SELECT string_agg(f.name, ', ') FROM summaryctl_private.fresh_columns(c.oid) f) AS list
+      FROM pg_class c JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = c.reltype AND d.classid = 'pg_proc'::regclass
+      JOIN pg_proc p ON p.oid = d.objid AND p.prorettype = c.reltype WHERE c.oid = ANY (relations) LOOP
+    sql := regexp_replace(sql, format('(%s\(.*?\) (?:\w+|"(?:[^"]|"")+"))\(%s\)', regexp_replace(call.name, '\W', '\\\&', 'g'), regexp_replace(call.list, '\W', '\\\&', 'g')), '\1', 'g');
+  END LOOP;
+  RETURN sql;
+END $$;
+
 -- Locks a relation and the views that depend on it. The outermost view comes first, as it does for a reader: in any other
 -- order, a steady stream of readers would deadlock with every attempt.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_with_views(relation regclass, going name[], fresh regclass) RETURNS void
@@ -2750,7 +2896,9 @@ BEGIN
     FROM summaryctl_private.dependents(relation, going, fresh) d
     LEFT JOIN pg_class c ON d.class = 'pg_class'::regclass AND c.oid = d.id AND c.relkind IN ('v', 'm') LEFT JOIN pg_namespace s ON s.oid = c.relnamespace
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
-    WHERE d.class = 'pg_proc'::regclass OR s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
+    -- The rest goes with the summary's state, or with its fresh view.
+    WHERE CASE d.class WHEN 'pg_proc'::regclass THEN d.id IS DISTINCT FROM summaryctl_private.key_function(summary_id)
+      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL END
     ORDER BY d.depth, d.id
   LOOP
     IF v.class = 'pg_proc'::regclass THEN
@@ -2788,6 +2936,8 @@ BEGIN
     array_agg(a.removal) || first_removals
   INTO steps, policies, first_removals
   FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a, summaryctl_private.attachment_step(a.what, a.statement, a.tree) step;
+  steps := (SELECT COALESCE(jsonb_agg(step || jsonb_build_object('sql', summaryctl_private.without_column_lists(step ->> 'sql', ARRAY[relation, fresh])) ORDER BY place), '[]')
+    FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place));
   PERFORM summaryctl_private.run(array_remove(first_removals || removals, NULL));
   RETURN steps || (SELECT COALESCE(jsonb_agg(DISTINCT step), '[]') FROM jsonb_array_elements(policies) step)
     || jsonb_build_object('sql', 'SELECT summaryctl_private.sync_policies(id) FROM summaryctl_private.summaries');
@@ -3361,9 +3511,10 @@ EXECUTE $file$
 --   changes_<n>   the rows to add (w = 1) and to remove (w = -1, with their tid), and last one with w = 0 if it could answer
 --   query_<n>     all rows, from the query, for when it could not
 --
--- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. Their arguments cannot select data: one is the
--- token, and the other says that a policy hides rows from the reader. The view pending_<n> gives the changes to the
--- summaries that read this one, by attribute number.
+-- PostgreSQL checks EXECUTE against a view's reader, so everybody has it. The first argument is the token, and the second
+-- says that a policy hides rows from the reader. A summary with a key has each function a second time, with a third
+-- argument that narrows it to one key. The view pending_<n> gives the changes to the summaries that read this one, by
+-- attribute number.
 
 -- Lists a relation's columns, with the base type in which the functions give each.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_columns(relation regclass)
@@ -3399,10 +3550,10 @@ CREATE OR REPLACE FUNCTION summaryctl_private.changes_function(summary integer) 
 LANGUAGE sql STABLE RETURN pg_catalog.to_regprocedure('summaryctl_private.changes_' || summary::text || '(pg_catalog.uuid, boolean)');
 
 -- Returns a FROM item that calls one of a summary's two functions, with the columns a<attnum>.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_call_sql(kind text, summary integer, relation regclass, restricted text) RETURNS text
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_call_sql(kind text, summary integer, relation regclass, arguments text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN (SELECT format('summaryctl_private.%s_%s((SELECT value FROM summaryctl_private.token), %s) %1$s(%4$s%5$s)', kind, summary, restricted,
+  RETURN (SELECT format('summaryctl_private.%s_%s((SELECT value FROM summaryctl_private.token), %s) %1$s(%4$s%5$s)', kind, summary, arguments,
     CASE kind WHEN 'changes' THEN 'w bigint, tid tid, ' END, string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '))
   FROM summaryctl_private.own_columns(summary, relation));
 END $$;
@@ -3459,7 +3610,10 @@ BEGIN
   END LOOP;
   RETURN NOT FOUND;
 END $$;
+$file$;
 
+-- functions/fresh_views/fresh_functions.sql
+EXECUTE $file$
 -- Creates or replaces a function that a fresh view calls, unless it has this body.
 CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_function(signature text, options text, body text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
@@ -3470,31 +3624,37 @@ BEGIN
   END IF;
 END $$;
 
--- Regenerates a summary's fresh view functions for its table and its current build.
-CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_functions(summary_id integer, relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+-- Returns the options of a function that a fresh view calls. Only a superuser may put an extension's setting in a SET
+-- clause, so the body sets those.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_options(settings jsonb, OUT clauses text, OUT extensions text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT 'RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 '
+    || string_agg(format('SET %s TO %s', key, CASE key WHEN 'search_path' THEN value ELSE quote_literal(value) END), ' ' ORDER BY key) FILTER (WHERE key NOT LIKE '%.%'),
+    quote_literal(COALESCE(jsonb_object_agg(key, value) FILTER (WHERE key LIKE '%.%'), '{}'))
+  FROM jsonb_each_text('{"search_path": "pg_catalog, pg_temp"}' || COALESCE(settings, '{}'))
+$$;
+
+-- Writes changes_<n> and query_<n> from a compiled plan: for the whole summary, or with a type for one key of it.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_function_pair(summary_id integer, relation regclass, build jsonb, changes text, compiled jsonb, key_type text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   -- These errors are raised again, so that the reader releases its locks or retries. Falling back to the query would wait
   -- a second time, and could make a migration fail.
   passing CONSTANT text := 'transaction_rollback OR lock_not_available OR insufficient_resources OR operator_intervention';
-  options CONSTANT text := 'RETURNS SETOF record LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 ';
-  pending text := 'summaryctl_private.pending_' || summary_id;
-  fresh jsonb;
-  settings jsonb;
+  parameters text := format('%s(uuid, boolean%s)', summary_id, CASE WHEN key_type IS NOT NULL THEN ', anyelement' END);
+  key text := COALESCE(E'\n  summaryctl_key ' || key_type || ' := $3;', '');
+  direct text := CASE WHEN key_type IS NOT NULL THEN summaryctl_private.direct_read_sql(summary_id, relation, compiled) END;
+  options record := summaryctl_private.fresh_options(build -> 'BatchSettings');
   own record;
 BEGIN
-  SELECT b.fresh, b.content -> 'BatchSettings' INTO fresh, settings
-  FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p ON p.uid = s.uid AND p.definition = s.definition
-  JOIN summaryctl_private.builds b ON b.id = p.build WHERE s.id = summary_id;
-  SELECT array_agg(base) AS types, '{w, tid}'::name[] || array_agg(('a' || attnum)::name) AS names, string_agg('NULL::' || base, ', ') AS nulls,
-    string_agg(format('a%s %s', attnum, base), ', ') AS definitions INTO own FROM summaryctl_private.own_columns(summary_id, relation);
+  SELECT array_agg(base) AS types, string_agg('NULL::' || base, ', ') AS nulls, string_agg(format('a%s %s', attnum, base), ', ') AS definitions
+  INTO own FROM summaryctl_private.own_columns(summary_id, relation);
 
-  -- Only a superuser may put an extension's setting in a SET clause, so the body sets those.
-  PERFORM summaryctl_private.write_fresh_function(format('summaryctl_private.changes_%s(uuid, boolean)', summary_id),
-    options || (SELECT string_agg(format('SET %s TO %s', key, CASE key WHEN 'search_path' THEN value ELSE quote_literal(value) END), ' ' ORDER BY key)
-      FROM jsonb_each_text('{"search_path": "pg_catalog, pg_temp"}' || COALESCE(settings, '{}')) WHERE key NOT LIKE '%.%'),
-    summaryctl_private.fill($body$#variable_conflict use_column
-DECLARE
+  IF changes IS NULL THEN
+    PERFORM summaryctl_private.write_fresh_function('summaryctl_private.changes_' || parameters, 'RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10', 'BEGIN END');
+  ELSE
+    PERFORM summaryctl_private.write_fresh_function('summaryctl_private.changes_' || parameters, options.clauses, summaryctl_private.fill($body$#variable_conflict use_column
+DECLARE{key}
   summaryctl_settings pg_catalog.jsonb := summaryctl_private.begin_fresh_read($1, $2, {extensions});
 BEGIN
   <<summaryctl_answer>>
@@ -3508,32 +3668,59 @@ BEGIN
   IF summaryctl_settings IS NOT NULL THEN
     PERFORM summaryctl_private.swap_settings(summaryctl_settings);
   END IF;
-END$body$, 'changes', COALESCE(fresh ->> 'changes', 'EXIT summaryctl_answer'), 'nulls', own.nulls, 'passing', passing,
-      'extensions', quote_literal((SELECT COALESCE(jsonb_object_agg(key, value), '{}') FROM jsonb_each(settings) WHERE key LIKE '%.%'))));
+END$body$, 'changes', changes, 'nulls', own.nulls, 'passing', passing, 'extensions', options.extensions, 'key', key));
+  END IF;
 
-  PERFORM summaryctl_private.write_fresh_function(format('summaryctl_private.query_%s(uuid, boolean)', summary_id),
-    options || 'SET search_path = pg_catalog, pg_temp', summaryctl_private.fill($body$
-DECLARE
-  settings jsonb;
+  options := summaryctl_private.fresh_options(CASE WHEN direct IS NOT NULL THEN build -> 'Settings' || '{"standard_conforming_strings": "on", "jit": "off"}' END);
+  PERFORM summaryctl_private.write_fresh_function('summaryctl_private.query_' || parameters, options.clauses, summaryctl_private.fill($body$#variable_conflict use_column
+DECLARE{key}
+  summaryctl_settings pg_catalog.jsonb := summaryctl_private.begin_fresh_read($1, $2, {extensions});
+  summaryctl_answered boolean := false;
 BEGIN
-  RAISE DEBUG 'the fresh view of summary {summary} runs its query';
-  settings := summaryctl_private.begin_fresh_read($1, $2, '{}');
-  BEGIN
-    RETURN QUERY SELECT * FROM summaryctl_private.query_rows({summary}, {types}, {columns}, {compiled}) query({definitions});
-  EXCEPTION
-    WHEN {passing} THEN RAISE;
-    WHEN OTHERS THEN
-      IF NOT $2 OR SQLSTATE = 'SCT02' THEN
-        RAISE;
-      END IF;
-      PERFORM summaryctl_private.raise_without_text(SQLSTATE);
-  END;
-  PERFORM summaryctl_private.swap_settings(settings);
-END$body$, 'summary', summary_id::text, 'types', quote_literal(own.types), 'definitions', own.definitions, 'passing', passing,
-      'columns', quote_literal((SELECT (c.names[:cardinality(own.types)], c.types[:cardinality(own.types)])::text FROM summaryctl_private.columns_of(relation) c)),
-      'compiled', quote_nullable(fresh -> 'query')));
+  RAISE DEBUG 'the fresh view of summary {summary} runs its query';{direct}
+  IF NOT summaryctl_answered THEN
+    BEGIN
+      RETURN QUERY SELECT * FROM summaryctl_private.query_rows({summary}, {types}, {columns}, {compiled}{wanted}) query({definitions});
+    EXCEPTION
+      WHEN {passing} THEN RAISE;
+      WHEN OTHERS THEN
+        IF NOT $2 OR SQLSTATE = 'SCT02' THEN
+          RAISE;
+        END IF;
+        PERFORM summaryctl_private.raise_without_text(SQLSTATE);
+    END;
+  END IF;
+  IF summaryctl_settings IS NOT NULL THEN
+    PERFORM summaryctl_private.swap_settings(summaryctl_settings);
+  END IF;
+END$body$, 'summary', summary_id::text, 'types', quote_literal(own.types), 'definitions', own.definitions, 'passing', passing, 'key', key, 'extensions', options.extensions,
+    'direct', COALESCE(E'\n  BEGIN' || direct || format(E'\n  EXCEPTION\n    WHEN %s THEN RAISE;\n    WHEN OTHERS THEN NULL;\n  END;', passing), ''),
+    'columns', quote_literal((SELECT (c.names[:cardinality(own.types)], c.types[:cardinality(own.types)])::text FROM summaryctl_private.columns_of(relation) c)),
+    'compiled', quote_nullable(compiled - 'changes' - 'direct'),
+    'wanted', CASE WHEN key_type IS NOT NULL THEN format(', %s, pg_catalog.concat(pg_catalog.quote_nullable(summaryctl_private.portable_text(summaryctl_key)), %L)',
+      (summaryctl_private.key_column(summary_id, relation)).place, '::' || key_type) ELSE '' END));
+END $$;
 
-  IF (summaryctl_private.columns_of(to_regclass(pending))).names IS DISTINCT FROM own.names THEN
+-- Regenerates a summary's fresh view functions for its table and its current build.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_functions(summary_id integer, relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  pending text := 'summaryctl_private.pending_' || summary_id;
+  key_type text := (summaryctl_private.key_column(summary_id, relation)).wide;
+  fresh jsonb;
+  build jsonb;
+BEGIN
+  SELECT b.fresh, b.content - 'Plan' INTO fresh, build
+  FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p ON p.uid = s.uid AND p.definition = s.definition
+  JOIN summaryctl_private.builds b ON b.id = p.build WHERE s.id = summary_id;
+  PERFORM summaryctl_private.write_function_pair(summary_id, relation, build, fresh ->> 'changes', fresh -> 'query', NULL);
+  IF key_type IS NOT NULL THEN
+    PERFORM summaryctl_private.write_function_pair(summary_id, relation, build, fresh #>> '{key,changes}', fresh -> 'key', key_type);
+  END IF;
+  PERFORM summaryctl_private.write_key_function(summary_id, relation);
+
+  IF (summaryctl_private.columns_of(to_regclass(pending))).names IS DISTINCT FROM
+      '{w, tid}'::name[] || ARRAY(SELECT ('a' || attnum)::name FROM summaryctl_private.own_columns(summary_id, relation)) THEN
     EXECUTE format('DROP VIEW IF EXISTS %s; CREATE VIEW %1$s AS SELECT * FROM %s', pending, summaryctl_private.fresh_call_sql('changes', summary_id, relation, 'false'));
     PERFORM summaryctl_private.make_private(pending::regclass);
   END IF;
@@ -3565,8 +3752,10 @@ END $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.drop_fresh_functions(summary_id integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
+  PERFORM summaryctl_private.drop_key_function(summary_id);
   EXECUTE format('DROP VIEW IF EXISTS summaryctl_private.pending_%s;
-    DROP FUNCTION IF EXISTS summaryctl_private.changes_%1$s(uuid, boolean), summaryctl_private.query_%1$s(uuid, boolean)', summary_id);
+    DROP FUNCTION IF EXISTS summaryctl_private.changes_%1$s(uuid, boolean), summaryctl_private.query_%1$s(uuid, boolean),
+      summaryctl_private.changes_%1$s(uuid, boolean, anyelement), summaryctl_private.query_%1$s(uuid, boolean, anyelement)', summary_id);
 END $$;
 
 -- Says whether a summary's plan has to be compiled again for a fresh view: after an upgrade, or a rename in a chain of
@@ -3580,6 +3769,164 @@ BEGIN
     WHERE s.id = summary_id AND s.state = 'live' AND NOT s.building AND NOT c.paused AND b.content -> 'RunsQuery' = 'false'
       AND CASE WHEN b.fresh ? 'query' THEN b.fresh #>> '{query,basis}' <> summaryctl_private.query_basis(summaryctl_private.view_of(s.definition))
         ELSE b.fresh IS NULL END);
+END $$;
+$file$;
+
+-- functions/fresh_views/fresh_key.sql
+EXECUTE $file$
+-- A summary with a key and a fresh view also has a function of the view's name, which gives the fresh rows of one key.
+--
+-- It runs as its reader, who cannot read the token, and a view takes no argument. So it puts the key into a setting and
+-- reads the view summaryctl.key_rows_<n>. Everybody may select from that view, and it checks the privileges on the fresh
+-- view. The fresh view itself ignores the setting, or a session could make it give stale rows to a function that trusts it.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.may_read(view regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF pg_catalog.has_table_privilege(view::pg_catalog.oid, 'SELECT') THEN
+    RETURN true;
+  ELSIF (SELECT pg_catalog.bool_and(pg_catalog.has_column_privilege(attrelid, attnum, 'SELECT')) FROM pg_catalog.pg_attribute
+      WHERE attrelid OPERATOR(pg_catalog.=) view::pg_catalog.oid) THEN
+    RETURN true;
+  END IF;
+  RAISE EXCEPTION 'permission denied for view %', view USING ERRCODE = 'insufficient_privilege';
+END $$;
+
+-- Says whether a table's policies look at no other column than this one.
+CREATE OR REPLACE FUNCTION summaryctl_private.policies_read_only(relation regclass, attnum integer) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN NOT EXISTS (SELECT FROM pg_policy p WHERE polrelid = relation AND polcmd IN ('r', '*') AND (polqual::text LIKE '%:varattno 0 %'
+    OR EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_policy'::regclass AND objid = p.oid AND refobjid = relation AND refobjsubid NOT IN (0, attnum))));
+END $$;
+
+-- Returns a query for the fresh rows of the key that an expression gives. The filter goes after the last FROM item.
+CREATE OR REPLACE FUNCTION summaryctl_private.key_rows_sql(summary integer, relation regclass, restricted text, filter text, key text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN summaryctl_private.fill($sql$SELECT {named} FROM {correction}, LATERAL (
+    SELECT s.ctid, {stored} FROM ONLY {relation} s WHERE correction.answered AND s.{column} = {key}
+    UNION ALL
+    SELECT s.ctid, {stored} FROM ONLY {relation} s WHERE correction.answered AND s.{column} IS NULL AND {key} IS NULL
+    UNION ALL
+    {computed}
+  ) fresh(tid, {numbered}){filter} (correction.removed ? fresh.tid::text) IS NOT TRUE$sql$,
+    VARIADIC summaryctl_private.fresh_parts(summary, relation, concat_ws(', ', restricted, key))
+      || ARRAY['filter', filter, 'key', key, 'column', (summaryctl_private.key_column(summary, relation)).name]);
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.key_function(summary integer) RETURNS regprocedure
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT min(p.oid) FROM pg_class v JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = v.reltype AND d.classid = 'pg_proc'::regclass
+    JOIN pg_proc p ON p.oid = d.objid AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private')
+    WHERE v.oid = to_regclass(summaryctl_private.fresh_view_name(summary)) AND p.prosrc LIKE format('%%TABLE summaryctl.key_rows_%s;%%', summary));
+END $$;
+
+-- Says whether the function has to follow a view that was renamed, or a restore that left out privileges.
+CREATE OR REPLACE FUNCTION summaryctl_private.key_function_differs(summary integer) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  rows regclass := to_regclass('summaryctl.key_rows_' || summary);
+BEGIN
+  IF rows IS NULL THEN
+    RETURN false;
+  END IF;
+  RETURN NOT has_table_privilege('public', rows, 'SELECT') OR EXISTS (SELECT FROM pg_proc p JOIN pg_class v ON v.reltype = p.prorettype
+    WHERE p.oid = (SELECT summaryctl_private.key_function(summary)) AND (p.proname, p.pronamespace) <> (v.relname, v.relnamespace));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.drop_key_function(summary integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+  EXECUTE concat('DROP FUNCTION ' || summaryctl_private.key_function(summary) || '; ', 'DROP VIEW IF EXISTS summaryctl.key_rows_', summary);
+END $$;
+
+-- Writes the view key_rows_<n>, unless its comment shows that it fits. Replacing it would wait for its readers.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_key_rows(summary integer, relation regclass, fresh regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  view text := 'summaryctl.key_rows_' || summary;
+  k record := summaryctl_private.key_column(summary, relation);
+  secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = relation);
+  made_for text := format('The rows of one key: column %s, %s%s', k.place, k.wide, CASE WHEN secured THEN ', under row security' END);
+  key text := format('(SELECT (current_setting(%L)::%s[])[1])', 'summaryctl.key_' || summary, k.wide);
+  filter text := summaryctl_private.policy_filter(summary, relation) || format(' (SELECT summaryctl_private.may_read(%L)) AND', fresh);
+BEGIN
+  IF made_for IS DISTINCT FROM obj_description(to_regclass(view), 'pg_class') THEN
+    -- A key that the policies hide is not computed, so that not even its SQLSTATE shows.
+    IF secured THEN
+      filter := filter || (SELECT format(' (SELECT CASE WHEN summaryctl_private.policies_read_only(%L, %s) THEN
+          EXISTS (SELECT FROM (SELECT %s AS value OFFSET 0) key, summaryctl_private.visible_%s(ROW(%s)::%1$s)) ELSE true END) AND', relation, k.attnum, key, summary,
+        string_agg(CASE WHEN c.attnum = k.attnum THEN 'key.value' ELSE format('(NULL::%s).%s', relation, c.name) END, ', ')) FROM summaryctl_private.fresh_columns(relation) c);
+    END IF;
+    EXECUTE format('CREATE OR REPLACE VIEW %s (%s) WITH (security_barrier = true) AS %s; COMMENT ON VIEW %1$s IS %4$L', view,
+      (SELECT string_agg('c' || attnum, ', ') FROM summaryctl_private.fresh_columns(fresh)),
+      summaryctl_private.key_rows_sql(summary, relation, summaryctl_private.restricted_sql(relation), filter, key), made_for);
+    PERFORM summaryctl_private.make_private(view::regclass);
+  END IF;
+  IF NOT has_table_privilege('public', view, 'SELECT') THEN
+    EXECUTE format('GRANT SELECT ON %s TO PUBLIC', view);
+  END IF;
+END $$;
+
+-- Makes, renames or drops the function, as the summary's key and its fresh view call for.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_key_function(summary integer, relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  fresh pg_class := (SELECT c FROM pg_class c WHERE oid = to_regclass(summaryctl_private.fresh_view_name(summary)));
+  k record := summaryctl_private.key_column(summary, relation);
+  present pg_proc := (SELECT p FROM pg_proc p WHERE oid = summaryctl_private.key_function(summary));
+  type text := CASE k.base WHEN 'smallint' THEN 'integer' ELSE k.base END; -- a literal is never a smallint
+BEGIN
+  IF fresh.oid IS NULL OR k.name IS NULL THEN
+    PERFORM summaryctl_private.drop_key_function(summary);
+    RETURN;
+  END IF;
+  PERFORM summaryctl_private.write_key_rows(summary, relation, fresh.oid);
+  IF present.proargtypes[0] = type::regtype THEN
+    PERFORM summaryctl_private.run(ARRAY[format('ALTER FUNCTION %s SET SCHEMA %s', present.oid::regprocedure, fresh.relnamespace::regnamespace)]) WHERE present.pronamespace <> fresh.relnamespace;
+    PERFORM summaryctl_private.run(ARRAY[format('ALTER FUNCTION %s RENAME TO %I', present.oid::regprocedure, fresh.relname)]) WHERE present.proname <> fresh.relname;
+    RETURN;
+  ELSIF present.oid IS NOT NULL THEN
+    EXECUTE format('DROP FUNCTION %s', present.oid::regprocedure);
+  END IF;
+  -- Unlike its text, the JSON of a time has an offset under any DateStyle.
+  EXECUTE format('CREATE FUNCTION %s(key %s) RETURNS SETOF %1$s LANGUAGE plpgsql STABLE ROWS 10 AS %3$L', fresh.oid::regclass, type, format($body$
+DECLARE
+  kept pg_catalog.text := pg_catalog.set_config('summaryctl.key_%s', ARRAY[%s]::pg_catalog.text, true);
+BEGIN
+  RETURN QUERY TABLE summaryctl.key_rows_%1$s;
+END$body$, summary, CASE type WHEN 'timestamp with time zone' THEN 'pg_catalog.btrim(pg_catalog.to_json($1)::pg_catalog.text, ''"'')' ELSE '$1' END));
+  PERFORM summaryctl_private.open_to_readers(format('%s(%s)', fresh.oid::regclass, type)::regprocedure);
+EXCEPTION WHEN duplicate_function THEN
+  RAISE EXCEPTION 'the function %(%) already exists, and a summary with a key needs that name for its own', fresh.oid::regclass, type
+    USING ERRCODE = 'duplicate_function', SCHEMA = 'summaryctl', HINT = 'Choose another name for the fresh view, or rename that function.';
+END $$;
+
+-- Returns a block that runs a summary's query for one key as a prepared statement, if its compiled plan allows that. No
+-- row is returned until all are computed, so that another way can follow an error.
+CREATE OR REPLACE FUNCTION summaryctl_private.direct_read_sql(summary_id integer, relation regclass, compiled jsonb) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  own record;
+BEGIN
+  SELECT string_agg(format('c%s::%s', place, base), ', ') AS casts, string_agg('c' || place, ', ') AS names INTO own
+  FROM summaryctl_private.own_columns(summary_id, relation) WITH ORDINALITY c(attnum, name, declared, base, collate_clause, is_domain, place);
+  RETURN (SELECT summaryctl_private.fill($sql$
+    IF summaryctl_key IS NOT NULL AND EXISTS (SELECT FROM summaryctl_private.positions WHERE build = {build} AND fingerprint IS NOT NULL{same_bound}) THEN
+      RETURN QUERY WITH summaryctl_rows AS MATERIALIZED (SELECT {casts} FROM ({query}) query({names}){frozen})
+      SELECT * FROM summaryctl_rows WHERE (SELECT count(*) FROM summaryctl_rows) >= 0
+        AND summaryctl_private.require(NOT summaryctl_private.was_rewritten({tables}), 'a table was rewritten');
+      summaryctl_answered := true;
+    END IF;$sql$, 'build', p.build::text, 'casts', own.casts, 'names', own.names, 'query', compiled ->> 'direct',
+      'tables', quote_literal(ARRAY(SELECT jsonb_array_elements_text(compiled -> 'tables'))),
+      'same_bound', CASE WHEN f.uid IS NOT NULL THEN format(' AND relation = %L::regclass AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = %L::regclass)',
+        direct_read_sql.relation, compiled ->> 'view') ELSE '' END,
+      'frozen', CASE WHEN f.uid IS NOT NULL THEN format(' UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%s < %L::%s AND c%s = summaryctl_key',
+        own.casts, direct_read_sql.relation, own.names, f.place, f.value, f.type, (summaryctl_private.key_column(summary_id, direct_read_sql.relation)).place) ELSE '' END)
+    FROM summaryctl_private.summaries s JOIN summaryctl_private.positions p USING (uid), summaryctl_private.bound_of(s.uid) f
+    WHERE s.id = summary_id AND compiled ->> 'direct' <> '');
 END $$;
 $file$;
 
@@ -3725,17 +4072,18 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.visible_%s, summaryctl.policies_%1$s', summary_id);
 END $$;
 
--- Says whether a summary has a fresh view that is out of date with its table's row security.
+-- Says whether a summary has a fresh view that is out of date with its table's row security, or a function for
+-- one key that is out of date with the view.
 CREATE OR REPLACE FUNCTION summaryctl_private.policies_differ(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND EXISTS (
+  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND (summaryctl_private.key_function_differs(summary_id) OR EXISTS (
     SELECT FROM summaryctl_private.named n JOIN pg_class t ON t.oid = n.relid
     JOIN pg_class v ON v.oid = to_regclass(summaryctl_private.fresh_view_name(summary_id))
     WHERE n.id = summary_id AND CASE WHEN t.relrowsecurity
       THEN (v.reloptions @> '{security_barrier=true}' AND pg_get_function_sqlbody(summaryctl_private.policies_function(summary_id))
         ~ format('''%s''::bigint, ''%s''', t.oid, summaryctl_private.policy_digest(t.oid, false))) IS NOT TRUE
-      ELSE to_regproc('summaryctl_private.visible_' || summary_id) IS NOT NULL END);
+      ELSE to_regproc('summaryctl_private.visible_' || summary_id) IS NOT NULL END));
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.sync_policies(summary_id integer) RETURNS void
@@ -3833,11 +4181,13 @@ BEGIN
   END, '' ORDER BY place)) FROM summaryctl_private.view_words(query));
 END $$;
 
--- Returns a query for the fresh rows of a summary that another reads.
-CREATE OR REPLACE FUNCTION summaryctl_private.input_rows_sql(summary integer, relation regclass) RETURNS text
+-- Returns a query for the fresh rows of a summary that another reads: all, or those of a key.
+CREATE OR REPLACE FUNCTION summaryctl_private.input_rows_sql(summary integer, relation regclass, key text DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  IF summaryctl_private.changes_function(summary) IS NOT NULL THEN
+  IF key IS NOT NULL AND summaryctl_private.changes_function(summary) IS NOT NULL THEN
+    RETURN summaryctl_private.key_rows_sql(summary, relation, 'false', ' WHERE', key);
+  ELSIF summaryctl_private.changes_function(summary) IS NOT NULL THEN
     RETURN summaryctl_private.fresh_rows_sql(summary, relation, 'false', ' WHERE');
   END IF;
   RETURN (SELECT format('SELECT * FROM summaryctl_private.query_rows(%s, %L, NULL, NULL) query(%s)', summary, array_agg(base),
@@ -3858,8 +4208,8 @@ BEGIN
   END IF;
 END $$;
 
--- Returns a definition's query over the fresh rows of the summaries under it.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_query_sql(summary_id integer, definition jsonb, compiled jsonb) RETURNS text
+-- Returns a definition's query over the fresh rows of the summaries under it. With a key, it may leave out the others.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_query_sql(summary_id integer, definition jsonb, compiled jsonb, key text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   view regclass := to_regclass(definition ->> 'view_name');
@@ -3869,11 +4219,12 @@ DECLARE
 BEGIN
   SELECT array_agg(u.summary) AS summaries, array_agg(u.relation) AS relations, bool_or(u.in_function) AS in_function
   INTO under FROM summaryctl_private.summaries_under(view, as_written) u WHERE u.summary <> summary_id;
-  IF under.summaries IS NULL THEN
+  IF compiled IS NOT NULL AND compiled ->> 'basis' = summaryctl_private.query_basis(view) THEN
+    query := COALESCE(replace(compiled ->> 'sql', compiled ->> 'placeholder', key), compiled ->> 'sql', as_written);
+  ELSIF under.summaries IS NULL THEN
     RETURN as_written;
-  ELSIF compiled ->> 'basis' = summaryctl_private.query_basis(view) THEN
-    query := COALESCE(compiled ->> 'sql', as_written);
   ELSIF NOT under.in_function THEN
+    key := NULL;
     query := summaryctl_private.view_over_fresh_rows(view, string_to_array(definition #>> '{settings,search_path}', ', '));
   END IF;
   IF query IS NULL THEN
@@ -3883,7 +4234,8 @@ BEGIN
       WHERE above.summary = summary_id AND NOT above.in_function);
     RETURN as_written;
   END IF;
-  RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation)), ', '),
+  RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation,
+      CASE WHEN (compiled -> 'inputs' ->> relation::oid::text)::smallint = (summaryctl_private.key_column(id, relation)).attnum THEN key END)), ', '),
     ' SELECT * FROM (', query, ') query') FROM unnest(under.summaries, under.relations) u(id, relation) WHERE query ~ format('summaryctl_summary_%s\M', id));
 END $$;
 
@@ -3892,9 +4244,9 @@ LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
 
 -- Returns what a summary's table should hold at the caller's snapshot, in the given types: its frozen rows, and the rest
 -- from its query. The argument columns describes the table as it is now, which a snapshot from before a replace cannot
--- see.
-CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb) RETURNS SETOF record
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+-- see. Given the key's place and a literal, it returns only the rows of that key.
+CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb, key_place integer DEFAULT NULL, key text DEFAULT NULL)
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   earlier jsonb := summaryctl_private.record_of(summary_id) #> '{definitions,0}';
   recorded jsonb;
@@ -3916,7 +4268,7 @@ BEGIN
       definition := earlier;
     END IF;
   END IF;
-  query := summaryctl_private.fresh_query_sql(summary_id, definition, compiled);
+  query := summaryctl_private.fresh_query_sql(summary_id, definition, compiled, key);
   tables := ARRAY(SELECT id FROM summaryctl_private.objects_under(to_regclass(definition ->> 'view_name')) WHERE class = 'pg_class'::regclass);
 
   SELECT string_agg('c' || place, ', ') AS names, string_agg(format('c%s::%s', place, type), ', ') AS casts, string_agg(format('c%s %s', place, type), ', ') AS definitions
@@ -3929,6 +4281,9 @@ BEGIN
     END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
+  END IF;
+  IF key IS NOT NULL THEN
+    query := format('SELECT * FROM (%s) query WHERE c%s = %s OR %3$s IS NULL AND c%2$s IS NULL', query, key_place, key);
   END IF;
 
   -- With row_security off, a policy that would hide rows from us raises an error.
@@ -3955,33 +4310,57 @@ BEGIN
     WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = (SELECT to_regprocedure(format('summaryctl_private.query_%s(uuid, boolean)', summary))));
 END $$;
 
--- Returns a query for a summary's fresh rows, under its table's column names. The parts of the correction come from one
--- row, so the function runs once. A reader's condition and a join's key reach the table's indexes as long as there is
--- no WITH, the table's branch has no WHERE, and the other branch is a subquery. The filter goes after the last FROM item.
+-- Returns what fresh_rows_sql and key_rows_sql are both made from, as arguments for fill. The parts of the correction come
+-- from one row, so the function runs once.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_parts(summary integer, relation regclass, arguments text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN (SELECT ARRAY['relation', relation::text, 'named', named, 'numbered', numbered, 'stored', stored,
+    'correction', format($sql$(
+    SELECT bool_or(w = 0) IS TRUE AS answered, jsonb_object_agg(tid::text, true) FILTER (WHERE w < 0) AS removed,
+      array_agg(ROW(%s)) FILTER (WHERE w > 0) AS added
+    FROM %s) correction$sql$, numbered, summaryctl_private.fresh_call_sql('changes', summary, relation, arguments)),
+    'computed', format($sql$(SELECT NULL::tid, %s FROM (
+      SELECT * FROM unnest(correction.added) added(%s) WHERE correction.answered
+      UNION ALL
+      SELECT * FROM %s WHERE NOT correction.answered) computed OFFSET 0)$sql$, declared, definitions, summaryctl_private.fresh_call_sql('query', summary, relation, arguments))]
+  FROM (SELECT string_agg(format('fresh.a%s AS %s', attnum, name), ', ') AS named, string_agg('a' || attnum, ', ') AS numbered,
+      string_agg('s.' || name, ', ') AS stored, string_agg(format('a%s %s%s', attnum, base, collate_clause), ', ') AS definitions,
+      -- A cast of NULL would fail for a NOT NULL domain, and an outer join can produce such a NULL.
+      string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', ') AS declared
+    FROM summaryctl_private.own_columns(summary, relation)) lists);
+END $$;
+
+-- Returns a query for a summary's fresh rows, under its table's column names. A reader's condition and a join's key reach
+-- the table's indexes as long as there is no WITH, the table's branch has no WHERE, and the other branch is a subquery.
+-- The filter goes after the last FROM item.
 CREATE OR REPLACE FUNCTION summaryctl_private.fresh_rows_sql(summary integer, relation regclass, restricted text, filter text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN (SELECT summaryctl_private.fill($sql$SELECT {named} FROM (
-    SELECT bool_or(w = 0) IS TRUE AS answered, jsonb_object_agg(tid::text, true) FILTER (WHERE w < 0) AS removed,
-      array_agg(ROW({numbered})) FILTER (WHERE w > 0) AS added
-    FROM {changes}) correction,
-  LATERAL (
+  RETURN summaryctl_private.fill($sql$SELECT {named} FROM {correction}, LATERAL (
     SELECT s.ctid, {stored} FROM ONLY {relation} s
     UNION ALL
-    (SELECT NULL::tid, {declared} FROM (
-      SELECT * FROM unnest(correction.added) added({definitions}) WHERE correction.answered
-      UNION ALL
-      SELECT * FROM {query} WHERE NOT correction.answered) computed OFFSET 0)
+    {computed}
   ) fresh(tid, {numbered}){filter} (fresh.tid IS NULL OR correction.answered AND (correction.removed ? fresh.tid::text) IS NOT TRUE)$sql$,
-    'relation', relation::text, 'filter', filter,
-    'changes', summaryctl_private.fresh_call_sql('changes', summary, relation, restricted),
-    'query', summaryctl_private.fresh_call_sql('query', summary, relation, restricted),
-    'named', string_agg(format('fresh.a%s AS %s', attnum, name), ', '), 'numbered', string_agg('a' || attnum, ', '),
-    'stored', string_agg('s.' || name, ', '), 'definitions', string_agg(format('a%s %s%s', attnum, base, collate_clause), ', '),
-    -- A cast of NULL would fail for a NOT NULL domain, and an outer join can produce such a NULL.
-    'declared', string_agg(format(CASE WHEN is_domain THEN '(SELECT a%1$s::%2$s WHERE num_nonnulls(a%1$s) = 1)' ELSE 'a%s::%s' END, attnum, declared), ', '))
-  FROM summaryctl_private.own_columns(summary, relation));
+    VARIADIC summaryctl_private.fresh_parts(summary, relation, restricted) || ARRAY['filter', filter]);
 END $$;
+
+-- Returns the filter that applies a table's present row security to its fresh rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.policy_filter(summary integer, relation regclass) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT (SELECT relrowsecurity FROM pg_class WHERE oid = relation) THEN
+    RETURN format(' WHERE summaryctl_private.check_unrestricted(%L) AND', relation);
+  END IF;
+  RETURN (SELECT format(', summaryctl_private.visible_%s(ROW(%s)::%s) visible WHERE', summary, string_agg(COALESCE('fresh.a' || own.attnum, 'NULL'), ', ' ORDER BY attnum), relation)
+    FROM summaryctl_private.fresh_columns(relation) LEFT JOIN summaryctl_private.own_columns(summary, relation) own USING (attnum));
+END $$;
+
+-- Returns the argument which tells a fresh view's functions that a policy hides rows from the reader.
+CREATE OR REPLACE FUNCTION summaryctl_private.restricted_sql(relation regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN relrowsecurity THEN format('row_security_active(%L::regclass)', relation) ELSE 'false' END FROM pg_class WHERE oid = relation
+$$;
 
 -- Writes a fresh view for the table's present row security. With that on it is a security barrier, so that no function of
 -- a reader's sees a hidden row. A change of policies alone does not replace the view, and so blocks no reader, unless
@@ -3990,23 +4369,21 @@ CREATE OR REPLACE FUNCTION summaryctl_private.write_fresh_view(summary integer, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = relation);
-  filter text := format(' WHERE summaryctl_private.check_unrestricted(%L) AND', relation);
 BEGIN
   IF secured THEN
     anew := anew OR to_regproc('summaryctl_private.visible_' || summary) IS NULL
       OR NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(view) AND reloptions @> '{security_barrier=true}');
     PERFORM summaryctl_private.bind_policies(summary, relation);
     PERFORM summaryctl_private.try_to_hide('summaryctl_private.token');
-    SELECT format(', summaryctl_private.visible_%s(ROW(%s)::%s) visible WHERE', summary, string_agg(COALESCE('fresh.a' || own.attnum, 'NULL'), ', ' ORDER BY attnum), relation)
-    INTO filter FROM summaryctl_private.fresh_columns(relation) LEFT JOIN summaryctl_private.own_columns(summary, relation) own USING (attnum);
   END IF;
   IF anew OR NOT secured THEN
     -- Its columns keep any names that the user gave them.
     EXECUTE format('CREATE OR REPLACE VIEW %s %s %s AS %s', view,
       (SELECT '(' || string_agg(name, ', ') || ')' FROM summaryctl_private.fresh_columns(to_regclass(view))),
       CASE WHEN secured THEN 'WITH (security_barrier = true)' END,
-      summaryctl_private.fresh_rows_sql(summary, relation, CASE WHEN secured THEN format('row_security_active(%L::regclass)', relation) ELSE 'false' END, filter));
+      summaryctl_private.fresh_rows_sql(summary, relation, summaryctl_private.restricted_sql(relation), summaryctl_private.policy_filter(summary, relation)));
   END IF;
+  PERFORM summaryctl_private.write_key_function(summary, relation);
   IF NOT secured THEN
     PERFORM summaryctl_private.unbind_policies(summary);
   END IF;
@@ -4021,6 +4398,7 @@ DECLARE
   wanted text;
 BEGIN
   IF view_name IS NULL THEN
+    PERFORM summaryctl_private.drop_key_function(summary);
     IF present IS NOT NULL THEN
       EXECUTE format('DROP VIEW %s', present);
     END IF;
@@ -4045,6 +4423,7 @@ BEGIN
     IF present IS DISTINCT FROM to_regclass(wanted) THEN
       EXECUTE format('ALTER VIEW %s RENAME TO %I', present, view_name);
     END IF;
+    PERFORM summaryctl_private.write_key_function(summary, relation);
   END IF;
 END $$;
 $file$;
@@ -4265,7 +4644,7 @@ BEGIN
     'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
     -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
-        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
+        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name, 'key', d.key, 'key_place', d.key_place) ORDER BY d.id <> s.definition)
       FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
   INTO body FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
   WHERE s.id = summary_id AND EXISTS (SELECT FROM summaryctl_private.definitions WHERE id = s.definition);
@@ -4346,8 +4725,8 @@ BEGIN
     s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
     INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
     VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
-    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name
+    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name, key, key_place) OVERRIDING SYSTEM VALUE
+    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name, d.key, d.key_place
     FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
     INSERT INTO summaryctl_private.controls (summary, wanted, applied)
     VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
@@ -4440,7 +4819,7 @@ END $$;
 -- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
 -- to index it and grant on it; summaryctl run builds the state and keeps it current.
 CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
-  fresh_view text DEFAULT NULL) RETURNS void
+  fresh_view text DEFAULT NULL, key text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
@@ -4454,12 +4833,12 @@ BEGIN
   SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.schema_name = new.schema_name AND n.table_name = new.name;
   IF FOUND THEN
     IF NOT summaryctl_private.is_same_definition((SELECT COALESCE(c.wanted, s.definition) FROM summaryctl_private.summaries s
-        JOIN summaryctl_private.controls c ON c.summary = s.id WHERE s.id = summary_id), query, settings ->> 'search_path', strategy, every) THEN
-      PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every));
+        JOIN summaryctl_private.controls c ON c.summary = s.id WHERE s.id = summary_id), query, settings ->> 'search_path', strategy, every, key) THEN
+      PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every, key));
     END IF;
   ELSE
     summary_id := summaryctl_private.add_summary(new.schema_name, new.name, '');
-    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every);
+    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every, key);
     PERFORM summaryctl_private.refresh(summary_id);
   END IF;
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
@@ -4542,7 +4921,17 @@ CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
+  keyed record;
 BEGIN
+  FOR keyed IN SELECT n.id, function, fresh, k.place FROM summaryctl_private.named n, summaryctl_private.key_function(n.id) function,
+      to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh, summaryctl_private.key_column(n.id, n.relid) k WHERE function IS NOT NULL LOOP
+    IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = keyed.function) THEN
+      EXECUTE format('CREATE OR REPLACE FUNCTION %1$s(%2$s) RETURNS SETOF %1$s LANGUAGE sql STABLE BEGIN ATOMIC
+        SELECT * FROM %1$s summary WHERE summary.%3$I = $1 OR $1 IS NULL AND summary.%3$I IS NULL; END',
+        keyed.fresh, pg_get_function_arguments(keyed.function), (summaryctl_private.columns_of(keyed.fresh)).names[keyed.place]);
+    END IF;
+    PERFORM summaryctl_private.drop_key_function(keyed.id);
+  END LOOP;
   FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
       (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
     FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh
@@ -4574,8 +4963,7 @@ BEGIN
     RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
   END IF;
   names := (summaryctl_private.columns_of(new.relation)).names;
-  new.place := (SELECT place FROM unnest(names) WITH ORDINALITY n(name, place)
-    WHERE name::text IN (sql_column, lower(sql_column)) OR '"' || replace(name, '"', '""') || '"' = sql_column ORDER BY name::text <> sql_column LIMIT 1);
+  new.place := summaryctl_private.find_column(names, sql_column);
   new.column_name := query_columns[new.place];
   IF new.column_name IS NULL THEN
     RAISE EXCEPTION 'the column "%" of % does not exist', sql_column, new.relation
@@ -4727,32 +5115,20 @@ BEGIN
     RAISE WARNING '%', warning;
   END IF;
 END $$;
-
--- Discards a summary's frozen rows, and recomputes it from what its sources still have.
-CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-BEGIN
-  PERFORM summaryctl_private.lock_summary(s.uid);
-  IF NOT summaryctl_private.has_bound(s.uid, NULL) THEN
-    PERFORM summaryctl_private.set_bound(s.uid, NULL);
-    PERFORM summaryctl_private.refresh(s.id);
-  END IF;
-END $$;
 $file$;
 
 -- functions/interface/refresh.sql
 EXECUTE $file$
--- Returns the statement that makes a table's rows equal to those of another relation, leaving frozen rows alone. Rows are
--- compared by their bytes, which any type has. Deletes come first, to avoid unique violations.
-CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
+-- Returns the statement that makes the rows of a table that meet a condition equal to those of another relation. It
+-- counts the rows that the table had, loses and gains, and does no more unless writes is set. Rows are compared by their
+-- bytes, which any type has. Deletes come first, to avoid unique violations.
+CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, condition text, writes boolean) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($q$
     WITH both_sides AS (
-      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE (%3$s) IS NOT TRUE
+      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE %3$s
       UNION ALL
-      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE (%3$s) IS NOT TRUE
+      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE %3$s
     ), surplus AS MATERIALIZED (
       SELECT whole, tid FROM (
         SELECT whole, tid, row_number() OVER (PARTITION BY image, tid IS NULL) AS place,
@@ -4760,11 +5136,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         FROM (SELECT *, dense_rank() OVER (ORDER BY whole USING OPERATOR(pg_catalog.*<)) AS image FROM both_sides) ranked
         WINDOW same AS (PARTITION BY image)) counted
       WHERE place > matched
-    ), deleted AS (
+    )%5$s
+    SELECT (SELECT count(tid) FROM both_sides), count(tid), count(*) - count(tid) FROM surplus$q$,
+    relation, result, condition, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name),
+    CASE WHEN writes THEN format($q$, deleted AS (
       DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(SELECT tid FROM surplus WHERE tid IS NOT NULL)) RETURNING 1
-    )
-    INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0$q$,
-    relation, result, frozen, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name))
+    ), inserted AS (
+      INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0
+    )$q$, relation) END)
 $$;
 
 -- Makes a summary's table equal its query inside the caller's transaction, and leaves its state to a rebuild. If it
@@ -4796,7 +5175,7 @@ BEGIN
   ELSIF change = 'update' THEN
     PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,
-      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
+      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, format('(%s) IS NOT TRUE', summaryctl_private.frozen_condition(s.uid)), true));
   ELSE
     -- Run the query before locking the table, so that readers are not blocked meanwhile.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',
@@ -4960,7 +5339,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
-  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision)
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '256kB' AS $$
   WITH RECURSIVE own AS MATERIALIZED (
     SELECT s.id, n.name,
@@ -4969,7 +5348,9 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         WHEN damage IS NOT NULL THEN 'broken'
         WHEN s.state <> 'live' THEN s.state
         WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- allow a failed query a few seconds to be retried
+        WHEN u.stalled_by IS NOT NULL THEN 'stalled'
         WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
+        WHEN h.keys > 0 THEN 'degraded'
         ELSE 'live'
       END AS state,
       d.maintenance, d.strategy, s.target,
@@ -4980,8 +5361,10 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
       COALESCE(o.changes, 0) AS pending, COALESCE(p.changes, 0) AS applied, s.rebuilds, s.errors, COALESCE(summaryctl_private.state_size(p), 0) AS bytes,
       COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
         CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
-        CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error) AS error,
-      CASE WHEN stalled THEN t.cause END AS cause, d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
+        CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, u.stalled_by,
+        NULLIF(concat_ws('; ', summaryctl_private.held_note(NULLIF(h.keys, 0)), s.error), '')) AS error,
+      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys,
+      d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
     FROM summaryctl_private.meta m, summaryctl_private.summaries s
     JOIN summaryctl_private.named n ON n.id = s.id
     JOIN summaryctl_private.controls c ON c.summary = s.id
@@ -4989,7 +5372,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
     LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
     LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
-    summaryctl_private.bound_of(s.uid) z, summaryctl_private.pending_for(d.id, p.snapshot) o,
+    summaryctl_private.bound_of(s.uid) z, summaryctl_private.pending_for(d.id, p.snapshot) o, summaryctl_private.held_beneath(d.id) u,
+    LATERAL (SELECT count(*) FROM (SELECT unnest(u.keys) UNION SELECT jsonb_array_elements(p.held) ->> 'key') k) h(keys),
     LATERAL (SELECT CASE
       WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'
       WHEN p.relation IS NOT NULL AND n.relid IS NULL THEN 'its table was dropped; run summaryctl rebuild or summaryctl drop'
@@ -5001,14 +5385,14 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     TABLE edge UNION SELECT b.summary, e.upstream FROM beneath b JOIN edge e ON e.summary = b.upstream
   ), inherited AS (
     SELECT b.summary, max(u.lag) AS lag, bool_or(u.state = 'building') AS building,
-      min(format('it reads %s, which is %s', u.name, u.state)) FILTER (WHERE u.state NOT IN ('live', 'building')) AS trouble
+      min(format('it reads %s, which is %s', u.name, u.state)) FILTER (WHERE u.state NOT IN ('live', 'building', 'degraded')) AS trouble
     FROM beneath b JOIN own u ON u.id = b.upstream GROUP BY 1
   )
   SELECT o.name, CASE WHEN held_up THEN 'stalled' WHEN o.state = 'live' AND i.building THEN 'building' ELSE o.state END,
     o.maintenance, o.strategy, o.target, GREATEST(o.lag, i.lag), o.pending, o.applied, o.rebuilds, o.errors, o.bytes,
     CASE WHEN held_up THEN i.trouble ELSE o.error END, CASE WHEN held_up THEN 'upstream' ELSE o.cause END,
-    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy
-  FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state = 'live' AND i.trouble IS NOT NULL) h(held_up)
+    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys
+  FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state IN ('live', 'degraded') AND i.trouble IS NOT NULL) h(held_up)
   ORDER BY o.name
 $$;
 
@@ -5021,8 +5405,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE VIEW summaryctl.exceptions AS
-SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tried_at
-FROM summaryctl_private.exceptions e JOIN summaryctl_private.named n ON n.id = e.summary;
+SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tried_at, NULL::text AS key, false AS held
+FROM summaryctl_private.exceptions e JOIN summaryctl_private.named n ON n.id = e.summary
+UNION ALL
+SELECT h.id, n.name, h.sqlstate, h.error, h.tries, h.failed_at, h.tried_at, h.key, true
+FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id) JOIN summaryctl_private.positions p ON p.uid = s.uid,
+  pg_catalog.jsonb_to_recordset(p.held) h(id bigint, key text, sqlstate text, error text, tries integer, failed_at timestamptz, tried_at timestamptz);
 $file$;
 
 -- functions/interface/strategy.sql
@@ -5062,16 +5450,115 @@ BEGIN
 END $$;
 $file$;
 
+-- functions/interface/thaw.sql
+EXECUTE $file$
+-- Discards a summary's frozen rows, and recomputes it from what its sources still have.
+CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
+BEGIN
+  PERFORM summaryctl_private.lock_summary(s.uid);
+  IF NOT summaryctl_private.has_bound(s.uid, NULL) THEN
+    PERFORM summaryctl_private.set_bound(s.uid, NULL);
+    PERFORM summaryctl_private.refresh(s.id);
+  END IF;
+END $$;
+
+-- Returns the condition on the frozen rows that a user's condition selects, or says what is wrong with it. It runs in the
+-- database that has the table. possible_keys are among query_columns, the query's names for the table's columns.
+CREATE OR REPLACE FUNCTION summaryctl_private.thawed_part(summary uuid, condition text, possible_keys name[], query_columns name[], settings jsonb) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  relation regclass := (SELECT p.relation FROM summaryctl_private.positions p JOIN pg_class c ON c.oid = p.relation WHERE p.uid = summary);
+  allowed text := (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names, query_columns) n(name, in_query)
+    WHERE in_query = ANY (possible_keys));
+  previous jsonb;
+  probe refcursor;
+BEGIN
+  IF condition IS NULL OR condition ~* '^[\s(]*(null)?[\s)]*$' THEN
+    RAISE EXCEPTION 'the condition is empty' USING ERRCODE = 'invalid_parameter_value', SCHEMA = 'summaryctl',
+      HINT = 'Name the rows to compute again, as in org = 7. To give up all frozen rows, give no condition at all.';
+  ELSIF relation IS NULL THEN
+    RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
+  END IF;
+  BEGIN
+    previous := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings));
+    -- Only one whole expression fits between both kinds of bracket.
+    OPEN probe FOR EXECUTE pg_catalog.format(E'SELECT FROM (SELECT %s FROM %s) summaryctl_row WHERE CASE WHEN %s\n THEN true END', allowed, relation, condition);
+    CLOSE probe;
+    OPEN probe FOR EXECUTE pg_catalog.format(E'SELECT FROM (SELECT %s FROM %s) summaryctl_row WHERE (%s\n)', allowed, relation, condition);
+    CLOSE probe;
+    PERFORM summaryctl_private.swap_settings(previous);
+  EXCEPTION
+    WHEN undefined_column THEN
+      RAISE EXCEPTION 'the condition may name only columns by which the query divides (%), and there %', COALESCE(allowed, 'it has none'), SQLERRM
+        USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl', HINT = 'Select the rows by those columns, or give up all frozen rows with no condition.';
+    WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported THEN
+      RAISE EXCEPTION 'the condition is not valid: %', SQLERRM USING ERRCODE = SQLSTATE, SCHEMA = 'summaryctl', HINT = 'Write it as in a WHERE clause, such as org = 7.';
+  END;
+  RETURN format(E'(%s) AND (%s\n)', summaryctl_private.frozen_condition(summary), condition);
+END $$;
+
+-- Makes that part of a summary's table equal the same part of result, or only counts. No state holds frozen rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.thaw_part(summary uuid, part text, result regclass, settings jsonb, dry_run boolean,
+  OUT matched bigint, OUT removed bigint, OUT added bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statement text := (SELECT summaryctl_private.difference_sql(relation, result, part, NOT dry_run) FROM summaryctl_private.positions WHERE uid = summary);
+  previous jsonb := summaryctl_private.swap_settings(summaryctl_private.temp_last(settings) || '{"summaryctl.writing": "on"}');
+BEGIN
+  EXECUTE statement INTO matched, removed, added;
+  PERFORM summaryctl_private.swap_settings(previous);
+END $$;
+
+-- Does both for a summary in this database.
+CREATE OR REPLACE FUNCTION summaryctl_private.thaw_here(summary_id integer, condition text, possible_keys name[], dry_run boolean,
+  OUT matched bigint, OUT removed bigint, OUT added bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+  part text;
+BEGIN
+  PERFORM summaryctl_private.lock_summary(uid), summaryctl_private.settle_bound(uid) FROM summaryctl_private.summaries WHERE id = summary_id;
+  SELECT m.uid, d.view_name, d.strategy, q.names, q.settings INTO STRICT s
+  FROM summaryctl_private.summaries m JOIN summaryctl_private.definitions d ON d.id = m.definition, summaryctl_private.query_columns(m.id) q WHERE m.id = summary_id;
+  part := summaryctl_private.thawed_part(s.uid, condition, possible_keys, s.names, s.settings);
+  PERFORM summaryctl_private.catch_up_inputs(summary_id);
+  SELECT * INTO matched, removed, added FROM summaryctl_private.thaw_part(s.uid, part, s.view_name::regclass,
+    s.settings || jsonb_build_object('row_security', s.strategy = 'recompute'), dry_run);
+END $$;
+
+-- Computes the frozen rows that meet a condition again, from what the sources still have, and leaves them frozen.
+CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text, condition text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
+  possible_keys pg_catalog.jsonb := (SELECT d.explanation -> 'PossibleKeys' FROM summaryctl_private.summaries m
+    JOIN summaryctl_private.definitions d ON d.id = m.definition WHERE m.id = s.id);
+BEGIN
+  IF pg_catalog.current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
+    RAISE EXCEPTION 'summaryctl.thaw must see all that is committed, which this transaction does not'
+      USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
+  ELSIF pg_catalog.jsonb_typeof(possible_keys) IS DISTINCT FROM 'array' THEN
+    RAISE EXCEPTION 'the columns by which the query of % divides are not known, since it has no compiled plan', name
+      USING ERRCODE = 'object_not_in_prerequisite_state', SCHEMA = 'summaryctl', HINT = 'Use the command line: summaryctl thaw --where.';
+  END IF;
+  PERFORM summaryctl_private.thaw_here(s.id, condition, ARRAY(SELECT pg_catalog.jsonb_array_elements_text(possible_keys))::pg_catalog.name[], false);
+END $$;
+$file$;
+
 -- functions/interface/wait.sql
 EXECUTE $file$
--- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does.
-CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz) RETURNS text
+-- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does. Any held key is a
+-- reason, unless keys is set: to the result of read_key for only that one, or to {} for none.
+CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz, keys jsonb DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET lock_timeout = '20ms' AS $$
 DECLARE
   s record;
   reason text;
 BEGIN
-  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, d.strategy, p.snapshot, p.fingerprint, p.clock INTO s
+  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, d.strategy, p.snapshot, p.fingerprint, p.clock, p.held INTO s
   FROM summaryctl_private.summaries m JOIN summaryctl_private.controls c ON c.summary = m.id
   JOIN summaryctl_private.definitions d ON d.id = m.definition LEFT JOIN summaryctl_private.positions p ON p.uid = m.uid
   WHERE m.id = summary_id;
@@ -5090,10 +5577,12 @@ BEGIN
     reason := 'its tables, functions or capture changed, and it has yet to follow';
   ELSIF summaryctl_private.policies_differ(summary_id) THEN
     reason := 'its row security changed, and its fresh view has yet to follow';
-  ELSE
-    RETURN NULL;
+  END IF;
+  IF EXISTS (SELECT FROM summaryctl_private.positions WHERE held IS NOT NULL) THEN
+    reason := COALESCE(summaryctl_private.held_back(s.definition, s.held, keys), reason);
   END IF;
   RETURN CASE
+    WHEN reason IS NULL THEN NULL
     WHEN (SELECT suspended FROM summaryctl_private.meta) THEN 'capture is suspended'
     WHEN s.paused THEN 'it is paused'
     WHEN s.state <> 'live' THEN 'it is ' || s.state || ': ' || s.error
@@ -5104,10 +5593,11 @@ EXCEPTION WHEN undefined_table OR lock_not_available THEN
 END $$;
 
 -- Starts a wait for the named summaries, or for all. A summary's changes are the input of those that read it, so
--- the wait goes level by level, each with a snapshot of its own.
-CREATE OR REPLACE FUNCTION summaryctl_private.begin_wait(names text[], path text[]) RETURNS jsonb
+-- the wait goes level by level, each with a snapshot of its own. With a key, no other key has to be current.
+CREATE OR REPLACE FUNCTION summaryctl_private.begin_wait(names text[], path text[], key text) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT jsonb_build_object('called', clock_timestamp(), 'levels', COALESCE(jsonb_agg(ids ORDER BY level), '[]')) FROM (
+  SELECT jsonb_build_object('called', clock_timestamp(), 'levels', COALESCE(jsonb_agg(ids ORDER BY level), '[]'), 'keys', (
+    SELECT jsonb_object_agg(id, summaryctl_private.read_key(id, key)) FROM unnest(names) name, summaryctl_private.find(name, path) id WHERE key IS NOT NULL)) FROM (
     SELECT level, array_agg(summary) AS ids FROM summaryctl_private.with_upstream(CASE
       WHEN names IS NULL THEN ARRAY(SELECT id FROM summaryctl_private.summaries)
       ELSE ARRAY(SELECT summaryctl_private.find(name, path) FROM unnest(names) name) END)
@@ -5145,7 +5635,8 @@ BEGIN
       LOOP
         BEGIN
           seen := summaryctl_private.position_versions(watched);
-          SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called) why WHERE why IS NOT NULL;
+          SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called,
+            CASE WHEN progress -> 'keys' <> 'null' THEN COALESCE(progress -> 'keys' -> id::text, '{}') END) why WHERE why IS NOT NULL;
           RAISE SQLSTATE 'SCT01';
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
@@ -5178,7 +5669,7 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval) RETURNS void
+CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval, key text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
@@ -5192,6 +5683,8 @@ BEGIN
   ELSIF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
     RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
+  ELSIF key IS NOT NULL AND name IS NULL THEN
+    RAISE EXCEPTION 'a key belongs to a summary; name one' USING ERRCODE = 'invalid_parameter_value';
   END IF;
   LOOP
     -- The block ends in an exception, which releases its locks: an upgrade needs them.
@@ -5200,7 +5693,7 @@ BEGIN
         holdups := 'summaryctl run to recover a database that was restored or emptied';
         PERFORM pg_sleep(0.05);
       ELSE
-        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
+        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path, key));
         SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(deadline - clock_timestamp(), '200 ms')) w;
       END IF;
       RAISE SQLSTATE 'SCT01';
@@ -5220,11 +5713,11 @@ END $$;
 
 -- Returns once a summary, or every one, reflects all that was committed before the call; on a standby, all that
 -- was replayed. It has no search path of its own because the name is looked up along the caller's.
-CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
-LANGUAGE sql SECURITY DEFINER
-BEGIN ATOMIC
-  SELECT summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout);
-END;
+CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds', key anycompatible DEFAULT NULL::text)
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+  PERFORM summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout, key::pg_catalog.text);
+END $$;
 $file$;
 
 -- functions/finish/privileges.sql
@@ -5246,7 +5739,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-  'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
+  'check_policies(_now|_first)?|check_unrestricted|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
 -- objects that existed before, which keep their privileges. An object recreated under the same name gets its old
@@ -5401,10 +5894,10 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'cecf28d1e1c6ce7d71e766a6bb01fb44' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'f6d7ec70e9e0e25484709265858a4584' END; END $$
 $file$, summaryctl_private.functions_digest());
 
-UPDATE summaryctl_private.meta SET version = 8, identity = COALESCE(identity, summaryctl_private.identity());
+UPDATE summaryctl_private.meta SET version = 9, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
 PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true),
   pg_catalog.set_config('check_function_bodies', callers_checks, true);

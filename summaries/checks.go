@@ -23,6 +23,8 @@ type Verification struct {
 	Behind string `json:"behind"`
 	// Notes says, if there is a difference, where the query has more than one valid answer.
 	Notes []string `json:"notes"`
+	// HeldKeys counts the keys that could not be compared, because the query fails for them.
+	HeldKeys int `json:"held_keys"`
 }
 
 // Equal reports whether the summary was found equal to its query.
@@ -32,6 +34,8 @@ func (v Verification) Equal() bool { return check.Verification(v).Equal() }
 type VerifyOptions struct {
 	// Repair rebuilds a summary that differs.
 	Repair bool
+	// Key, if set, is the one value of the summary's key to compare and repair.
+	Key *string
 }
 
 // Verify compares the named summaries, or all, with their queries. Each is brought to one snapshot and clock in

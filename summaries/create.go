@@ -27,12 +27,20 @@ type Definition struct {
 	FreshView string
 	// DropFreshView takes away the fresh view of a replaced summary, if FreshView is empty.
 	DropFreshView bool
+	// Key names a column by which the query divides, such as a tenant. A bad row then holds only its own key, and a fresh
+	// view gets a function that reads one key. Empty declares none, and a replaced summary keeps its own.
+	Key string
+	// DropKey takes away the key of a replaced summary, if Key is empty.
+	DropKey bool
 }
 
 func (d Definition) inner() create.Definition {
 	inner := create.Definition{Name: d.Name, Query: d.Query, Strategy: d.Strategy, Target: d.Target, Every: d.Every, Replace: d.Replace}
 	if d.FreshView != "" || d.DropFreshView {
 		inner.FreshView = &d.FreshView
+	}
+	if d.Key != "" || d.DropKey {
+		inner.Key = &d.Key
 	}
 	return inner
 }
@@ -45,8 +53,8 @@ func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
 }
 
 // Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
-// comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval
-// and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
+// comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval,
+// the key and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
 // It notes other functions that refresh it.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 	return planOf(c.creator().Adopt(ctx, d.inner()))

@@ -7,7 +7,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/manage"
 )
 
-// Exception is the failure of a summary's query. It lasts until a try succeeds.
+// Exception is the failure of a summary's query, as a whole or for one key. It lasts until a try succeeds.
 type Exception struct {
 	ID       int64     `json:"id"`
 	Summary  string    `json:"summary"`
@@ -16,6 +16,9 @@ type Exception struct {
 	Tries    int       `json:"tries"`
 	FailedAt time.Time `json:"failed_at"`
 	TriedAt  time.Time `json:"tried_at"`
+	// Held is set if only one key fails. Key is then its value as text, or nil for NULL.
+	Held bool    `json:"held"`
+	Key  *string `json:"key"`
 }
 
 // Change is a row that was written to a source. It has only the columns that the summary reads.

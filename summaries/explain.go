@@ -23,6 +23,8 @@ type Plan struct {
 	FreshFrom string `json:"fresh_from"`
 	// DroppedPartition says how a dropped partition is handled: "subtract" or "rebuild". Empty if no source is partitioned.
 	DroppedPartition string `json:"dropped_partition"`
+	// PossibleKeys names the columns that could be the key.
+	PossibleKeys []string `json:"possible_keys"`
 	// BuildSQL fills the state, and ApplySQL takes it through a batch.
 	BuildSQL []string `json:"build_sql"`
 	ApplySQL []string `json:"apply_sql"`
@@ -54,7 +56,7 @@ func describePlan(p *create.Plan) *Plan {
 	text := func(step plan.Step) string { return step.SQL }
 	described := &Plan{
 		Name: p.Name, Maintenance: p.Maintenance, EverySeconds: p.Tick.Seconds(), Notes: p.AllNotes(), Root: describeOperator(p.Tree),
-		BuildSQL: converted(p.BuildSteps(), text), ApplySQL: converted(p.Steps, text), FreshFrom: "changes",
+		BuildSQL: converted(p.BuildSteps(), text), ApplySQL: converted(p.Steps, text), FreshFrom: "changes", PossibleKeys: append([]string{}, p.PossibleKeys...),
 	}
 	if p.Maintenance == plan.Full {
 		described.FreshFrom = "query"

@@ -23,3 +23,18 @@ func (c *Client) Freeze(ctx context.Context, name, column, before string) (resul
 func (c *Client) Thaw(ctx context.Context, name string) error {
 	return classify(c.manager().Thaw(ctx, name))
 }
+
+// Thawed counts the frozen rows that a condition selects, and how they differ from what the sources give now. A row with
+// another value is both removed and added.
+type Thawed struct {
+	Matched int64 `json:"matched"`
+	Removed int64 `json:"removed"`
+	Added   int64 `json:"added"`
+}
+
+// ThawWhere computes the frozen rows that meet a condition again, from what the sources still have, and leaves them
+// frozen. The condition is SQL, and may name only columns by which the query divides. With dryRun it only counts.
+func (c *Client) ThawWhere(ctx context.Context, name, condition string, dryRun bool) (Thawed, error) {
+	thawed, err := c.manager().ThawWhere(ctx, name, condition, dryRun)
+	return Thawed(thawed), classify(err)
+}

@@ -16,6 +16,7 @@ import (
 
 var (
 	fuzzQueries = flag.Int("queries", 20, "how many random queries of each kind to try")
+	fuzzKeys    = flag.Int("keys", 5, "how many random queries of each kind to try with a key")
 	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 
@@ -29,7 +30,20 @@ type engine struct {
 }
 
 func (e *engine) Create(ctx context.Context, name, query string) error {
-	plan, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Strategy: "incremental", FreshView: name + "_now"})
+	return e.CreateWithKey(ctx, name, query, "")
+}
+
+func (e *engine) PossibleKeys(ctx context.Context, query string) ([]string, error) {
+	plan, err := e.ExplainQuery(ctx, summaries.Definition{Query: query})
+	if err != nil {
+		return nil, err
+	}
+	return plan.PossibleKeys, nil
+}
+
+func (e *engine) CreateWithKey(ctx context.Context, name, query, key string) error {
+	e.status = nil
+	plan, err := e.Client.Create(ctx, summaries.Definition{Name: name, Query: query, Key: key, Strategy: "incremental", FreshView: name + "_now"})
 	if err != nil {
 		return err
 	}
@@ -70,24 +84,34 @@ func (e *engine) Drop(ctx context.Context, names ...string) error {
 	return err
 }
 
-func TestRandomQueriesStayEqual(t *testing.T) {
+func TestRandomQueriesStayEqual(t *testing.T) { playRandomQueries(t, *fuzzQueries, false) }
+
+func TestRandomKeysAreHeldAndHealed(t *testing.T) { playRandomQueries(t, *fuzzKeys, true) }
+
+func playRandomQueries(t *testing.T, queries int, keys bool) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
 	for _, constructs := range fuzz.AllConstructs {
 		t.Run(constructs.String(), func(t *testing.T) {
-			for done := 0; done < *fuzzQueries; done += queriesPerDatabase {
+			for done := 0; done < queries; done += queriesPerDatabase {
 				seed := *fuzzSeed + uint64(done/10)
+				if keys {
+					seed = *fuzzSeed + uint64(done) // it draws until enough queries have a key
+				}
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {
 					t.Parallel()
 					f := newFixture(t, "")
 					readers := []string{f.Name + "_1", f.Name + "_second_2"}
 					f.AdminExec(fmt.Sprintf("CREATE ROLE %s ROLE %s; CREATE ROLE %s ROLE %[2]s", readers[0], f.Name, readers[1]))
+					if keys {
+						f.favourDeltas()
+					}
 					f.poll = 0 // so that a transaction commits while the one before is being applied
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
-						URL: f.URL, Readers: readers, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, *fuzzQueries-done),
-						Constructs: constructs, ShrinkFor: 20 * time.Second, Progress: func(passed int) { t.Logf("%d queries passed", passed) },
+						URL: f.URL, Readers: readers, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, queries-done),
+						Constructs: constructs, Keys: keys, ShrinkFor: 20 * time.Second, Progress: func(passed int) { t.Logf("%d queries passed", passed) },
 					}))
 				})
 			}

@@ -75,6 +75,11 @@ func (f *fixture) run() (stop func()) {
 	return stop
 }
 
+// favourDeltas makes a query over a few rows look costly, so that a read of one key answers from the pending changes.
+func (f *fixture) favourDeltas() {
+	f.AdminExec("ALTER DATABASE " + f.Name + " SET cpu_tuple_cost = 100; ALTER DATABASE " + f.Name + " SET jit = off")
+}
+
 func (f *fixture) must(err error) {
 	f.t.Helper()
 	if err != nil {

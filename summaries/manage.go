@@ -29,6 +29,13 @@ func (c *Client) Rebuild(ctx context.Context, names ...string) error {
 	return classify(c.manager().Rebuild(ctx, names...))
 }
 
+// RebuildKey fills one key of a summary from its sources again. If that is not enough, it rebuilds the whole summary and
+// returns the reason.
+func (c *Client) RebuildKey(ctx context.Context, name, key string) (wholeBecause string, err error) {
+	wholeBecause, err = c.manager().RebuildKey(ctx, name, key)
+	return wholeBecause, classify(err)
+}
+
 // Pause stops the named summaries, or all, at their present contents. Their changes gather in the outbox.
 func (c *Client) Pause(ctx context.Context, names ...string) error {
 	return classify(c.manager().Pause(ctx, names...))
@@ -44,6 +51,11 @@ func (c *Client) Resume(ctx context.Context, names ...string) error {
 // ctx ends, its error says what it was waiting for.
 func (c *Client) Wait(ctx context.Context, names ...string) error {
 	return classify(c.manager().Wait(ctx, names...))
+}
+
+// WaitForKey is Wait for one value of a summary's key. Other keys may be held.
+func (c *Client) WaitForKey(ctx context.Context, name, key string) error {
+	return classify(c.manager().WaitForKey(ctx, &key, name))
 }
 
 // Uninstall removes every trigger and schema of summaryctl's, and leaves the summaries as plain tables.

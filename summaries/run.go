@@ -33,6 +33,8 @@ type RunOptions struct {
 	Tries int
 	// RetryDelay is the pause between those tries. Zero selects one second.
 	RetryDelay time.Duration
+	// MaxHeldKeys is the most keys that a summary holds before it fails as a whole. Zero selects 100.
+	MaxHeldKeys int
 	// Ready, if set, is told whenever the process gains or loses its connections. A standby is ready.
 	Ready func(ready bool)
 }
@@ -65,7 +67,7 @@ func (o RunOptions) options() run.Options {
 	nats.DataDir = o.DataDir
 	return run.Options{NATS: nats, Only: o.Only, Ready: o.Ready, Settings: service.Settings{
 		Summaries: o.Summaries, PollInterval: o.PollInterval, Budget: o.Budget, OutboxMaxBytes: o.OutboxMaxBytes,
-		RecursionMaxRows: o.RecursionMaxRows, Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay,
+		RecursionMaxRows: o.RecursionMaxRows, Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay, MaxHeldKeys: o.MaxHeldKeys,
 	}}
 }
 
@@ -77,7 +79,8 @@ func (c *Client) Run(ctx context.Context, o RunOptions) error {
 }
 
 // RunOnce works until the summaries reflect all that was committed before the call, and returns. It leaves alone
-// those that are paused or read one that is. If one is failing or broken, it fails once the others are up to date.
+// those that are paused or read one that is. If one is degraded, failing or broken, it fails once the
+// others are up to date.
 func (c *Client) RunOnce(ctx context.Context, o RunOptions) error {
 	return classify(c.runner().RunOnce(ctx, o.options()))
 }

@@ -22,7 +22,7 @@ type Status struct {
 // SummaryStatus is the state of one summary.
 type SummaryStatus struct {
 	Name string `json:"name"`
-	// State is "building", "live", "stalled", "paused", "failing" or "broken".
+	// State is "building", "live", "degraded", "stalled", "paused", "failing" or "broken".
 	State string `json:"state"`
 	// Maintenance is that of the plan's most expensive operator: "delta", "keyed" or "full".
 	Maintenance    string  `json:"maintenance"`
@@ -49,6 +49,9 @@ type SummaryStatus struct {
 	FrozenBefore string `json:"frozen_before"`
 	// BusySeconds is the time that the database has spent on all its batches and builds.
 	BusySeconds float64 `json:"busy_seconds"`
+	// Key names the column that is its key, or is empty. It is degraded while HeldKeys, their count, is not zero.
+	Key      string `json:"key"`
+	HeldKeys int64  `json:"held_keys"`
 }
 
 // SourceStatus is the state of one captured table.

@@ -139,7 +139,7 @@ func (a *Applier) attempt(ctx context.Context, s store.Sessions, batches []Batch
 
 // open begins the transaction, and reads the position under the apply lock.
 func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r *run, locks *[]string) (store.Opened, error) {
-	opening := store.Opening{Summary: a.Summary, Settings: a.program.BatchSettings}
+	opening := store.Opening{Summary: a.Summary, Settings: a.program.BatchSettings, ReadsSummaries: a.program.compiled.OverFreshRows != ""}
 	for _, batch := range batches {
 		if batch.ID != "" {
 			opening.Batches = append(opening.Batches, batch.ID)
@@ -161,6 +161,8 @@ func (a *Applier) open(ctx context.Context, s store.Sessions, batches []Batch, r
 		return opened, GapUnknownBatch
 	case opened.Snapshot.IsZero():
 		return opened, GapNoPosition
+	case !opened.Beneath.IsHeldBy(opened.Held):
+		return opened, GapHeldKeys
 	}
 	return opened, nil
 }

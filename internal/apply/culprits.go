@@ -22,10 +22,15 @@ type Culprit struct {
 // mostCulprits limits the search, which runs the plan about twenty times for each row that it finds.
 const mostCulprits = 5
 
-// Culprits finds the pending rows that make the plan fail, by bisection. It has the same requirements as Backlog. It does
-// not find a failure caused by a deletion, or by a combination of rows from two sources.
+// Culprits finds the pending rows that make the plan fail, by bisection. It has the same requirements as OpenBacklog. It
+// does not find a failure caused by a deletion, or by a combination of rows from two sources.
 func Culprits(ctx context.Context, s store.Sessions, summary store.Summary) ([]Culprit, error) {
-	r, err := backlog(ctx, s, summary, true)
+	var r *run
+	b, err := openBacklog(ctx, s, summary, nil, true)
+	if err == nil {
+		defer b.Close()
+		r, err = b.next(ctx)
+	}
 	if _, gap := errors.AsType[Gap](err); gap {
 		return nil, nil
 	} else if err != nil {

@@ -13,6 +13,7 @@ const (
 	GapNoPosition        Gap = "the summary has no valid position"
 	GapCaptureChanged    Gap = "capture was changed, or needs repair"
 	GapPartitionsChanged Gap = "a partition was truncated or detached"
+	GapHeldKeys          Gap = "keys have to be held, or tried again"
 	GapTargetMoved       Gap = "the target's position differs from the source database's record of it"
 )
 

@@ -18,9 +18,11 @@ type program struct {
 	compiled    *inspect.Compiled
 	fingerprint string
 	fills       int64
+	compiledAt  time.Time
 	readers     []builds.Reader
 	// batches caches the steps, by which inputs changed and how their changes arrive.
 	batches   map[string]plan.Batch
+	held      store.Keys // those that they leave out
 	used      bool
 	indexesAt time.Time
 }
@@ -28,8 +30,12 @@ type program struct {
 // indexesEvery is how often a batch checks that the indexes that it reads through still exist. They only affect speed.
 const indexesEvery = time.Second
 
+// keyCostsLast is how long a fresh read of one key goes by the same estimate of what its query costs.
+const keyCostsLast = 2 * time.Minute
+
 func (p *program) serves(position store.Position) bool {
-	return p.Plan.Build == position.Build && p.fills == position.Fills && p.fingerprint == position.Fingerprint
+	return p.Plan.Build == position.Build && p.fills == position.Fills && p.fingerprint == position.Fingerprint &&
+		(p.compiled.Keyed == nil || time.Since(p.compiledAt) < keyCostsLast)
 }
 
 func loadBuild(ctx context.Context, conn *database.Conn, position store.Position) (*builds.Build, error) {
@@ -41,6 +47,29 @@ func loadBuild(ctx context.Context, conn *database.Conn, position store.Position
 		return nil, &NeedsRebuild{"its state was made by another version of summaryctl"}
 	}
 	return build, nil
+}
+
+// Compile has the plan ready for OpenBacklog, which would otherwise compile it each time.
+func (a *Applier) Compile(ctx context.Context, s store.Sessions) error {
+	if a.program != nil && a.program.serves(a.position) {
+		return nil
+	}
+	return a.load(ctx, s)
+}
+
+// stillResolves reports whether the names in a program mean what they did, and sets the summary's settings as compiling does.
+func (p *program) stillResolves(ctx context.Context, source *database.Conn, position store.Position) (bool, error) {
+	if err := source.Do(ctx, store.UseSettings, p.compiled.RunsWith); err != nil {
+		return false, err
+	}
+	found, err := store.SurveyOutbox(ctx, source, position.Definition, store.TopUp{Since: position.Snapshot, Tables: builds.Tables(p.readers)})
+	if err != nil || found.Renamed {
+		return false, err
+	}
+	if err = source.Do(ctx, "SAVEPOINT names; "+p.compiled.KeyQuery(store.Keys{}.Has)+" LIMIT 0; RELEASE names"); inspect.IsRejected(err) {
+		return false, source.Do(ctx, "ROLLBACK TO names; RELEASE names")
+	}
+	return err == nil, err
 }
 
 // Recompile has the next batch compile the plan again.
@@ -57,7 +86,10 @@ func (a *Applier) load(ctx context.Context, s store.Sessions) (err error) {
 	}
 	var loaded *program
 	err = s.Source.WithLockTimeout(ctx, store.BatchLockTimeout, func() (err error) {
-		if loaded, err = newProgram(ctx, s, a.position); err != nil || s.Remote() {
+		if loaded, err = newProgram(ctx, s, a.position); err != nil {
+			return err
+		}
+		if err := builds.NoteKeys(ctx, s.Source, loaded.compiled); err != nil || s.Remote() {
 			return err
 		}
 		return builds.StoreFresh(ctx, s.Source, a.Summary.ID, loaded.compiled, loaded.readers)
@@ -89,6 +121,7 @@ func newProgram(ctx context.Context, s store.Sessions, position store.Position) 
 		return nil, err
 	}
 	p := &program{Build: build, fingerprint: position.Fingerprint, fills: position.Fills, batches: map[string]plan.Batch{}, indexesAt: time.Now()}
+	p.compiledAt = p.indexesAt
 	if p.compiled, err = inspect.Recompile(ctx, s.Source, definition, position.Build, build.Statistics); err != nil {
 		return nil, err
 	}

@@ -33,6 +33,16 @@ type run struct {
 	earlier, later time.Time
 	stale          []uint32 // partitions whose rows are subtracted and read again
 	changes        int64
+
+	held store.Held // after the run
+	move *plan.Move // set if others were held before it
+}
+
+func (r *run) keys() store.Keys {
+	if r.compiled.Keyed == nil {
+		return store.Keys{}
+	}
+	return r.held.Keys(r.compiled.Keyed.Type)
 }
 
 // input is the changes to one source.
@@ -54,7 +64,7 @@ const (
 func (p *program) newRun(s store.Sessions, from store.Position) *run {
 	return &run{
 		program: p, conn: s.Target, remote: s.Remote(), inputs: make([]input, len(p.readers)),
-		topsUp: len(p.Plan.Reads) > 0, since: from.Snapshot, earlier: from.Clock, later: from.Clock,
+		topsUp: len(p.Plan.Reads) > 0, since: from.Snapshot, earlier: from.Clock, later: from.Clock, held: from.Held,
 	}
 }
 
@@ -160,17 +170,21 @@ var parameterTypes = []uint32{pgtype.TextOID, pgtype.TextOID, pgtype.TextOID, pg
 
 // batch returns the steps for the inputs that changed. Once the cache is full, it returns those for all inputs.
 func (r *run) batch(deleteFirst bool) plan.Batch {
+	if keys := r.keys(); !r.program.held.Equal(keys) {
+		r.program.held = keys
+		clear(r.batches)
+	}
 	ticks := r.Plan.Clock && !r.later.Equal(r.earlier)
 	changed := make([]bool, len(r.inputs))
 	for i, in := range r.inputs {
-		changed[i] = in.changed
+		changed[i] = in.changed || r.move != nil && r.move.Rows[i] != ""
 	}
 	name := func() string { return fmt.Sprint(changed, ticks, r.topsUp, r.inOutbox, r.staged, deleteFirst) }
 	if _, known := r.batches[name()]; !known && len(r.batches) >= mostBatches && !r.staged {
 		changed = slices.Repeat([]bool{true}, len(changed))
 	}
-	if len(r.stale) > 0 {
-		return r.Plan.Batch(r.bindings(changed, ticks), deleteFirst) // it names the partitions that it reads again
+	if len(r.stale) > 0 || r.move != nil {
+		return r.Plan.Batch(r.bindings(changed, ticks), deleteFirst) // it names partitions or keys
 	}
 	if _, known := r.batches[name()]; !known {
 		r.batches[name()] = r.Plan.Batch(r.bindings(changed, ticks), deleteFirst)
@@ -179,7 +193,7 @@ func (r *run) batch(deleteFirst bool) plan.Batch {
 }
 
 func (r *run) bindings(changed []bool, ticks bool) plan.Bindings {
-	b := plan.Bindings{Changes: make([]string, len(changed)), Clock: clockQuery, Ticks: ticks}
+	b := plan.Bindings{Changes: make([]string, len(changed)), Clock: clockQuery, Ticks: ticks, Keys: plan.Keys{Covered: r.keys().Others(), Move: r.move}}
 	if len(r.stale) > 0 {
 		b.Partitions = staleParameter
 	}
@@ -187,6 +201,8 @@ func (r *run) bindings(changed []bool, ticks bool) plan.Bindings {
 	for i, reader := range r.readers {
 		var parts []string
 		switch names, _ := reader.WireColumns(); {
+		case r.staged && r.inputs[i].stage == "":
+			parts = append(parts, reader.NoChanges())
 		case r.staged:
 			parts = append(parts, reader.Decoded(r.inputs[i].stage, r.remote))
 		case !r.inOutbox:
@@ -224,7 +240,7 @@ func (r *run) apply(ctx context.Context, deleteFirst bool) error {
 		return nil
 	}
 	var err error
-	if r.topsUp && len(r.locks(nil)) > 0 {
+	if r.topsUp && r.move == nil && len(r.locks(nil)) > 0 {
 		err = store.GivingWay(ctx, r.conn, steps)
 	} else {
 		err = steps(ctx)

@@ -14,14 +14,19 @@ import (
 func StoreFresh(ctx context.Context, conn *database.Conn, summary int32, c *inspect.Compiled, readers []Reader) (err error) {
 	fresh := store.Fresh{Query: c.OverFreshRows}
 	if c.Plan.Maintenance != plan.Full {
-		if fresh.Changes, err = freshBlock(c, readers).Text(); err != nil {
+		if fresh.Changes, err = freshBlock(c, readers, nil).Text(); err != nil {
+			return err
+		}
+	}
+	if c.Keyed != nil {
+		if fresh.Key, err = freshKey(ctx, conn, c, readers); err != nil {
 			return err
 		}
 	}
 	return store.StoreFresh(ctx, conn, summary, c.ID, c.Plan.Build, fresh)
 }
 
-func freshBlock(c *inspect.Compiled, readers []Reader) store.FreshBlock {
+func freshBlock(c *inspect.Compiled, readers []Reader, keys plan.KeyTest) store.FreshBlock {
 	p := c.Plan
 	block := store.FreshBlock{Definition: c.ID, Build: p.Build, Sources: Tables(readers), ChangesWithNoWrites: p.Clock}
 	for _, column := range c.Types {
@@ -30,7 +35,7 @@ func freshBlock(c *inspect.Compiled, readers []Reader) store.FreshBlock {
 	if p.View != plan.ViewName(p.Build, 0) {
 		block.LaterView = p.View
 	}
-	bindings := plan.Bindings{Clock: store.FreshClock, Ticks: true}
+	bindings := plan.Bindings{Clock: store.FreshClock, Ticks: true, Keys: plan.Keys{Covered: keys}}
 	for _, r := range readers {
 		changes := r.Pending(store.FreshSince, "true")
 		if r.Table.Summary != 0 {

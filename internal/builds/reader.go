@@ -20,6 +20,19 @@ type Reader struct {
 	plan.Input
 	store.SourceTable
 	Wires []changes.Wire
+
+	// only, if set, is a condition on the input's columns that narrows Encoded.
+	only string
+}
+
+// OfKeys returns a reader whose Encoded leaves out the rows that matter to none of some keys.
+func (r Reader) OfKeys(test plan.KeyTest) Reader {
+	var ways []string
+	for _, key := range r.Keys {
+		ways = append(ways, test.On(key))
+	}
+	r.only = strings.Join(ways, " OR ")
+	return r
 }
 
 // partitionWire is the outbox's own column part.
@@ -77,6 +90,11 @@ func (r Reader) Rows() string {
 	return selectFrom(r.Select(r.ColumnNames), r.From())
 }
 
+// NoChanges is a query for w and the input's columns that has no rows.
+func (r Reader) NoChanges() string {
+	return selectFrom(append([]string{"0 AS w"}, r.Select(slices.Repeat([]string{"NULL"}, len(r.Numbers)))...), "(SELECT) nothing WHERE false")
+}
+
 // RowsOf is a query for the rows of one partition, as inserts.
 func (r Reader) RowsOf(partition string) string {
 	return selectFrom(append([]string{"1 AS w"}, r.Select(r.ColumnNames)...), "ONLY "+partition)
@@ -88,7 +106,16 @@ func (r Reader) Encoded() string {
 	for i, wire := range r.Wires {
 		values = append(values, fmt.Sprintf(wire.Encode, r.ColumnNames[i])+" AS "+plan.Column(r.Numbers[i]))
 	}
-	return selectFrom(values, r.From())
+	if r.only == "" {
+		return selectFrom(values, r.From())
+	}
+	// The keys name the columns as a plan does, so the encoded values get other names.
+	var encoded []string
+	for i, wire := range r.Wires {
+		encoded = append(encoded, fmt.Sprintf("e%d", i))
+		values[i+1] = fmt.Sprintf(wire.Encode, r.ColumnNames[i]) + " AS " + encoded[i]
+	}
+	return selectFrom(append([]string{"1"}, encoded...), "("+selectFrom(append(values, r.Select(r.ColumnNames)...), r.From())+") i WHERE "+r.only)
 }
 
 // WireColumns lists the names and wire types of the weight w and the input's columns.

@@ -153,7 +153,7 @@ func (c Checker) checkSummaries(ctx context.Context, found *findings) int {
 	}
 	var stuck, idle, outbox []string
 	for _, s := range status.Summaries {
-		if s.State == store.Failing || s.State == store.Broken || s.State == stalled {
+		if s.State == store.Failing || s.State == store.Broken || s.State == stalled || s.HeldKeys > 0 {
 			stuck = append(stuck, fmt.Sprintf("%s is %s (%s); remove the cause, and it heals by itself", s.Name, s.State, strings.ReplaceAll(s.Error, "\n", " ")))
 		}
 	}
@@ -166,7 +166,7 @@ func (c Checker) checkSummaries(ctx context.Context, found *findings) int {
 			outbox = append(outbox, warning+"; let the summaries catch up, or in an emergency run SELECT summaryctl.suspend_capture()")
 		}
 	}
-	found.add("summaries", "error", "none is stalled, failing or broken", stuck...)
+	found.add("summaries", "error", "none is degraded, stalled, failing or broken", stuck...)
 	found.add("run", "warning", "no summary is left without a producer", idle...)
 	found.add("outbox", "warning", "no outbox is large or growing", outbox...)
 	return len(status.Summaries)

@@ -11,6 +11,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/client"
+	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/rebuild"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -27,6 +28,7 @@ type Verification struct {
 	Repaired     bool
 	Behind       string
 	Notes        []string
+	HeldKeys     int
 }
 
 // Equal reports whether the summary was found equal to its query.
@@ -35,6 +37,7 @@ func (v Verification) Equal() bool { return v.Extra == 0 && v.Missing == 0 }
 // VerifyOptions is documented as summaries.VerifyOptions.
 type VerifyOptions struct {
 	Repair bool
+	Key    *string
 }
 
 const shownRows = 40
@@ -48,12 +51,20 @@ func (c Checker) Verify(ctx context.Context, options VerifyOptions, names ...str
 			if err != nil {
 				return err
 			}
-			result, err := verify(ctx, job)
+			var key store.Keys
+			if options.Key != nil {
+				if key, err = store.ReadKey(ctx, conn, summary.ID, *options.Key); err != nil {
+					return err
+				}
+			}
+			result, err := verify(ctx, job, key)
 			if result.RebuiltFirst == "" {
 				result.Behind = behind
 			}
-			if err == nil && options.Repair && !result.Equal() {
-				err, result.Repaired = client.Rebuild(ctx, job), true
+			if result.Repaired = err == nil && options.Repair && !result.Equal(); result.Repaired && options.Key != nil {
+				_, err = client.RebuildKey(ctx, job, key)
+			} else if result.Repaired {
+				err = client.Rebuild(ctx, job)
 			}
 			if err == nil {
 				results = append(results, result)
@@ -64,7 +75,8 @@ func (c Checker) Verify(ctx context.Context, options VerifyOptions, names ...str
 	return results, err
 }
 
-func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
+// verify compares one key, or all that are not held if the set is empty.
+func verify(ctx context.Context, job rebuild.Job, key store.Keys) (Verification, error) {
 	rebuiltFirst := ""
 	for tries := 1; ; tries++ {
 		result := Verification{Name: job.Summary.Name, ExtraRows: []string{}, MissingRows: []string{}, Notes: []string{}, RebuiltFirst: rebuiltFirst}
@@ -76,10 +88,16 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 			view = definition.View()
 		}
 		if err == nil {
-			err = rebuild.Pinned(ctx, job.Sessions, view, func(ctx context.Context, _ rebuild.Moment) error { return compare(ctx, job, view, &result) })
+			err = rebuild.Pinned(ctx, job.Sessions, view, func(ctx context.Context, _ rebuild.Moment) error { return compare(ctx, job, view, key, &result) })
 		}
-		if err == nil || database.IsTransient(err) || tries == 3 {
+		if _, held := errors.AsType[*rebuild.KeyIsHeld](err); held || err == nil || database.IsTransient(err) || tries == 3 {
 			return result, err
+		}
+		// A row that has just gone bad is no reason to read the other keys.
+		if tries == 1 && job.Summary.HasKey && !job.Summary.Paused && rebuild.MayBeOfKeys(err) {
+			if _, err := job.SettleKeys(ctx, true); err == nil {
+				continue
+			}
 		}
 		if job.Summary.Paused {
 			return result, fmt.Errorf("it is paused, and needs a rebuild before it can be compared: %w", err)
@@ -94,8 +112,17 @@ func verify(ctx context.Context, job rebuild.Job) (Verification, error) {
 	}
 }
 
+func comparedKeys(backlog *apply.Backlog, key store.Keys) plan.KeyTest {
+	if key.Values != nil {
+		return key.Has
+	} else if held := backlog.Position.Held; len(held) > 0 {
+		return held.Keys(backlog.Compiled().Keyed.Type).Lacks
+	}
+	return nil
+}
+
 // compare brings the summary to the open transaction's snapshot, and compares it with its view.
-func compare(ctx context.Context, job rebuild.Job, view string, result *Verification) error {
+func compare(ctx context.Context, job rebuild.Job, view string, key store.Keys, result *Verification) error {
 	position, err := store.LoadPosition(ctx, job.Target, job.Summary.UID)
 	if err != nil {
 		return err
@@ -104,11 +131,26 @@ func compare(ctx context.Context, job rebuild.Job, view string, result *Verifica
 	if err != nil || build == nil || position.Fingerprint == "" {
 		return cmp.Or(err, errors.New("its state is not that of its table"))
 	}
+	if key.Values == nil {
+		result.HeldKeys = len(position.Held)
+	} else if err := rebuild.RefuseHeld(ctx, job.Source, position.Held, key); err != nil {
+		return err
+	}
 	lacking := false
+	var keys plan.KeyTest
+	var query string
 	if !build.RunsQuery {
-		err = apply.Backlog(ctx, job.Sessions, job.Summary)
-		if lacking = errors.Is(err, apply.ErrRowsMissing); err != nil && !lacking {
+		backlog, err := apply.OpenBacklog(ctx, job.Sessions, job.Summary, nil)
+		if err != nil {
 			return err
+		}
+		defer backlog.Close()
+		if err = backlog.Apply(ctx); err != nil && !errors.Is(err, apply.ErrRowsMissing) {
+			return err
+		}
+		lacking = err != nil
+		if keys = comparedKeys(backlog, key); keys != nil {
+			query = backlog.Compiled().KeyQuery(keys)
 		}
 	}
 	for _, conn := range job.All() {
@@ -123,7 +165,7 @@ func compare(ctx context.Context, job rebuild.Job, view string, result *Verifica
 			return err
 		}
 	}
-	oracle, err := rebuild.QueryRows(ctx, job.Sessions, view, build)
+	oracle, err := rebuild.QueryRows(ctx, job.Sessions, view, build, query)
 	if err != nil {
 		return err
 	}
@@ -134,7 +176,7 @@ func compare(ctx context.Context, job rebuild.Job, view string, result *Verifica
 	}()
 	var sign int
 	var row string
-	rows, _ := job.Target.Query(ctx, p.Mismatches(oracle, shownRows), pgx.QueryExecModeExec) // the error comes with the rows
+	rows, _ := job.Target.Query(ctx, p.Mismatches(oracle, keys, shownRows), pgx.QueryExecModeExec) // the error comes with the rows
 	_, err = pgx.ForEachRow(rows, []any{&sign, &row, &result.Extra, &result.Missing}, func() error {
 		if sign > 0 {
 			result.ExtraRows = append(result.ExtraRows, row)

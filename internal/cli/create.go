@@ -39,6 +39,23 @@ func (f *definitionFlags) addFreshView(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.FreshView, "fresh-view", "", "also make a view of this name, which always equals the query and shows a reader its own writes")
 }
 
+func (f *definitionFlags) addKey(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.Key, "key", "", "a column by which the query divides, such as a tenant; a bad row then holds only its own key")
+}
+
+// keyFlag adds --key to a command on existing summaries. The result gives its value, or nil.
+func keyFlag(cmd *cobra.Command, usage string) func(names []string) (*string, error) {
+	value := cmd.Flags().String("key", "", usage)
+	return func(names []string) (*string, error) {
+		if !cmd.Flags().Changed("key") {
+			return nil, nil
+		} else if len(names) == 0 {
+			return nil, usagef("a key belongs to a summary; name one")
+		}
+		return value, nil
+	}
+}
+
 func (f *definitionFlags) hasQuery() bool { return f.Query != "" || f.file != "" }
 
 func (f *definitionFlags) check() error {
@@ -84,7 +101,7 @@ func (a *app) createCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			f.Name, f.Target = args[0], cmp.Or(f.Target, a.settings.Target)
-			f.DropFreshView = cmd.Flags().Changed("fresh-view")
+			f.DropFreshView, f.DropKey = cmd.Flags().Changed("fresh-view"), cmd.Flags().Changed("key")
 			return a.withDefinition(&f, func(d summaries.Definition) error {
 				plan, err := a.client.Create(ctx, d)
 				if err == nil {
@@ -96,6 +113,7 @@ func (a *app) createCommand() *cobra.Command {
 	}
 	f.addQuery(cmd)
 	f.addFreshView(cmd)
+	f.addKey(cmd)
 	cmd.MarkFlagsOneRequired("query", "file")
 	cmd.Flags().BoolVar(&f.Replace, "replace", false, "give an existing summary this query; readers see the old result until the new one is ready")
 	cmd.Flags().StringVar(&f.Target, "target", "", "the database that holds the summary, by its name under targets in the settings")

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 func (a *app) exceptionsCommand() *cobra.Command {
 	cmd := a.withJSON(&cobra.Command{
 		Use:   "exceptions",
 		Short: "List, show and retry the summaries whose query fails",
-		Long: `A summary whose query fails keeps its last exact contents and is listed here.
+		Long: `A summary whose query fails keeps its last exact contents and is listed here, and so is each held key.
 No change is skipped: correct the row, and the summary heals by itself.`,
 		Example: "  summaryctl exceptions\n  summaryctl exceptions show oven_load\n  summaryctl exceptions retry",
 		Args:    cobra.NoArgs,
@@ -52,11 +54,26 @@ func (a *app) listExceptions(ctx context.Context, _ []string) error {
 		a.say("there are no exceptions")
 		return nil
 	}
-	rows := [][]string{{"ID", "SUMMARY", "SINCE", "TRIES", "ERROR"}}
+	rows := [][]string{{"ID", "SUMMARY", "KEY", "SINCE", "TRIES", "ERROR"}}
 	for _, e := range exceptions {
-		rows = append(rows, []string{fmt.Sprint(e.ID), e.Summary, e.FailedAt.Format(time.RFC3339), fmt.Sprint(e.Tries), e.Error})
+		rows = append(rows, []string{fmt.Sprint(e.ID), e.Summary, heldKey(e), e.FailedAt.Format(time.RFC3339), fmt.Sprint(e.Tries), e.Error})
+	}
+	if !slices.ContainsFunc(exceptions, func(e summaries.Exception) bool { return e.Held }) {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 2, 3)
+		}
 	}
 	return a.printTable(rows)
+}
+
+func heldKey(e summaries.Exception) string {
+	switch {
+	case e.Key != nil:
+		return *e.Key
+	case e.Held:
+		return "NULL"
+	}
+	return ""
 }
 
 func (a *app) showException(ctx context.Context, args []string) error {
@@ -68,7 +85,9 @@ func (a *app) showException(ctx context.Context, args []string) error {
 		return a.printJSON(map[string]any{"exception": e, "changes": changes})
 	}
 	a.print("Exception %d of %s, since %s, after %d tries\nError %s: %s", e.ID, e.Summary, e.FailedAt.Format(time.RFC3339), e.Tries, e.SQLState, oneLine(e.Error))
-	if len(changes) == 0 {
+	if e.Held {
+		a.print("It holds only the key %s; run the summary's query for that key to find the cause.", oneLine(heldKey(e)))
+	} else if len(changes) == 0 {
 		a.print("No single new row causes it; run the summary's query to find the cause.")
 	}
 	for _, change := range changes {

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -52,6 +54,7 @@ func (a *app) printPlan(plan *summaries.Plan, showSQL bool) {
 		a.print("Advances every: %s", time.Duration(plan.EverySeconds*float64(time.Second)))
 	}
 	a.print("A fresh view answers from: %s", map[string]string{"changes": "the pending changes", "query": "the query"}[plan.FreshFrom])
+	a.print("Possible keys: %s", oneLine(cmp.Or(strings.Join(plan.PossibleKeys, ", "), "none")))
 	if plan.DroppedPartition != "" {
 		a.print("A dropped partition: %s", map[string]string{"subtract": "is subtracted", "rebuild": "takes a rebuild"}[plan.DroppedPartition])
 	}

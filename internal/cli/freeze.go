@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 )
 
@@ -40,12 +41,17 @@ call and nothing changes them any more, so their source rows may be deleted. The
 
 func (a *app) thawCommand() *cobra.Command {
 	var yes bool
-	cmd := &cobra.Command{
-		Use:     "thaw NAME --yes",
+	var where string
+	var cmd *cobra.Command
+	cmd = &cobra.Command{
+		Use:     "thaw NAME [--where CONDITION] --yes",
 		Short:   "Give up a summary's frozen rows, and compute it from what its sources still have",
-		Example: "  summaryctl thaw daily_sales --yes",
+		Example: "  summaryctl thaw daily_sales --yes\n  summaryctl thaw bill --where 'org = 7' --yes",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
+			if cmd.Flags().Changed("where") {
+				return a.thawWhere(ctx, args[0], where, yes)
+			}
 			if !yes {
 				return usagef("frozen rows whose source rows are gone would be lost for good; add --yes to go ahead")
 			}
@@ -58,5 +64,19 @@ func (a *app) thawCommand() *cobra.Command {
 		ValidArgsFunction: a.completeNames,
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead")
+	cmd.Flags().StringVar(&where, "where", "", "compute only the frozen rows that meet this SQL condition again, and leave them frozen")
 	return cmd
+}
+
+func (a *app) thawWhere(ctx context.Context, name, condition string, yes bool) error {
+	thawed, err := a.client.ThawWhere(ctx, name, condition, !yes)
+	if err != nil {
+		return err
+	}
+	matched := english.Plural(int(thawed.Matched), "frozen row", "")
+	if !yes {
+		return usagef("this would give up %s of %s: %d would be removed or changed, and %d written; add --yes to go ahead", matched, name, thawed.Removed, thawed.Added)
+	}
+	a.print("computed %s of %s again: %d removed or changed, %d written", matched, name, thawed.Removed, thawed.Added)
+	return nil
 }

@@ -14,20 +14,33 @@ import (
 
 func (a *app) waitCommand() *cobra.Command {
 	var timeout time.Duration
+	var keyOf func([]string) (*string, error)
 	cmd := &cobra.Command{
 		Use:     "wait [NAME...]",
 		Short:   "Wait until summaries reflect all that is committed",
 		Long:    "Return once the named summaries, or all, reflect everything committed before the call, and the clock at the call.",
 		Example: "  summaryctl wait\n  summaryctl wait dept_counts --timeout 5s",
 		RunE: a.do(func(ctx context.Context, names []string) error {
+			key, err := keyOf(names)
+			if err != nil {
+				return err
+			}
 			return within(ctx, timeout, func(ctx context.Context) error {
-				a.warnIfNoRun(ctx)
-				return a.client.Wait(ctx, names...)
+				if a.warnIfNoRun(ctx); key == nil {
+					return a.client.Wait(ctx, names...)
+				}
+				for _, name := range names {
+					if err := a.client.WaitForKey(ctx, name, *key); err != nil {
+						return err
+					}
+				}
+				return nil
 			})
 		}),
 		ValidArgsFunction: a.completeNames,
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait; 0 is for ever")
+	keyOf = keyFlag(cmd, "wait only for this value of the key; others may be held")
 	return cmd
 }
 
@@ -72,7 +85,26 @@ func (a *app) namesCommand(verb, short, done string, act func(*summaries.Client,
 }
 
 func (a *app) rebuildCommand() *cobra.Command {
-	return a.namesCommand("rebuild", "Fill summaries from their sources again, writing only the difference", "rebuilt", (*summaries.Client).Rebuild)
+	var keyOf func([]string) (*string, error)
+	cmd := a.namesCommand("rebuild", "Fill summaries from their sources again, writing only the difference", "rebuilt",
+		func(client *summaries.Client, ctx context.Context, names ...string) error {
+			key, err := keyOf(names)
+			if err != nil {
+				return err
+			} else if key == nil {
+				return client.Rebuild(ctx, names...)
+			}
+			for _, name := range names {
+				if because, err := client.RebuildKey(ctx, name, *key); err != nil {
+					return err
+				} else if because != "" {
+					a.say("note: all of %s had to be rebuilt: %s", name, because)
+				}
+			}
+			return nil
+		})
+	keyOf = keyFlag(cmd, "fill only this value of the key")
+	return cmd
 }
 
 func (a *app) pauseCommand() *cobra.Command {

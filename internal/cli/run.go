@@ -61,6 +61,7 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("recursion-max-rows", "", "the most rows that a recursive query may derive in one build or batch (default 10000000)")
 	flags.String("exceptions-tries", "", "how many times a failing query is tried before it goes to the exception queue (default 5)")
 	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
+	flags.String("exceptions-max-held-keys", "", "the most keys that a summary holds before it fails as a whole (default 100)")
 	flags.String("log-format", "", "text or json (default text)")
 	flags.String("log-level", "", "debug, info, warn or error (default info)")
 	flags.BoolVar(&once, "once", false, "catch up, then exit; it opens no port")

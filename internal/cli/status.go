@@ -64,6 +64,7 @@ func (a *app) showStatus(ctx context.Context, names []string) error {
 			busy.String(), s.Error,
 		})
 	}
+	addColumn(rows, "KEY", status, func(s summaries.SummaryStatus) string { return s.Key })
 	addColumn(rows, "FRESH VIEW", status, func(s summaries.SummaryStatus) string { return s.FreshView })
 	addColumn(rows, "FROZEN", status, func(s summaries.SummaryStatus) string {
 		if s.FrozenColumn == "" {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,13 +13,17 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	var options summaries.VerifyOptions
+	var keyOf func([]string) (*string, error)
 	cmd := &cobra.Command{
 		Use:   "verify [NAME...]",
 		Short: "Compare summaries with their queries",
 		Long: `Compare the named summaries, or all, with their queries at one snapshot, while writes go on.
 It prints the rows that differ and exits 3, unless --repair has corrected them.`,
 		Example: "  summaryctl verify\n  summaryctl verify dept_counts --repair",
-		RunE: a.do(func(ctx context.Context, names []string) error {
+		RunE: a.do(func(ctx context.Context, names []string) (err error) {
+			if options.Key, err = keyOf(names); err != nil {
+				return err
+			}
 			results, err := a.client.Verify(ctx, options, names...)
 			if a.json {
 				err = cmp.Or(err, a.printJSON(map[string]any{"summaries": results}))
@@ -30,11 +35,15 @@ It prints the rows that differ and exits 3, unless --repair has corrected them.`
 			if err == nil && slices.ContainsFunc(results, func(v summaries.Verification) bool { return !v.Equal() && !v.Repaired }) {
 				return errDifference
 			}
+			if at := slices.IndexFunc(results, func(v summaries.Verification) bool { return v.HeldKeys > 0 }); err == nil && at >= 0 {
+				return fmt.Errorf("the query of %s fails for its held keys, which were not compared; summaryctl exceptions says why", results[at].Name)
+			}
 			return err
 		}),
 		ValidArgsFunction: a.completeNames,
 	}
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "rebuild a summary that differs")
+	keyOf = keyFlag(cmd, "compare, and repair, only this value of the key")
 	return a.withJSON(cmd)
 }
 
@@ -45,7 +54,10 @@ func (a *app) printVerification(v summaries.Verification) {
 	if v.Behind != "" && !v.Repaired {
 		a.say("warning: the table %s is behind its sources, and was compared as it will be once it has caught up: %s", v.Name, v.Behind)
 	}
-	if v.Equal() {
+	if v.Equal() && v.HeldKeys > 0 {
+		a.print("%s equals its query, apart from its held keys", v.Name)
+		return
+	} else if v.Equal() {
 		a.print("%s equals its query", v.Name)
 		return
 	}

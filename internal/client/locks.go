@@ -62,3 +62,15 @@ func Rebuild(ctx context.Context, job rebuild.Job) error {
 	_, err := job.Run(ctx)
 	return err
 }
+
+// RebuildKey builds one key again, or else the whole summary. In that case it returns the reason.
+func RebuildKey(ctx context.Context, job rebuild.Job, key store.Keys) (wholeBecause string, err error) {
+	if job.Summary.Building || !job.Summary.Built {
+		return "it was not built", Rebuild(ctx, job)
+	}
+	err = job.Key(ctx, key)
+	if _, held := errors.AsType[*rebuild.KeyIsHeld](err); held || err == nil || database.IsTransient(err) {
+		return "", err
+	}
+	return database.Explain(err), Rebuild(ctx, job)
+}

@@ -29,7 +29,8 @@ const DefaultTarget = "default"
 // Keys lists every setting. Its flag, if it has one, has dashes for the dots and underscores.
 var Keys = []string{
 	"database_url", "target_url", "targets", "data_dir", "listen", "only", "summary", "poll_interval", "budget", "connections", "log.format", "log.level",
-	"outbox.max_bytes", "recursion.max_rows", "exceptions.tries", "exceptions.delay", "nats.url", "nats.stream", "nats.credentials", "nats.token",
+	"outbox.max_bytes", "recursion.max_rows", "exceptions.tries", "exceptions.delay", "exceptions.max_held_keys",
+	"nats.url", "nats.stream", "nats.credentials", "nats.token",
 	"nats.ca_file", "nats.cert_file", "nats.key_file", "nats.replicas", "nats.max_bytes",
 }
 
@@ -72,6 +73,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 			DataDir: r.GetString("data_dir"), Only: r.oneOf("only", "producer", "consumer"), Summaries: r.GetStringSlice("summary"),
 			PollInterval: r.duration("poll_interval"), OutboxMaxBytes: r.bytes("outbox.max_bytes"), Connections: r.count("connections"),
 			RecursionMaxRows: int64(r.count("recursion.max_rows")), Budget: r.cores("budget"), Tries: r.count("exceptions.tries"), RetryDelay: r.duration("exceptions.delay"),
+			MaxHeldKeys: r.count("exceptions.max_held_keys"),
 			NATS: summaries.NATSOptions{
 				URL: r.GetString("nats.url"), Stream: r.GetString("nats.stream"), Credentials: r.GetString("nats.credentials"), Token: r.GetString("nats.token"),
 				CAFile: r.GetString("nats.ca_file"), CertFile: r.GetString("nats.cert_file"), KeyFile: r.GetString("nats.key_file"),

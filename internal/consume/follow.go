@@ -64,7 +64,12 @@ func (w *worker) follow(ctx context.Context) outcome {
 	}
 	// With nothing to apply, only a subscription that stays up shows that an earlier failure is over.
 	calm := time.After(time.Second)
-	var targetCheck, merging <-chan time.Time
+	var targetCheck, keyCheck, merging <-chan time.Time
+	if w.summary.HeldKeys > 0 {
+		ticker := time.NewTicker(keyCheckEvery)
+		defer ticker.Stop()
+		keyCheck = ticker.C
+	}
 	if w.summary.Target != "" {
 		ticker := time.NewTicker(targetCheckEvery)
 		defer ticker.Stop()
@@ -84,6 +89,11 @@ func (w *worker) follow(ctx context.Context) outcome {
 			return interrupted{cause: &stream.Failure{Err: fmt.Errorf("receive from JetStream: %w", err)}}
 		case <-calm:
 			w.progress.Advanced()
+			continue
+		case <-keyCheck:
+			if w.keysAreDue() {
+				return gap{apply.GapHeldKeys}
+			}
 			continue
 		case <-targetCheck:
 			if err := w.with(ctx, bookkeeping, w.compareMirror); err != nil {
@@ -162,7 +172,7 @@ func (w *worker) applyBatches(ctx context.Context, s store.Sessions) error {
 	if err != nil {
 		return err
 	}
-	w.reached, w.batchSeconds = position.Snapshot, position.BatchSeconds
+	w.reached, w.batchSeconds, w.keyTries.written = position.Snapshot, position.BatchSeconds, true
 	switch mark := in.reminder; {
 	case mark == nil:
 	case !position.Snapshot.Covers(mark.To) || mark.Tick && mark.Clock.After(position.Clock):

@@ -71,8 +71,10 @@ type lifecycle struct {
 	cause   error
 	claimed bool
 	// behind is set while the outbox may have changes that the stream will not bring.
-	behind   bool
-	failures failures
+	behind bool
+	// keysBeneath is the entry's count of them when it last caught up.
+	keysBeneath int
+	failures    failures
 }
 
 // failures lasts from the first failed try until the summary is current again.
@@ -123,12 +125,18 @@ func (l lifecycle) next(o outcome, s situation) lifecycle {
 	case gap:
 		if l.behind = true; l.phase == following {
 			return l.to(catchingUp, nil)
+		} else if o.why == apply.GapHeldKeys {
+			return l.to(reviewing, nil) // a summary beneath it has just held a key
 		}
 		return l.rebuild(o.why, s)
 	case failed:
 		if l.phase == rebuilding {
 			l.failures.postponeRebuild(o.cause, o.took, s.now)
 			return l.fail(o.cause, s)
+		}
+		if l.phase == following && s.entry.HasKey {
+			l.behind = true
+			return l.to(catchingUp, nil) // which looks for the keys that fail
 		}
 		// A data error gets a rebuild too, since a delta can pair rows that never existed together.
 		l.behind, l.failures.took = l.behind || l.phase == following, o.took
@@ -172,13 +180,17 @@ func (l lifecycle) review(s situation) lifecycle {
 		return l.to(claiming, nil)
 	case entry.Wanted != 0:
 		return l.to(replacing, nil)
+	case entry.Stalled && entry.Built && !entry.Building:
+		l.behind = true
+		return l.to(paused, nil)
 	case entry.State == store.Live && f.tries > 0 && (f.recorded || entry.Rebuilds != f.rebuilds):
 		return l.to(repaired, nil) // a command has rebuilt it
 	case entry.State != store.Live || f.tries > 0:
 		return l.to(waiting, nil)
 	case entry.Building || !entry.Built:
 		return l.rebuild(errUnbuilt, s)
-	case l.behind:
+	case l.behind || entry.KeysBeneath != l.keysBeneath:
+		l.keysBeneath = entry.KeysBeneath
 		return l.to(catchingUp, nil)
 	}
 	return l.to(following, nil)

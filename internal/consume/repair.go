@@ -22,6 +22,9 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	if summary.Strategy == store.Recompute {
 		return errDue
 	}
+	if summary.Stalled {
+		return apply.GapHeldKeys
+	}
 	if err := apply.Repair(ctx, s.Source, summary); err != nil {
 		return err
 	}
@@ -32,10 +35,21 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	if err == nil {
 		err = w.weigh(ctx, s.Source)
 	}
-	if err == nil {
-		err = s.Source.Do(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ")
-	}
 	if err != nil {
+		return err
+	}
+	if len(position.Held)+summary.KeysBeneath > 0 {
+		return w.settleKeys(ctx, s, position.Held, false)
+	}
+	if err = w.applyOutbox(ctx, s, position); summary.HasKey && rebuild.MayBeOfKeys(err) {
+		return w.settleKeys(ctx, s, nil, true)
+	}
+	return err
+}
+
+func (w *worker) applyOutbox(ctx context.Context, s store.Sessions, position store.Position) error {
+	summary := w.summary
+	if err := s.Source.Do(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	}
 	batch, err := apply.Read(ctx, s.Source, summary, position)
@@ -84,6 +98,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) outcome {
 			return nil // the command that had the lock has finished it
 		}
 		job.Routine = errors.Is(cause, errDue)
+		w.keyTries.at, w.keyTries.retries, w.keyTries.written = time.Now(), job.Summary.Retries, false
 		if !job.Routine && !w.announced {
 			w.announced = true
 			w.log.Info("rebuilding", "reason", withoutValues(cause))
@@ -91,6 +106,7 @@ func (w *worker) rebuild(ctx context.Context, cause error) outcome {
 		started := time.Now()
 		_, err := job.Run(ctx)
 		if took = time.Since(started); err == nil && !job.Routine {
+			w.keyTries.at, w.keyTries.took = time.Now(), took
 			w.log.Info("rebuilt", "seconds", took.Seconds())
 		}
 		return err

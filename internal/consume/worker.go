@@ -49,6 +49,7 @@ type worker struct {
 	reached      changes.Snapshot
 	appliedAt    time.Time // when that batch began
 	batchSeconds float64
+	keyTries     keyTries
 	lockRetries  database.LockRetries
 	locks        lockUse
 	turns        budget.Turns

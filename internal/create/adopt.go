@@ -21,7 +21,7 @@ type adoption struct {
 }
 
 func (a adoption) definition(d Definition) Definition {
-	return Definition{Name: a.Name, Query: a.Query, Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView}
+	return Definition{Name: a.Name, Query: a.Query, Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView, Key: d.Key}
 }
 
 // adoptions looks at the view with the given name, or at every materialized view.

@@ -148,7 +148,9 @@ func (c Creator) createNew(ctx context.Context, s store.Sessions, name TableName
 			err = cr.TakeOver.claim(ctx, s, summary, table, compiled.Columns, c.Waiting(summary.Name, "its readers"))
 		}
 		if err == nil {
-			result, err = build(ctx, c.Job(s, summary), cr, compiled)
+			job := c.Job(s, summary)
+			job.New = true
+			result, err = build(ctx, job, cr, compiled)
 		}
 		if err != nil {
 			s.Rollback()

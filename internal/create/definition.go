@@ -25,6 +25,8 @@ type Definition struct {
 	Replace                       bool
 	// FreshView is the name that the fresh view is to have, which is empty for none, or nil to leave it as it is.
 	FreshView *string
+	// Key names the column that is to be the key, and is empty or nil in the same way.
+	Key *string
 }
 
 // Check validates what it can without a database, and fills in the defaults.
@@ -97,7 +99,7 @@ func defineFor(ctx context.Context, conn *database.Conn, summary int32, d Defini
 		}
 		return nil, err
 	}
-	stored, err := store.AddDefinition(ctx, conn, summary, store.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every})
+	stored, err := store.AddDefinition(ctx, conn, summary, store.Definition{Query: strings.TrimSpace(d.Query), Settings: settings, Strategy: d.Strategy, Every: d.Every}, d.Key)
 	if err != nil {
 		return nil, err
 	}

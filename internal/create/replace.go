@@ -53,7 +53,7 @@ func IsInstalled(ctx context.Context, conn *database.Conn, s store.Summary, d De
 	if s.Wanted != 0 || s.Target != d.Target {
 		return false, nil
 	}
-	return store.IsSameDefinition(ctx, conn, s.Definition, store.Definition{Query: d.Query, Strategy: d.Strategy, Every: d.Every})
+	return store.IsSameDefinition(ctx, conn, s.Definition, store.Definition{Query: d.Query, Strategy: d.Strategy, Every: d.Every}, d.Key)
 }
 
 // redefine adds a definition to a summary, in a transaction that it leaves open.

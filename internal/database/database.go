@@ -103,6 +103,9 @@ func (c *Conn) Transact(ctx context.Context, work func() error) error {
 	return c.Do(ctx, "COMMIT")
 }
 
+// Unprepared, as a query's first argument, runs it once instead of keeping it prepared.
+const Unprepared = pgx.QueryExecModeExec
+
 // Value returns the only column of the only row.
 func Value[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
 	var value T

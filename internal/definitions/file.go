@@ -23,7 +23,7 @@ type File struct {
 	Query            string
 	Strategy, Target string
 	Every            time.Duration
-	FreshView        string // a SQL name
+	FreshView, Key   string // SQL names
 	Extras           []Extra
 
 	relation
@@ -117,12 +117,14 @@ func (f *File) readOptions(text string) (err error) {
 				f.Target = value
 			case "fresh_view":
 				f.FreshView = value
+			case "key":
+				f.Key = value
 			case "every":
 				if f.Every, err = time.ParseDuration(value); err != nil {
 					return fmt.Errorf("every=%s is not a duration; write it like every=5m", value)
 				}
 			default:
-				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every=, target= and fresh_view=", option)
+				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every=, target=, key= and fresh_view=", option)
 			}
 		}
 	}

@@ -37,6 +37,9 @@ func (f File) options() (text string) {
 	if f.Target != "" {
 		text += " target=" + f.Target
 	}
+	if f.Key != "" {
+		text += " key=" + f.Key
+	}
 	if f.FreshView != "" {
 		text += " fresh_view=" + f.FreshView
 	}

@@ -32,7 +32,7 @@ func (c Syncer) compareFiles(ctx context.Context, files []definitions.File, opti
 func (c Syncer) compareFile(ctx context.Context, file definitions.File, options ApplyOptions) (pendingFile, error) {
 	p := pendingFile{File: file, action: Action{Notes: []string{}}, request: create.Request{TakeOver: create.TakeOverEmpty, Definition: create.Definition{
 		Name: file.Name, Query: file.Query, Strategy: file.Strategy, Every: file.Every, Target: cmp.Or(file.Target, options.Target),
-		Replace: true, FreshView: &file.FreshView,
+		Replace: true, FreshView: &file.FreshView, Key: &file.Key,
 	}}}
 	if options.TakeOver {
 		p.request.TakeOver = create.TakeOverRows

@@ -41,6 +41,9 @@ func (c Syncer) show(ctx context.Context, conn *database.Conn, s store.Summary) 
 		return File{}, err
 	}
 	file := definitions.File{Name: s.Name, Strategy: stored.Strategy, Every: stored.Every, Target: s.Target}
+	if file.Key, err = database.Value[string](ctx, conn, "SELECT COALESCE(quote_ident(NULLIF($1, '')), '')", stored.Key); err != nil {
+		return File{}, err
+	}
 	if file.Query, err = presentQuery(ctx, conn, stored); err != nil {
 		return File{}, err
 	}

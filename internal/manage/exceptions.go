@@ -24,6 +24,8 @@ type Exception struct {
 	Tries    int
 	FailedAt time.Time
 	TriedAt  time.Time
+	Held     bool
+	Key      *string
 }
 
 // Change is documented as summaries.Change.
@@ -36,7 +38,7 @@ type Change struct {
 func (c Manager) Exceptions(ctx context.Context) ([]Exception, error) {
 	found := []Exception{}
 	err := c.IfInstalled(ctx, func(conn *database.Conn) (err error) {
-		found, err = database.Structs[Exception](ctx, conn, "SELECT id, summary, sqlstate, error, tries, failed_at, tried_at FROM summaryctl.exceptions ORDER BY id")
+		found, err = database.Structs[Exception](ctx, conn, "SELECT id, summary, sqlstate, error, tries, failed_at, tried_at, held, key FROM summaryctl.exceptions ORDER BY id")
 		return err
 	})
 	return found, err
@@ -49,6 +51,9 @@ func (c Manager) Exception(ctx context.Context, idOrSummary string) (Exception, 
 		return exception, nil, err
 	}
 	offending := []Change{}
+	if exception.Held {
+		return exception, offending, nil // its changes have left the outbox
+	}
 	err = c.Each(ctx, []string{exception.Summary}, func(conn *database.Conn, summary store.Summary) error {
 		return c.Locked(ctx, conn, summary, func(job rebuild.Job) error {
 			definition, err := store.LoadDefinition(ctx, conn, job.Summary.Definition)
@@ -75,6 +80,10 @@ func (c Manager) findException(ctx context.Context, idOrSummary string) (Excepti
 		if err := c.Each(ctx, []string{idOrSummary}, func(_ *database.Conn, s store.Summary) error { name = s.Name; return nil }); err != nil {
 			return Exception{}, err
 		}
+	}
+	// The failure of a whole summary comes before its held keys.
+	if at := slices.IndexFunc(all, func(e Exception) bool { return e.Summary == name && !e.Held }); at >= 0 {
+		return all[at], nil
 	}
 	if at := slices.IndexFunc(all, func(e Exception) bool { return e.ID == id || e.Summary == name }); at >= 0 {
 		return all[at], nil

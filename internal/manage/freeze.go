@@ -17,6 +17,9 @@ type Frozen struct {
 	Warning string
 }
 
+// Freezing the other keys would let the user delete the source rows from which a held one has to heal.
+var errHeld = client.Errorf(client.Refused, "nothing was frozen, because the rows of a held key are not current; summaryctl exceptions lists the keys, which heal once their rows are corrected")
+
 // Freeze closes the rows of a summary whose column is less than a value.
 func (c Manager) Freeze(ctx context.Context, name, column, before string) (result Frozen, err error) {
 	err = c.Each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
@@ -33,11 +36,19 @@ func (c Manager) Freeze(ctx context.Context, name, column, before string) (resul
 			if same, err := hasBound(ctx, job, bound); err != nil || same {
 				return err
 			}
+			if job.Summary.KeysBeneath > 0 || job.Summary.Stalled {
+				return errHeld
+			}
 			if err := store.CatchUpInputs(ctx, conn, summary.ID, c.Waiting(summary.Name, "the summaries that it reads")); err != nil {
 				return err
 			}
 			if err := client.Rebuild(ctx, job); err != nil {
 				return err
+			}
+			if position, err := store.LoadPosition(ctx, job.Target, summary.UID); err != nil {
+				return err
+			} else if len(position.Held) > 0 {
+				return errHeld
 			}
 			return moveBound(ctx, job, bound)
 		})

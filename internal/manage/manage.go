@@ -22,6 +22,20 @@ func (c Manager) Rebuild(ctx context.Context, names ...string) error {
 	})
 }
 
+// RebuildKey fills one key of a summary again. It returns why the whole summary had to be rebuilt instead, if it had.
+func (c Manager) RebuildKey(ctx context.Context, name, value string) (wholeBecause string, err error) {
+	err = c.Each(ctx, []string{name}, func(conn *database.Conn, summary store.Summary) error {
+		return c.Locked(ctx, conn, summary, func(job rebuild.Job) error {
+			key, err := store.ReadKey(ctx, conn, summary.ID, value)
+			if err == nil {
+				wholeBecause, err = client.RebuildKey(ctx, job, key)
+			}
+			return err
+		})
+	})
+	return wholeBecause, err
+}
+
 // Pause stops summaries at their present contents.
 func (c Manager) Pause(ctx context.Context, names ...string) error {
 	return c.Each(ctx, names, func(conn *database.Conn, summary store.Summary) error {

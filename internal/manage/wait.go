@@ -21,6 +21,7 @@ import (
 type waiter struct {
 	*client.Client
 	names   []string
+	key     *string
 	wait    *store.Wait
 	holdups string
 	// reached is, for each summary in a target, the furthest position that the source database has shown for it.
@@ -29,7 +30,12 @@ type waiter struct {
 
 // Wait returns once summaries reflect all that was committed before the call.
 func (c Manager) Wait(ctx context.Context, names ...string) error {
-	w := &waiter{Client: c.Client, names: names, reached: map[int32]changes.Snapshot{}}
+	return c.WaitForKey(ctx, nil, names...)
+}
+
+// WaitForKey is Wait for the rows of one key, or of all if that is nil.
+func (c Manager) WaitForKey(ctx context.Context, key *string, names ...string) error {
+	w := &waiter{Client: c.Client, names: names, key: key, reached: map[int32]changes.Snapshot{}}
 	with := c.Installed
 	if len(names) == 0 {
 		with = c.IfInstalled
@@ -56,7 +62,7 @@ func (c Manager) Wait(ctx context.Context, names ...string) error {
 // target databases, which the SQL function cannot reach.
 func (w *waiter) run(ctx context.Context, conn *database.Conn) (err error) {
 	if w.wait == nil {
-		if w.wait, err = store.BeginWait(ctx, conn, w.names); err != nil {
+		if w.wait, err = store.BeginWait(ctx, conn, w.names, w.key); err != nil {
 			return err
 		}
 	}

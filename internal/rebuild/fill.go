@@ -34,9 +34,16 @@ func runPlan(ctx context.Context, conn *database.Conn, sql string) error {
 	return nil
 }
 
+// covered is the part of a summary that a build covers. The zero value is all of it.
+type covered struct {
+	keys plan.KeyTest
+	// query gives its rows, for a plan that runs the query.
+	query string
+}
+
 // fill makes a build's state from its sources, in new tables or those that it has. It then calls write, while the
 // plan's result can be read under the WITH items that it has set.
-func (j Job) fill(ctx context.Context, b *builds.Build, clock time.Time, refill bool, items *[]string, write func(context.Context) error) error {
+func (j Job) fill(ctx context.Context, b *builds.Build, part covered, clock time.Time, refill bool, items *[]string, write func(context.Context) error) error {
 	p := b.Plan
 	for _, conn := range j.All() {
 		if err := conn.Do(ctx, store.UseSettings, b.Settings); err != nil {
@@ -54,13 +61,16 @@ func (j Job) fill(ctx context.Context, b *builds.Build, clock time.Time, refill 
 	total := len(readers) + len(p.Fills) + 1
 	for i, reader := range readers {
 		j.report("reading "+reader.Table.Name, i, total)
+		if part.query != "" {
+			reader.Relation = "(" + part.query + ") q"
+		}
 		rows, err := inputRows(ctx, j.Sessions, reader)
 		if err != nil && b.RunsQuery {
 			return planFailed{err}
 		} else if err != nil {
 			return fmt.Errorf("read %s: %w", reader.Table.Name, err)
 		}
-		*items = append(*items, reader.Name+" AS NOT MATERIALIZED ("+rows+")")
+		*items = append(*items, reader.Items(rows, part.keys)...)
 	}
 	if p.Clock {
 		*items = append(*items, fmt.Sprintf("%s AS NOT MATERIALIZED (SELECT timestamptz '%s' AS later)", plan.ClockName, clock.Format(time.RFC3339Nano)))
@@ -90,8 +100,9 @@ func (j Job) fill(ctx context.Context, b *builds.Build, clock time.Time, refill 
 	return j.Target.Each(ctx, cleanup...)
 }
 
-// QueryRows returns a FROM item, for the target, of the rows that a build's view gives and that are not frozen.
-func QueryRows(ctx context.Context, s store.Sessions, view string, b *builds.Build) (string, error) {
+// QueryRows returns a FROM item, for the target, of the rows that a build's view gives and that are not frozen. If a query
+// with the view's columns is given, it has the rows of that.
+func QueryRows(ctx context.Context, s store.Sessions, view string, b *builds.Build, query string) (string, error) {
 	in := plan.Input{Table: algebra.Table{Name: view}, Types: b.Plan.Types, Name: "summaryctl_query"}
 	var columns []string
 	for i := range in.Types {
@@ -101,7 +112,9 @@ func QueryRows(ctx context.Context, s store.Sessions, view string, b *builds.Bui
 	if err != nil {
 		return "", err
 	}
-	if b.Frozen.Column != "" {
+	if query != "" {
+		readers[0].Relation = "(" + query + ") q"
+	} else if b.Frozen.Column != "" {
 		readers[0].Relation += " WHERE " + b.Frozen.Outside(database.Quote(b.Frozen.Column))
 	}
 	rows, err := inputRows(ctx, s, readers[0])
@@ -114,6 +127,7 @@ func inputRows(ctx context.Context, s store.Sessions, reader builds.Reader) (str
 		return reader.Rows(), nil
 	}
 	table, create := reader.CreateStage()
+	table, create = table+"_rows", "DROP TABLE IF EXISTS "+table+"_rows; "+strings.Replace(create, table, table+"_rows", 1)
 	if err := s.Target.Do(ctx, create); err != nil {
 		return "", err
 	}
@@ -127,7 +141,7 @@ func inputRows(ctx context.Context, s store.Sessions, reader builds.Reader) (str
 func transfer(ctx context.Context, s store.Sessions, query, table string) error {
 	// What is sent in the server's encoding has to be ASCII, and the query need not be.
 	if s.Source.PgConn().ParameterStatus("server_encoding") != "UTF8" {
-		view := table + "_rows"
+		view := table + "_view"
 		if err := s.Source.Do(ctx, "CREATE TEMP VIEW "+view+" AS "+query); err != nil {
 			return err
 		}
@@ -181,8 +195,12 @@ func (j Job) Orphaned(ctx context.Context) error {
 		return err
 	}
 	var items []string
+	var keys plan.KeyTest
+	if b.Plan.Key > 0 {
+		keys = position.Held.Keys(b.Plan.KeyType()).Others()
+	}
 	err = store.GivingWay(ctx, j.Source, func(ctx context.Context) error {
-		return j.fill(ctx, b, position.Clock, true, &items, func(ctx context.Context) error { return writeDifference(ctx, j.Target, b.Plan, items) })
+		return j.fill(ctx, b, covered{keys: keys}, position.Clock, true, &items, func(ctx context.Context) error { return writeDifference(ctx, j.Target, b.Plan, keys, items) })
 	})
 	if err != nil {
 		return err

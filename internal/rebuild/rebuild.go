@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
@@ -32,16 +33,22 @@ type Job struct {
 	Routine bool
 	// KeepTables prefers the plan that the state was built for to one that today's statistics favour.
 	KeepTables bool
+	// New is set if the table has had no exact rows yet. The build then fails instead of holding a key.
+	New bool
 	// Replaces is a materialized view whose name, indexes, grants and readers the summary takes over.
 	Replaces uint32
 	// Finish, if set, runs in the target's transaction once the table is written.
 	Finish   func(ctx context.Context) error
 	Progress func(step string, done, total int)
+	// Applier, if set, spares SettleKeys compiling the plan.
+	Applier *apply.Applier
 	// Log receives the compiler's faults.
 	Log *slog.Logger
 
 	// planFailure is why the plan could not be filled. If it is set, the query is run instead.
 	planFailure error
+	// suspects are the keys that are tried before the plan is filled.
+	suspects suspects
 }
 
 // errNeedsCapture ends an attempt whose sources are not yet captured as its plan needs.
@@ -73,6 +80,8 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 			if _, err := Capture(ctx, j.Source, compiled, j.waitingForSource); err != nil {
 				return nil, err
 			}
+		case ofPlan && compiled.Keyed != nil && j.suspects != allKeys && MayBeOfKeys(err):
+			j.suspects = allKeys
 		case ofPlan && !compiled.RunsQuery() && database.Code(err) != "" && !database.IsTransient(err):
 			j.planFailure = failure.error
 		case ofPlan && j.dependsOnRows(ctx, compiled, err):
@@ -150,12 +159,25 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 	j.Routine = j.Routine || same && b.RunsQuery && earlier != nil && earlier.RunsQuery
 
 	started := time.Now()
+	before := position.Held
+	if position.Held, err = j.heldKeys(ctx, c, position); err != nil {
+		return err
+	}
+	// Nor is one that can hold and heal its keys in no other way.
+	j.Routine = j.Routine || same && len(before)+len(position.Held) > 0 && (b.RunsQuery || earlier != nil && earlier.RunsQuery)
 	table := summaryTable{Job: j, plan: c.Plan, columns: c.Columns, relation: position.Relation, sameDefinition: same}
 	if table.key, err = c.RowKey(ctx, j.Source); err != nil {
 		return err
 	}
 	table.rehash = earlier != nil && earlier.Digest != b.Digest
-	if err := j.fill(ctx, b, moment.Clock, refill, &table.items, table.write); err != nil {
+	part := covered{}
+	if c.Keyed != nil {
+		if table.keys = position.Held.Keys(c.Keyed.Type).Others(); table.keys != nil && b.RunsQuery {
+			part.query = c.KeyQuery(table.keys)
+		}
+	}
+	part.keys = table.keys
+	if err := j.fill(ctx, b, part, moment.Clock, refill, &table.items, table.write); err != nil {
 		return err
 	}
 	if !same {
@@ -187,6 +209,9 @@ func (j Job) describe(ctx context.Context, c *inspect.Compiled, position *store.
 	found := store.Description{Watch: c.Watch, Tick: c.Tick, Maintenance: c.Plan.Maintenance, Plan: c.Plan, Sources: b.Sources, ReadsSources: len(c.Plan.Reads) > 0}
 	if err := store.DescribeDefinition(ctx, j.Source, c.ID, found, position); err != nil || position.Fingerprint == "" {
 		return nil, cmp.Or(err, errNeedsCapture)
+	}
+	if err := builds.NoteKeys(ctx, j.Source, c); err != nil {
+		return nil, err
 	}
 	if j.Remote() {
 		if b.Watch, err = checkTarget(ctx, j.Sessions, c); err != nil {

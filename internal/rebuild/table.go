@@ -24,6 +24,8 @@ type summaryTable struct {
 	sameDefinition bool
 	// key has the positions of the columns that identify a row, if a subscriber may need them.
 	key []int
+	// keys selects the keys that are not held.
+	keys plan.KeyTest
 	// items are the WITH items under which the plan's result is read.
 	items []string
 	// rehash is set if a type or a collation may have changed under the index by which rows are found.

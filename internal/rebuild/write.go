@@ -29,7 +29,7 @@ func (t *summaryTable) update(ctx context.Context) error {
 		err = t.exclusively(ctx, func() error { return t.Target.Each(ctx, removal...) })
 	}
 	if err == nil {
-		err = writeDifference(ctx, t.Target, t.plan, t.items)
+		err = writeDifference(ctx, t.Target, t.plan, t.keys, t.items)
 	}
 	if err != nil || len(addition) == 0 {
 		return err
@@ -66,9 +66,9 @@ func (t *summaryTable) addKey(ctx context.Context, statements []string) error {
 }
 
 // writeDifference changes only the rows that differ. A swapped table would read as empty to an older snapshot.
-func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan, items []string) error {
+func writeDifference(ctx context.Context, conn *database.Conn, p *plan.Plan, keys plan.KeyTest, items []string) error {
 	var missing int64
-	if err := conn.QueryRow(ctx, p.Write(items, p.Difference(p.Result)), pgx.QueryExecModeExec).Scan(&missing); err != nil {
+	if err := conn.QueryRow(ctx, p.Write(items, p.Difference(p.Result, keys)), pgx.QueryExecModeExec).Scan(&missing); err != nil {
 		return planFailed{err}
 	}
 	if missing > 0 {

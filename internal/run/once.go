@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/client"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/manage"
@@ -77,12 +78,17 @@ func (c Runner) unaffected(ctx context.Context, names []string, troubled func(st
 // waitForHealthy is Wait, but gives up on the summaries that fail, and then returns the first one's error.
 func (c Runner) waitForHealthy(ctx context.Context, names []string, retryDelay time.Duration) (failure error) {
 	var failed []store.Failure
+	var upTo changes.Snapshot
+	_ = c.Session(ctx, func(conn *database.Conn) (err error) { // Wait reports an unreachable database
+		upTo, err = store.CurrentSnapshot(ctx, conn)
+		return err
+	})
 	for len(names) > 0 {
 		waiting, stop := context.WithCancel(ctx)
 		more := make(chan []store.Failure, 1)
 		go func() {
 			defer stop()
-			more <- c.awaitFailures(waiting, retryDelay, failed)
+			more <- c.awaitFailures(waiting, retryDelay, upTo, failed)
 		}()
 		err := manage.Manager(c).Wait(waiting, names...)
 		stop()
@@ -91,9 +97,7 @@ func (c Runner) waitForHealthy(ctx context.Context, names []string, retryDelay t
 			return cmp.Or(err, failure)
 		}
 		failed, failure = append(failed, found...), cmp.Or(failure, errors.New(found[0].Text))
-		names, err = c.unaffected(ctx, names, func(s store.Summary) bool {
-			return slices.ContainsFunc(failed, func(f store.Failure) bool { return f.Summary == s.ID })
-		})
+		names, err = c.unfinished(ctx, names, failed)
 		if err != nil {
 			return err
 		}
@@ -101,12 +105,26 @@ func (c Runner) waitForHealthy(ctx context.Context, names []string, retryDelay t
 	return failure
 }
 
-// awaitFailures returns the summaries, other than the known ones, that stay failing or broken although they had time
-// for a new try. It returns none once ctx has ended.
-func (c Runner) awaitFailures(ctx context.Context, retryDelay time.Duration, known []store.Failure) (found []store.Failure) {
+// unfinished returns those of the named summaries that can still advance. One that reads a summary with held keys can, if
+// it has the same key.
+func (c Runner) unfinished(ctx context.Context, names []string, failed []store.Failure) ([]string, error) {
+	var degraded []string
+	names, err := c.unaffected(ctx, names, func(s store.Summary) bool {
+		at := slices.IndexFunc(failed, func(f store.Failure) bool { return f.Summary == s.ID })
+		if at >= 0 && failed[at].Degraded {
+			degraded = append(degraded, s.Name)
+		}
+		return s.Stalled || at >= 0 && !failed[at].Degraded
+	})
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(degraded, name) }), err
+}
+
+// awaitFailures returns the summaries, other than the known ones, that stay degraded, failing or broken although they
+// had time for a new try. It returns none once ctx has ended.
+func (c Runner) awaitFailures(ctx context.Context, retryDelay time.Duration, upTo changes.Snapshot, known []store.Failure) (found []store.Failure) {
 	for len(found) == 0 && database.Sleep(ctx, 2*retryDelay) == nil {
 		_ = c.Session(ctx, func(conn *database.Conn) (err error) { // Wait reports an unreachable database
-			found, err = store.Failures(ctx, conn)
+			found, err = store.Failures(ctx, conn, changes.Later(upTo, changes.Snapshot{Xmax: 1}))
 			return err
 		})
 		found = slices.DeleteFunc(found, func(f store.Failure) bool {

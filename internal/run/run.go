@@ -162,7 +162,7 @@ func awaitCatalog(ctx context.Context, env service.Env) error {
 		case errors.Is(err, store.ErrRestoring):
 			waiting = "waiting for a restore to finish"
 		case err == nil:
-			return store.SetRecursionLimit(ctx, conn, env.RecursionMaxRows)
+			return errors.Join(store.SetRecursionLimit(ctx, conn, env.RecursionMaxRows), store.SetMaxHeldKeys(ctx, conn, env.MaxHeldKeys))
 		default:
 			return err
 		}

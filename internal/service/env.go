@@ -34,6 +34,7 @@ type Settings struct {
 	Budget                   float64 // in cores
 	OutboxMaxBytes           int64
 	RecursionMaxRows         int64 // zero leaves it to the catalog
+	MaxHeldKeys              int   // and so does this
 	Connections, Tries       int
 	// Summaries names those to consume for; empty selects all.
 	Summaries []string

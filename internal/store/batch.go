@@ -23,6 +23,8 @@ type Opening struct {
 	Settings map[string]string
 	Batches  []string // the ids of those delivered
 	TopUp    *TopUp
+	// ReadsSummaries asks what those have held.
+	ReadsSummaries bool
 }
 
 // TopUp asks for a snapshot of the transaction's own, and for what the outboxes have up to it.
@@ -38,8 +40,9 @@ type Opened struct {
 	// Busy is set if the summary is paused, or somebody else has its apply lock.
 	Busy bool
 	// Known is false if this database has no record of a batch, as after a restore to an earlier point.
-	Known  bool
-	Outbox Survey
+	Known   bool
+	Outbox  Survey
+	Beneath Beneath
 }
 
 // Survey is what the outboxes have past a snapshot.
@@ -89,6 +92,9 @@ func OpenBatch(ctx context.Context, s Sessions, o Opening) (opened Opened, err e
 	ids := slices.Compact(slices.Sorted(slices.Values(o.Batches)))
 	var known int
 	proof.Queue(proveBatches, o.Summary.ID, ids).QueryRow(func(row pgx.Row) error { return row.Scan(&paused, &known) })
+	if o.ReadsSummaries {
+		proof.Queue(selectBeneath, o.Summary.Definition).QueryRow(func(row pgx.Row) error { return row.Scan(&opened.Beneath.Keys, &opened.Beneath.StalledBy) })
+	}
 	if s.Remote() {
 		err = s.Source.SendBatch(ctx, proof).Close()
 	}
@@ -131,9 +137,9 @@ func CommitBatch(ctx context.Context, s Sessions, summary Summary, p Position, h
 		closing.Queue(MarkHealthy, summary.ID)
 	}
 	closing.Queue(`UPDATE summaryctl_private.positions SET snapshot = $2::text::pg_snapshot, batch = NULLIF($3, '')::uuid, clock = $4, holder = NULLIF($5, ''),
-		changes = $6, seconds_per_change = NULLIF($7::float8, 0), state_bytes = $8, busy_seconds = $9, batch_seconds = $10, applied_at = now()
+		changes = $6, seconds_per_change = NULLIF($7::float8, 0), state_bytes = $8, busy_seconds = $9, batch_seconds = $10, held = $11, applied_at = now()
 		WHERE uid = $1::text::uuid RETURNING set_config('synchronous_commit', `+flush+", true)",
-		summary.UID, p.Snapshot.String(), p.Batch, p.Clock, p.Holder, p.Changes, p.SecondsPerChange, p.StateBytes, p.BusySeconds, p.BatchSeconds)
+		summary.UID, p.Snapshot.String(), p.Batch, p.Clock, p.Holder, p.Changes, p.SecondsPerChange, p.StateBytes, p.BusySeconds, p.BatchSeconds, p.Held)
 	closing.Queue("COMMIT")
 	if err := s.Target.SendBatch(ctx, closing).Close(); err != nil || !s.Remote() {
 		return err

@@ -91,10 +91,11 @@ func UserSettings(ctx context.Context, conn *database.Conn) (map[string]string, 
 	return database.Value[map[string]string](ctx, conn, "SELECT summaryctl_private.session_settings() || jsonb_build_object('search_path', $1::text)", UserPath(conn))
 }
 
-// AddDefinition stores a definition and makes its view, and returns it with its ID and its view's name.
-func AddDefinition(ctx context.Context, conn *database.Conn, summary int32, d Definition) (Definition, error) {
-	id, err := database.Value[int64](ctx, conn, "SELECT summaryctl_private.add_definition($1, $2, $3, $4, NULLIF($5::interval, '0'))",
-		summary, d.Query, d.Settings, d.Strategy, d.Every)
+// AddDefinition stores a definition and makes its view, and returns it with its ID, its view's name and its
+// key. An empty key is none, and nil keeps the summary's.
+func AddDefinition(ctx context.Context, conn *database.Conn, summary int32, d Definition, key *string) (Definition, error) {
+	id, err := database.Value[int64](ctx, conn, "SELECT summaryctl_private.add_definition($1, $2, $3, $4, NULLIF($5::interval, '0'), $6)",
+		summary, d.Query, d.Settings, d.Strategy, d.Every, key)
 	switch {
 	case database.HasCode(err, pgerrcode.DuplicateColumn):
 		return d, &Forbidden{Reason: database.Explain(err) + "; give each column a name of its own with AS"}
@@ -132,15 +133,21 @@ func MeansTheSame(ctx context.Context, conn *database.Conn, definition int64, qu
 	return same, err
 }
 
-// IsSameDefinition reports whether giving a summary the query, strategy and interval of d, in place of one of its
-// definitions, would change nothing.
-func IsSameDefinition(ctx context.Context, conn *database.Conn, definition int64, d Definition) (same bool, err error) {
+// IsSameDefinition reports whether giving a summary the query, strategy and interval of d and a key, in place of one of
+// its definitions, would change nothing.
+func IsSameDefinition(ctx context.Context, conn *database.Conn, definition int64, d Definition, key *string) (same bool, err error) {
 	err = conn.WithLockRetry(ctx, nil, func() error {
-		same, err = database.Value[bool](ctx, conn, "SELECT summaryctl_private.is_same_definition($1, $2, $3, $4, NULLIF($5::interval, '0'))",
-			definition, d.Query, UserPath(conn), d.Strategy, d.Every)
+		same, err = database.Value[bool](ctx, conn, "SELECT summaryctl_private.is_same_definition($1, $2, $3, $4, NULLIF($5::interval, '0'), $6)",
+			definition, d.Query, UserPath(conn), d.Strategy, d.Every, key)
 		return err
 	})
 	return same, err
+}
+
+// IsSameQuery reports whether two definitions give the same rows.
+func IsSameQuery(ctx context.Context, conn *database.Conn, one, other int64) (bool, error) {
+	return database.Value[bool](ctx, conn, `SELECT count(DISTINCT (summaryctl_private.view_text(to_regclass(view_name)), settings - 'search_path')) = 1
+		FROM summaryctl_private.definitions WHERE id IN ($1, $2)`, one, other)
 }
 
 // DefinitionText returns a definition's query with every name in full, or as it last was if its view is gone.

@@ -14,6 +14,9 @@ type Definition struct {
 	Settings map[string]string
 	Strategy string
 	Every    time.Duration
+	// Key names the column that is the key, as the query does, and KeyPlace is its place, from 1. Both are zero for none.
+	Key      string
+	KeyPlace int
 
 	view string
 }
@@ -24,7 +27,7 @@ func (d Definition) View() string { return d.view }
 // LoadDefinition returns a definition.
 func LoadDefinition(ctx context.Context, conn *database.Conn, id int64) (Definition, error) {
 	d := Definition{ID: id}
-	err := conn.QueryRow(ctx, "SELECT query, settings, strategy, COALESCE(every, '0'), view_name FROM summaryctl_private.definitions WHERE id = $1", id).
-		Scan(&d.Query, &d.Settings, &d.Strategy, &d.Every, &d.view)
+	err := conn.QueryRow(ctx, `SELECT query, settings, strategy, COALESCE(every, '0'), view_name, COALESCE(key, ''), COALESCE(key_place, 0)
+		FROM summaryctl_private.definitions WHERE id = $1`, id).Scan(&d.Query, &d.Settings, &d.Strategy, &d.Every, &d.view, &d.Key, &d.KeyPlace)
 	return d, err
 }

@@ -21,6 +21,23 @@ type Fresh struct {
 	Changes string
 	// Query is the query over the fresh rows of the summaries that it reads. It is empty if it reads none.
 	Query string
+	// Key is nil if the summary has no key.
+	Key *FreshKey
+}
+
+// FreshKey has the ways in which a read of one key can answer, from the first choice to the last.
+type FreshKey struct {
+	// Changes is like that of Fresh. Direct selects from the definition's view. Both read FreshKeyVariable, and may be empty.
+	Changes string `json:"changes,omitempty"`
+	Direct  string `json:"direct,omitempty"`
+	// Query is like that of Fresh, with Placeholder for the key. It may give other keys' rows too.
+	Query       string `json:"sql"`
+	Placeholder string `json:"placeholder"`
+
+	// View is the plan's view of the table, Tables those that the query reads, and Inputs the key's column in each.
+	View   string           `json:"view"`
+	Tables []uint32         `json:"tables,omitempty"`
+	Inputs map[uint32]int16 `json:"inputs"`
 }
 
 // FreshRows names the relation from which Fresh.Query reads a summary's fresh rows.
@@ -29,7 +46,9 @@ func FreshRows(summary int32) string { return fmt.Sprintf("summaryctl_summary_%d
 // FreshSince is the variable of fresh.sql that holds the position's snapshot, and FreshClock the query for its clock.
 const (
 	FreshSince = "summaryctl_since"
-	FreshClock = "SELECT summaryctl_clock_before AS earlier, now() AS later"
+	// FreshKeyVariable holds the key that is read.
+	FreshKeyVariable = "summaryctl_key"
+	FreshClock       = "SELECT summaryctl_clock_before AS earlier, now() AS later"
 )
 
 // FreshBlock is what Fresh.Changes is written from.
@@ -44,6 +63,9 @@ type FreshBlock struct {
 	Types   []string
 	// ChangesWithNoWrites is set if Pending may give rows although the outboxes have none.
 	ChangesWithNoWrites bool
+	// KeyType is set if it answers for one key. Running the query for that key is quicker from Most pending changes on.
+	KeyType string
+	Most    int64
 }
 
 // Text returns the block as PL/pgSQL.
@@ -66,10 +88,11 @@ func StoreFresh(ctx context.Context, conn *database.Conn, summary int32, definit
 	return conn.Do(ctx, `WITH changed AS (
 			UPDATE summaryctl_private.builds SET fresh = wanted FROM summaryctl_private.view_of($2) view, jsonb_strip_nulls(jsonb_build_object(
 				'changes', NULLIF($4, ''), 'query', (SELECT jsonb_build_object('sql', NULLIF($5, ''), 'basis', summaryctl_private.query_basis(view))
-					FROM summaryctl_private.summaries_under(view) LIMIT 1))) wanted
+					FROM summaryctl_private.summaries_under(view) LIMIT 1),
+				'key', (SELECT $6::jsonb || jsonb_build_object('basis', summaryctl_private.query_basis(view)) WHERE $6 IS NOT NULL))) wanted
 			WHERE id = $3 AND fresh IS DISTINCT FROM wanted RETURNING 1)
 		SELECT summaryctl_private.update_fresh_functions($1) FROM (SELECT count(*) FROM changed) c WHERE count > 0`,
-		summary, definition, build, f.Changes, f.Query)
+		summary, definition, build, f.Changes, f.Query, f.Key)
 }
 
 // UpdateFreshFunctions updates a fresh view's functions from what is stored with the summary's build.

@@ -5,10 +5,15 @@ DECLARE
   summaryctl_most bigint; -- past this many changes, the query is quicker
   summaryctl_pending bigint := 0;
 BEGIN
+{{- if .KeyType}}
+  -- Reading an outbox would conflict with the writers of every key.
+  EXIT summaryctl_answer WHEN pg_catalog.current_setting('transaction_isolation') = 'serializable';
+{{- end}}
   -- A reader with an old snapshot runs today's function, so its position has to be of this build.
-  SELECT p.snapshot, p.clock, 20000 + p.build_bytes / 500 INTO summaryctl_since, summaryctl_clock_before, summaryctl_most
+  SELECT p.snapshot, p.clock, {{or .Most "20000 + p.build_bytes / 500"}} INTO summaryctl_since, summaryctl_clock_before, summaryctl_most
   FROM summaryctl_private.positions p
   WHERE p.build = {{.Build}} AND p.relation IS NOT NULL AND p.definition = {{.Definition}}
+    AND (p.held IS NULL{{with .KeyType}} OR NOT EXISTS (SELECT FROM jsonb_array_elements(p.held) h WHERE (h ->> 'key')::{{.}} IS NOT DISTINCT FROM summaryctl_key){{end}})
 {{- with .LaterView}}
     AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = '{{.}}'::regclass) -- and of this bound of frozen rows
 {{- end}}

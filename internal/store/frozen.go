@@ -100,3 +100,29 @@ func FreezeWarning(ctx context.Context, conn *database.Conn, summary int32, boun
 	})
 	return warning, err
 }
+
+// Thawed is documented as summaries.Thawed.
+type Thawed struct{ Matched, Removed, Added int64 }
+
+// ThawHere computes the frozen rows that meet a condition again, for a summary in the source database.
+func ThawHere(ctx context.Context, conn *database.Conn, summary int32, condition string, possibleKeys []string, dryRun bool) (t Thawed, err error) {
+	err = conn.QueryRow(ctx, "SELECT * FROM summaryctl_private.thaw_here($1, $2, $3::text[]::name[], $4)", summary, condition, possibleKeys, dryRun).
+		Scan(&t.Matched, &t.Removed, &t.Added)
+	return t, err
+}
+
+// ThawedPart checks a condition in a target, and returns the one that selects its frozen rows there.
+func ThawedPart(ctx context.Context, conn *database.Conn, uid, condition string, possibleKeys, columns []string, settings map[string]string) (string, error) {
+	return database.Value[string](ctx, conn, "SELECT summaryctl_private.thawed_part($1::text::uuid, $2, $3::text[]::name[], $4::text[]::name[], $5)",
+		uid, condition, possibleKeys, columns, settings)
+}
+
+// ThawPart makes that part of the table equal the same part of a FROM item, in the target's open transaction.
+func ThawPart(ctx context.Context, conn *database.Conn, uid, part, rows string, settings map[string]string, dryRun bool) (t Thawed, err error) {
+	if err := conn.Do(ctx, "CREATE TEMP TABLE summaryctl_thawed ON COMMIT DROP AS SELECT * FROM "+rows+" q"); err != nil {
+		return t, err
+	}
+	err = conn.QueryRow(ctx, "SELECT * FROM summaryctl_private.thaw_part($1::text::uuid, $2, 'pg_temp.summaryctl_thawed'::text::regclass, $3, $4)", uid, part, settings, dryRun).
+		Scan(&t.Matched, &t.Removed, &t.Added)
+	return t, err
+}

@@ -31,19 +31,20 @@ type Position struct {
 	BusySeconds      float64
 	// BatchSeconds is what a batch costs however small it is.
 	BatchSeconds float64
+	Held         Held
 }
 
 // SelectPosition is the query that ScanPosition reads, for the summary whose uid is $1.
 const SelectPosition = `SELECT COALESCE(relation::oid, 0), COALESCE(definition, 0), COALESCE(build, 0), COALESCE(generation::text, ''),
 	snapshot::text, COALESCE(batch::text, ''), COALESCE(fingerprint, ''), COALESCE(clock, 'epoch'), COALESCE(holder, ''), changes,
-	COALESCE(build_seconds, 0), COALESCE(build_bytes, 0), COALESCE(seconds_per_change, 0), COALESCE(state_bytes, 0), fills, busy_seconds, batch_seconds
+	COALESCE(build_seconds, 0), COALESCE(build_bytes, 0), COALESCE(seconds_per_change, 0), COALESCE(state_bytes, 0), fills, busy_seconds, batch_seconds, held
 	FROM summaryctl_private.positions WHERE uid = $1::text::uuid`
 
 // ScanPosition reads the result of SelectPosition.
 func ScanPosition(row pgx.Row) (Position, error) {
 	var p Position
 	err := row.Scan(&p.Relation, &p.Definition, &p.Build, &p.Generation, &p.Snapshot, &p.Batch, &p.Fingerprint, &p.Clock, &p.Holder,
-		&p.Changes, &p.BuildSeconds, &p.BuildBytes, &p.SecondsPerChange, &p.StateBytes, &p.Fills, &p.BusySeconds, &p.BatchSeconds)
+		&p.Changes, &p.BuildSeconds, &p.BuildBytes, &p.SecondsPerChange, &p.StateBytes, &p.Fills, &p.BusySeconds, &p.BatchSeconds, &p.Held)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Position{}, nil
 	}
@@ -57,18 +58,18 @@ func LoadPosition(ctx context.Context, conn *database.Conn, uid string) (Positio
 
 // StorePosition is the statement that Position.Args fills.
 const StorePosition = `INSERT INTO summaryctl_private.positions (uid, relation, definition, build, generation, snapshot, batch, fingerprint,
-	clock, holder, changes, build_seconds, build_bytes, seconds_per_change, state_bytes, fills, busy_seconds, batch_seconds, applied_at)
+	clock, holder, changes, build_seconds, build_bytes, seconds_per_change, state_bytes, fills, busy_seconds, batch_seconds, held, applied_at)
 	VALUES ($1::text::uuid, NULLIF($2::oid, 0), $3, $4, $5::text::uuid, $6::text::pg_snapshot, NULLIF($7, '')::uuid, $8,
-	$9, NULLIF($10, ''), $11, $12, $13, NULLIF($14::float8, 0), $15, $16, $17, $18, now())
+	$9, NULLIF($10, ''), $11, $12, $13, NULLIF($14::float8, 0), $15, $16, $17, $18, $19, now())
 	ON CONFLICT (uid) DO UPDATE SET (relation, definition, build, generation, snapshot, batch, fingerprint, clock, holder, changes,
-	build_seconds, build_bytes, seconds_per_change, state_bytes, fills, busy_seconds, batch_seconds, applied_at) = (excluded.relation, $3, $4,
-	excluded.generation, excluded.snapshot, excluded.batch, $8, $9, excluded.holder, $11, $12, $13, excluded.seconds_per_change, $15, $16, $17, $18, now())`
+	build_seconds, build_bytes, seconds_per_change, state_bytes, fills, busy_seconds, batch_seconds, held, applied_at) = (excluded.relation, $3, $4,
+	excluded.generation, excluded.snapshot, excluded.batch, $8, $9, excluded.holder, $11, $12, $13, excluded.seconds_per_change, $15, $16, $17, $18, $19, now())`
 
 // Args returns the parameters of StorePosition.
 func (p Position) Args(uid string) []any {
 	return []any{
 		uid, p.Relation, p.Definition, p.Build, p.Generation, p.Snapshot.String(), p.Batch, p.Fingerprint,
-		p.Clock, p.Holder, p.Changes, p.BuildSeconds, p.BuildBytes, p.SecondsPerChange, p.StateBytes, p.Fills, p.BusySeconds, p.BatchSeconds,
+		p.Clock, p.Holder, p.Changes, p.BuildSeconds, p.BuildBytes, p.SecondsPerChange, p.StateBytes, p.Fills, p.BusySeconds, p.BatchSeconds, p.Held,
 	}
 }
 
@@ -95,7 +96,8 @@ func RecordBatch(ctx context.Context, conn *database.Conn, id string, snapshot c
 // HasBatch is a query that says whether the batch $1 was recorded in this database.
 const HasBatch = "SELECT EXISTS (SELECT FROM summaryctl_private.batches WHERE id = NULLIF($1, '')::uuid)"
 
-// SamePlace reports whether two positions belong to the same build and have advanced equally far.
+// SamePlace reports whether two positions belong to the same build, hold the same keys and have advanced equally far.
 func (p Position) SamePlace(other Position) bool {
-	return p.Build == other.Build && p.Fills == other.Fills && p.Fingerprint == other.Fingerprint && p.Clock.Equal(other.Clock) && p.Snapshot.String() == other.Snapshot.String()
+	return p.Build == other.Build && p.Fills == other.Fills && p.Fingerprint == other.Fingerprint && p.Clock.Equal(other.Clock) && p.Snapshot.String() == other.Snapshot.String() &&
+		p.Held.Keys("").Equal(other.Held.Keys(""))
 }

@@ -15,6 +15,8 @@ type SummaryStatus struct {
 	Sources                                                      []string
 	StallCause, Query, FreshView, FrozenColumn, FrozenBefore     string
 	BusySeconds                                                  float64
+	Key                                                          string
+	HeldKeys                                                     int64
 }
 
 const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
@@ -25,7 +27,8 @@ func SummaryStatuses(ctx context.Context, conn *database.Conn) ([]SummaryStatus,
 		t.lag_seconds, t.pending_changes, t.applied_changes, t.rebuilds, t.errors, t.state_bytes, COALESCE(t.error, ''),
 		ARRAY(SELECT DISTINCT `+sourceName+` FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
 			JOIN summaryctl_private.reads r USING (definition) JOIN summaryctl_private.sources o ON o.id = r.source WHERE n.name = t.name ORDER BY 1),
-		COALESCE(t.stall_cause, ''), COALESCE(t.query, ''), COALESCE(t.fresh_view, ''), COALESCE(t.frozen_column, ''), COALESCE(t.frozen_before, ''), t.busy_seconds
+		COALESCE(t.stall_cause, ''), COALESCE(t.query, ''), COALESCE(t.fresh_view, ''), COALESCE(t.frozen_column, ''), COALESCE(t.frozen_before, ''), t.busy_seconds,
+		COALESCE(t.key, ''), t.held_keys
 		FROM summaryctl.status t ORDER BY 1`)
 }
 
@@ -67,7 +70,7 @@ func Running(ctx context.Context, conn *database.Conn) (bool, error) {
 	return database.Value[bool](ctx, conn, "SELECT summaryctl_private.running()")
 }
 
-// Behind says why a summary does not reflect all that is committed, or returns nothing if it does.
+// Behind says why a summary does not reflect all that is committed, or returns nothing if it does. It leaves out held keys.
 func Behind(ctx context.Context, conn *database.Conn, id int32) (string, error) {
-	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.behind($1, pg_current_snapshot(), '-infinity'), '')", id)
+	return database.Value[string](ctx, conn, "SELECT COALESCE(summaryctl_private.behind($1, pg_current_snapshot(), '-infinity', '{}'), '')", id)
 }

@@ -45,25 +45,33 @@ type Summary struct {
 	Rebuilds      int64
 	View          string // of its definition; quoted and qualified
 	TopsUp        bool   // its plan reads the sources, and checks the fingerprint at its own snapshot
+	HasKey        bool
+	// HeldKeys counts its own, and KeysBeneath those that the summaries which it reads make it hold. Stalled is set if they
+	// hold keys that it cannot.
+	HeldKeys, KeysBeneath int
+	Stalled               bool
 }
 
 // Streaming reports whether batches are sent to the summary.
-func (s Summary) Streaming() bool { return s.Built && !s.Paused && s.State == Live }
+func (s Summary) Streaming() bool { return s.Built && !s.Paused && s.State == Live && !s.Stalled }
 
 const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.table_name, s.target, s.definition, d.strategy,
 	COALESCE(d.tick, '0'), s.state, COALESCE(s.error, ''), s.building,
 	EXISTS (SELECT FROM summaryctl_private.positions p WHERE p.uid = s.uid AND p.snapshot IS NOT NULL),
 	c.paused OR m.suspended, c.retries, COALESCE(c.wanted, 0),
-	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds, d.view_name, COALESCE(d.tops_up, false)
+	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds, d.view_name, COALESCE(d.tops_up, false),
+	d.key IS NOT NULL, COALESCE((SELECT jsonb_array_length(held) FROM summaryctl_private.positions p WHERE p.uid = s.uid), 0), cardinality(b.keys), b.stalled_by IS NOT NULL
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
-	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition`
+	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition
+	CROSS JOIN summaryctl_private.held_beneath(d.id) b`
 
 // Revision returns a value that changes whenever the result of Summaries may have, except for a renamed table.
 func Revision(ctx context.Context, conn *database.Conn) (string, error) {
 	return database.Value[string](ctx, conn, selectRevision)
 }
 
-const selectRevision = `SELECT COALESCE(sum(hashtextextended(xmin::text || ctid::text, 0)), 0)::text FROM (
+const selectRevision = `SELECT (COALESCE(sum(hashtextextended(xmin::text || ctid::text, 0)), 0) + (SELECT COALESCE(sum(
+	hashtextextended(uid::text || jsonb_path_query_array(held, '$[*].key')::text, 0)), 0) FROM summaryctl_private.positions WHERE held IS NOT NULL))::text FROM (
 	SELECT xmin, ctid FROM summaryctl_private.summaries UNION ALL SELECT xmin, ctid FROM summaryctl_private.controls
 	UNION ALL SELECT xmin, ctid FROM summaryctl_private.reads UNION ALL SELECT xmin, ctid FROM summaryctl_private.meta) entries`
 
@@ -170,17 +178,23 @@ func AbandonDefinition(ctx context.Context, conn *database.Conn, id int32, defin
 		FROM summaryctl_private.remove_definition($2) WHERE id = $1`, id, definition, "its new query was not built: "+database.Explain(cause))
 }
 
-// Failure describes a summary that is failing or broken.
+// Failure describes a summary that is failing or broken, or has held keys.
 type Failure struct {
 	Summary int32
 	Text    string
+	// Degraded is set if it only has held keys.
+	Degraded bool
 }
 
-// Failures lists the summaries that are failing or broken, and that nobody is trying to bring forward right now.
-func Failures(ctx context.Context, conn *database.Conn) ([]Failure, error) {
-	return database.Structs[Failure](ctx, conn, `SELECT s.id, n.name || ' is ' || s.state || ': ' || s.error FROM summaryctl_private.summaries s
-		JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
-		WHERE CASE WHEN s.state <> 'live' AND NOT c.paused THEN `+notBeingApplied+` END`)
+// Failures lists those that nobody is trying to bring forward right now. One with held keys is listed only once its other
+// keys reflect the given snapshot.
+func Failures(ctx context.Context, conn *database.Conn, upTo changes.Snapshot) ([]Failure, error) {
+	return database.Structs[Failure](ctx, conn, `SELECT s.id, n.name || CASE WHEN s.state <> 'live' THEN ' is ' || s.state || ': ' || s.error
+			ELSE ' is degraded: ' || summaryctl_private.held_note(jsonb_array_length(p.held)) END, s.state = 'live'
+		FROM summaryctl_private.summaries s JOIN summaryctl_private.named n USING (id) JOIN summaryctl_private.controls c ON c.summary = s.id
+		LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid
+		WHERE CASE WHEN NOT c.paused AND (s.state <> 'live' OR p.held IS NOT NULL AND summaryctl_private.behind(s.id, $1::text::pg_snapshot, '-infinity', '{}') IS NULL)
+		THEN `+notBeingApplied+` END`, upTo.String())
 }
 
 // notBeingApplied selects a summary s whose apply lock is free, and keeps it so until the transaction ends.

@@ -17,8 +17,8 @@ type Wait struct {
 }
 
 // BeginWait starts a wait for the named summaries, or for all, as summaryctl.wait does.
-func BeginWait(ctx context.Context, conn *database.Conn, names []string) (*Wait, error) {
-	progress, err := database.Value[string](ctx, conn, "SELECT summaryctl_private.begin_wait($1, $2)::text", append([]string(nil), names...), conn.UserPath)
+func BeginWait(ctx context.Context, conn *database.Conn, names []string, key *string) (*Wait, error) {
+	progress, err := database.Value[string](ctx, conn, "SELECT summaryctl_private.begin_wait($1, $2, $3)::text", append([]string(nil), names...), conn.UserPath, key)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ var (
 	outboxMetric        = describe("source_outbox_bytes", "The size on disk of the source's outbox.", "source")
 
 	// states goes from best to worst.
-	states = []string{"live", "building", "paused", "stalled", "failing", "broken"}
+	states = []string{"live", "building", "paused", "degraded", "stalled", "failing", "broken"}
 )
 
 var summaryMetrics = []struct {
@@ -46,6 +46,8 @@ var summaryMetrics = []struct {
 		prometheus.CounterValue, func(s summaries.SummaryStatus) float64 { return float64(s.Errors) }},
 	{describe("summary_rebuilds_total", "Rebuilds of the summary, without its first build.", "summary"),
 		prometheus.CounterValue, func(s summaries.SummaryStatus) float64 { return float64(s.Rebuilds) }},
+	{describe("summary_held_keys", "Keys whose rows stay as they last were, because the query fails for them.", "summary"),
+		prometheus.GaugeValue, func(s summaries.SummaryStatus) float64 { return float64(s.HeldKeys) }},
 	{describe("summary_state_bytes", "The size on disk of the summary's private state.", "summary"),
 		prometheus.GaugeValue, func(s summaries.SummaryStatus) float64 { return float64(s.StateBytes) }},
 }

@@ -36,14 +36,14 @@ type tally struct {
 }
 
 type card struct {
-	Name, State, Maintenance, Strategy, Target        string
-	StallCause, FreshView, FrozenColumn, FrozenBefore string
-	Lag, Busy                                         time.Duration
-	Pending, PerSecond, Rebuilds, StateBytes          int64
-	Plot                                              plot
-	Plan                                              *summaries.Operator
-	HasError                                          bool
-	Exception                                         *exception
+	Name, State, Maintenance, Strategy, Target             string
+	StallCause, FreshView, FrozenColumn, FrozenBefore, Key string
+	Lag, Busy                                              time.Duration
+	Pending, PerSecond, Rebuilds, StateBytes, HeldKeys     int64
+	Plot                                                   plot
+	Plan                                                   *summaries.Operator
+	HasError                                               bool
+	Exception                                              *exception
 }
 
 type exception struct {
@@ -78,7 +78,9 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 	}
 	exceptions := map[string]*exception{}
 	for _, e := range queue {
-		exceptions[e.Summary] = &exception{e.SQLState, condition(e.SQLState), e.Tries, e.FailedAt}
+		if !e.Held {
+			exceptions[e.Summary] = &exception{e.SQLState, condition(e.SQLState), e.Tries, e.FailedAt}
+		}
 	}
 	p := page{Now: time.Now(), Warnings: status.Warnings, Graph: drawGraph(status)}
 	counts := map[string]int{}
@@ -90,7 +92,7 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 			Lag: seconds(summary.LagSeconds), Busy: seconds(summary.BusySeconds), Pending: summary.PendingChanges, PerSecond: int64(math.Round(rate(samples))),
 			Rebuilds: summary.Rebuilds, StateBytes: summary.StateBytes, Plot: plotLag(samples),
 			StallCause: summary.StallCause, FreshView: summary.FreshView, FrozenColumn: summary.FrozenColumn, FrozenBefore: summary.FrozenBefore,
-			HasError: summary.Error != "", Exception: exceptions[summary.Name],
+			HasError: summary.Error != "", Exception: exceptions[summary.Name], Key: summary.Key, HeldKeys: summary.HeldKeys,
 		}
 		// One that is not built yet, or was dropped a moment ago, has no plan.
 		if plan, err := s.client.Explain(ctx, summary.Name); err == nil {

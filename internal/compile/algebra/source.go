@@ -51,6 +51,8 @@ type Scan struct {
 	Out     Cols
 	Numbers []int16 // the attribute number of each column
 	Unique  []Cols  // its unique keys as they are now
+	// Key, if set, gives the one key of the summary to which a row matters.
+	Key *Expr
 }
 
 // Col returns the column that has an attribute number, or nil if the scan does not read it.

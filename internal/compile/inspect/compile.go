@@ -37,10 +37,14 @@ type Compiled struct {
 	OverFreshRows string
 	// FaultsAreFatal is set if a compiler bug should be an error instead of a slower plan.
 	FaultsAreFatal bool
+	// Keyed is nil if the summary has no key.
+	Keyed *Keyed
 
-	root algebra.Node
-	out  algebra.Cols
-	view *algebra.Scan // the definition's view as a source
+	recurses bool
+	divides  []string // the names of the possible keys
+	root     algebra.Node
+	out      algebra.Cols
+	view     *algebra.Scan // the definition's view as a source
 }
 
 type inspector struct {
@@ -153,7 +157,9 @@ func (c *Compiled) Renumber(build int64) error {
 	}
 	if old := c.Plan; old != nil {
 		p.Maintenance, p.Notes, p.Ambiguities, p.Faults, p.Tree = old.Maintenance, old.Notes, old.Ambiguities, old.Faults, old.Tree
+		p.PossibleKeys = old.PossibleKeys
 	}
+	p.Key = c.KeyPlace
 	for i, column := range c.Types {
 		p.Domains[i] = column.Domain
 	}
@@ -166,7 +172,7 @@ func (c *Compiled) Renumber(build int64) error {
 // RunQuery replaces the plan by one that keeps no state, and copies the definition's view.
 func (c *Compiled) RunQuery(build int64, how string) error {
 	c.root, c.out = c.unfrozen(c.view, c.view.Out), c.view.Out
-	c.Plan = &plan.Plan{Maintenance: plan.Full, Tree: &plan.Operator{Name: how, Maintenance: plan.Full}}
+	c.Plan = &plan.Plan{Maintenance: plan.Full, Tree: &plan.Operator{Name: how, Maintenance: plan.Full}, PossibleKeys: c.divides}
 	return c.Renumber(build)
 }
 
@@ -175,6 +181,9 @@ func (c *Compiled) RunsQuery() bool { return c.out[0] == c.view.Out[0] }
 
 func (in *inspector) incremental(c *Compiled, build int64) error {
 	err := in.bind(c.Definition, func(bound *query.Query) (err error) {
+		if err := c.findKeys(bound); err != nil {
+			return err
+		}
 		if c.root, err = optimizer.Optimize(c.unfrozen(bound.Root, bound.Out), bound.Out, bound.Builder, optimizer.Rules(bound.Out, bound.Builder)); err != nil {
 			return err
 		}
@@ -182,9 +191,14 @@ func (in *inspector) incremental(c *Compiled, build int64) error {
 		if err := c.Renumber(build); err != nil {
 			return err
 		}
-		c.Plan.Ambiguities = bound.Ambiguities
+		if c.Keyed != nil {
+			if err := algebra.Try(func() { c.Keyed.checkState(c.root, c.out[c.KeyPlace-1], bound.Builder) }); err != nil {
+				return err
+			}
+		}
+		c.Plan.Ambiguities, c.Plan.PossibleKeys = bound.Ambiguities, c.divides
 		if slices.ContainsFunc(c.Plan.Inputs, func(in plan.Input) bool { return in.Table.Summary != 0 }) {
-			c.OverFreshRows, err = bound.OverSummaries(store.FreshRows)
+			c.OverFreshRows, err = bound.Rewritten(store.FreshRows, nil)
 		}
 		return err
 	})

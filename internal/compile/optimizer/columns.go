@@ -30,6 +30,9 @@ func (p pruner) prune(n algebra.Node, needed algebra.Cols) algebra.Node {
 	var below algebra.Cols // what its inputs must give, beside the columns of its expressions
 	switch n := n.(type) {
 	case *algebra.Scan:
+		if n.Key != nil {
+			needed = n.Out.And(needed.Plus(algebra.Uses(n.Key)...))
+		}
 		n.Numbers, n.Out = alongside(n.Out, needed, n.Numbers), needed
 	case *algebra.Ref:
 		n.From, n.Out = alongside(n.Out, needed, n.From), needed

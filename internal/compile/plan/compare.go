@@ -8,9 +8,9 @@ import (
 // the order of the rows, and it adds up real in single precision.
 var tolerances = map[string]string{"double precision": "1e-9", "real": "1e-3"}
 
-// Mismatches returns a query that compares the summary with a relation of the same columns. Each of its rows
-// has a sign (+1 only in the summary, -1 only in the relation), the row as text, and the totals of both signs.
-func (o Output) Mismatches(oracle string, limit int) string {
+// Mismatches returns a query that compares the summary's rows of some keys with a relation of the same columns. Each of
+// its rows has a sign (+1 only in the summary, -1 only in the relation), the row as text, and the totals of both signs.
+func (o Output) Mismatches(oracle string, keys KeyTest, limit int) string {
 	cols := o.cols()
 	floats := cols.Where(func(col *algebra.Col) bool { return tolerances[col.Type.Name] != "" })
 	var lenient algebra.Cols
@@ -21,7 +21,7 @@ func (o Output) Mismatches(oracle string, limit int) string {
 		return render("nearFloats", fields{"Col": col.Name, "Tolerance": tolerances[col.Type.Name]})
 	})
 	return render("mismatches", fields{
-		"Difference": o.Difference("SELECT *, 1::bigint AS w FROM " + oracle + " q" + aliases(cols)), "Cols": cols, "Floats": floats, "Limit": limit,
+		"Difference": o.Difference("SELECT *, 1::bigint AS w FROM "+oracle+" q"+aliases(cols), keys), "Cols": cols, "Floats": floats, "Limit": limit,
 		"Exact": list(images("", cols.Minus(floats).Minus(lenient)), "0"), "Lenient": groupHash("", lenient), "Near": conjunction(near),
 	})
 }

@@ -18,6 +18,7 @@ func (p *Plan) Layout() string {
 	meaning := []string{p.Shape, p.Result}
 	for _, in := range p.Inputs {
 		meaning = append(meaning, fmt.Sprint(in.Name, in.Table.OID, in.Table.Only))
+		meaning = append(meaning, in.Keys...)
 	}
 	for _, fill := range p.Fills {
 		meaning = append(meaning, fill.Query)

@@ -21,6 +21,8 @@ type Output struct {
 	Indexed []int
 	// Unique is set if no two rows agree in those, as long as the sources keep their unique indexes.
 	Unique bool
+	// Key is the place of the summary's key among Columns, from 1. It is zero if there is none.
+	Key int `json:",omitempty"`
 	// Unit is set if every weight in Plan.Result is 1.
 	Unit bool
 	// AnySpelling is set if the query may write a value, such as a group's key, in any one of several ways.
@@ -107,9 +109,13 @@ func (p *Plan) Rows() string {
 	return "SELECT " + list(p.stored("")) + " FROM " + subquery(rows)
 }
 
-// Difference returns the netted changes that would turn the summary into the given weighted rows.
-func (o Output) Difference(weighted string) string {
-	return net(o.cols(), unionAll(weighted, "SELECT "+list(o.Columns, "-1")+" FROM "+o.View))
+// Difference returns the netted changes that would turn the summary's rows of some keys into the given weighted rows.
+func (o Output) Difference(weighted string, keys KeyTest) string {
+	stored := "SELECT " + list(o.Columns, "-1") + " FROM " + o.View
+	if keys != nil {
+		stored += " WHERE " + o.onKey(keys)
+	}
+	return net(o.cols(), unionAll(weighted, stored))
 }
 
 // Write returns the statement that applies netted changes to the summary, all deletes first. It gives the number of

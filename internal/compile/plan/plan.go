@@ -44,6 +44,8 @@ type Plan struct {
 	// Faults lists the compiler bugs because of which the plan runs a part of the query again.
 	Faults []string
 	Tree   *Operator
+	// PossibleKeys names the columns by which the query divides. It is nil if that is not known.
+	PossibleKeys []string
 
 	Inputs    []Input
 	Reads     []int // the places of the inputs whose tables a batch may read

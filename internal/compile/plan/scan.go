@@ -14,6 +14,8 @@ type Input struct {
 	Types   []algebra.Type
 	// Name is the relation from which the plan reads its rows. Its columns are a<number>.
 	Name string
+	// Keys has the key of each of its scans that has one, in those columns.
+	Keys []string `json:",omitempty"`
 	// Indexes has the first columns of each index through which a batch reads it.
 	Indexes []algebra.Index `json:"-"`
 }
@@ -66,6 +68,9 @@ func (c *compiler) findInputs(root algebra.Node) {
 				in.Numbers, in.Types = append(in.Numbers, number), append(in.Types, scan.Out[i].Type)
 			}
 		}
+		if scan.Key != nil {
+			in.Keys = withNew(in.Keys, KeySQL(scan, Column))
+		}
 	})
 }
 
@@ -76,9 +81,14 @@ func (c *compiler) scan(n *algebra.Scan) flow {
 	for i, number := range n.Numbers {
 		columns = append(columns, Column(number)+" AS "+n.Out[i].Name)
 	}
+	from, ownKey := in.Name, ""
+	if n.Key != nil {
+		ownKey = KeySQL(n, Column)
+		from = in.coveredName(ownKey)
+	}
 	f := flow{
 		causes: []int{at}, part: n.Col(algebra.PartitionColumn), tree: describe("Source " + n.Table.Name),
-		rows: "SELECT " + list(columns, "1::bigint AS w") + " FROM " + in.Name, unit: true,
+		rows: "SELECT " + list(columns, "1::bigint AS w") + " FROM " + from, unit: true,
 	}
 	if keys := n.Keys(); len(keys) > 0 {
 		f.key = keys[0]
@@ -87,7 +97,16 @@ func (c *compiler) scan(n *algebra.Scan) flow {
 		if s.Changes[at] == "" {
 			return delta{}
 		}
-		return delta{sql: "SELECT " + list(columns, "w::bigint AS w") + " FROM " + in.changesName()}
+		changes := func(where string) string {
+			return "SELECT " + list(columns, "w::bigint AS w") + " FROM " + in.changesName() + where
+		}
+		switch {
+		case n.Key == nil || s.Keys.Covered == nil && s.Keys.Move == nil:
+			return delta{sql: changes("")}
+		case s.Keys.Move == nil:
+			return delta{sql: s.Keys.ofKeys(changes, columns, at, ownKey)}
+		}
+		return delta{sql: s.Keys.ofKeys(changes, columns, at, ownKey)}.net(n.Out)
 	}
 	all := filteredScan{Scan: n, rows: f.rows, share: 1}
 	f.find = func(keys []key) *probe { return c.probeSource(all, keys) }

@@ -26,6 +26,10 @@ func (c *compiler) filter(n *algebra.Filter) flow {
 	if scan, ok := n.In.(*algebra.Scan); ok {
 		passing := filteredScan{Scan: scan, rows: in.rows, conds: n.Conds, share: c.estimates.Rows(n) / in.count}
 		f.rows, f.sort = where(in.rows), func(wanted sorting) *sorted { return c.sortSource(passing, wanted) }
+		// A held key's rows have to be gone before a condition that may fail on them.
+		if risky, safe := algebra.Partition(n.Conds, func(e *algebra.Expr) bool { return algebra.CanFail(e) }); scan.Key != nil && len(risky) > 0 {
+			f.rows = "SELECT * FROM " + subquery("SELECT * FROM "+subquery(in.rows)+" WHERE "+algebra.And(safe).String()+" OFFSET 0") + " WHERE " + allOf(risky)
+		}
 	}
 	f.tree = describe("Filter "+exprLabels(n.Conds, " AND "), in)
 	f.delta = func(s *statement) delta { return in.delta(s).safeFor(in.cols, n.Conds...).through(where, true) }

@@ -20,6 +20,7 @@ type Bindings struct {
 	Ticks bool
 	// Partitions, if set, is an array of the partitions whose rows are to be subtracted.
 	Partitions string
+	Keys       Keys
 }
 
 // Step is one statement of a plan.
@@ -130,7 +131,7 @@ func (s *statement) write(statements ...string) {
 // deltas computes every operator's delta, and returns the result's.
 func (p *Plan) deltas(b Bindings) (*statement, string) {
 	s := &statement{Bindings: b, named: map[*flow]string{}}
-	changes := p.changes(s)
+	changes := p.covering(b.Keys, p.changes(s))
 	slices.Sort(s.reads)
 	var inputs []string
 	for i, in := range p.Inputs {
@@ -138,7 +139,7 @@ func (p *Plan) deltas(b Bindings) (*statement, string) {
 			inputs = append(inputs, in.changesName()+" AS ("+b.Changes[i]+")")
 		}
 		if slices.Contains(s.reads, i) {
-			inputs = append(inputs, in.Name+" AS NOT MATERIALIZED ("+b.Sources[i]+")")
+			inputs = append(inputs, in.Items(b.Sources[i], b.Keys.Covered)...)
 		}
 	}
 	if p.Clock {
@@ -159,7 +160,9 @@ func (p *Plan) Batch(b Bindings, deleteFirst bool) (batch Batch) {
 	}
 	// The changes may put rows back into those partitions, and one statement cannot see its own writes.
 	if b.Partitions != "" {
-		add("subtract partitions", Bindings{Changes: make([]string, len(b.Changes)), Sources: b.Sources, Clock: b.Clock, Partitions: b.Partitions})
+		add("subtract partitions", Bindings{
+			Changes: make([]string, len(b.Changes)), Sources: b.Sources, Clock: b.Clock, Partitions: b.Partitions, Keys: Keys{Covered: b.Keys.Covered},
+		})
 	}
 	b.Partitions = ""
 	add("apply changes", b)

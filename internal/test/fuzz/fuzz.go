@@ -80,6 +80,8 @@ type Options struct {
 	Seed       uint64
 	Queries    int
 	Constructs Constructs
+	// Keys gives a key to each query that can have one, and plants rows that fail. Only those queries count. It needs a KeyEngine.
+	Keys bool
 	// ShrinkFor is how long a failure is simplified. Zero selects one minute; a negative value, not at all.
 	ShrinkFor time.Duration
 	// Progress, if set, is called after each schema with the number of queries that have passed.
@@ -109,14 +111,19 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer conn.Close(ctx)
 	p := player{conn: conn, engine: options.Engine, readers: options.Readers}
+	if options.Keys {
+		p.withKey = new(int)
+	}
 	if _, err := conn.Exec(ctx, "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"); err != nil {
 		return err
 	}
 
 	for seed, passed := options.Seed, 0; passed < options.Queries; seed++ {
 		s, err := p.draw(ctx, seed, options.Constructs)
-		if err == nil {
+		if err == nil && !options.Keys {
 			s.summaries = s.summaries[:min(len(s.summaries), options.Queries-passed)]
+		}
+		if err == nil {
 			err = p.play(ctx, s)
 		}
 		if found, ok := errors.AsType[*fault](err); ok && ctx.Err() == nil {
@@ -126,7 +133,9 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return fmt.Errorf("seed %d, %s constructs: %w", seed, options.Constructs, err)
 		}
-		passed += len(s.summaries)
+		if passed += len(s.summaries); options.Keys {
+			passed = *p.withKey
+		}
 		if options.Progress != nil {
 			options.Progress(passed)
 		}

@@ -49,6 +49,8 @@ type player struct {
 	conn    *pgx.Conn
 	engine  Engine
 	readers []string
+	// withKey, if set, has the summaries get a key. It counts those that could.
+	withKey *int
 }
 
 // play runs a scenario and removes what it created.
@@ -66,6 +68,11 @@ func (p player) play(ctx context.Context, s scenario) (err error) {
 	}()
 
 	for i, d := range slices.Concat(s.views, s.summaries) {
+		if i == len(s.views) && p.withKey != nil {
+			count, err := p.playKeys(ctx, s, &created)
+			*p.withKey += count
+			return err
+		}
 		d.summarized = d.summarized || i >= len(s.views)
 		if err := p.create(ctx, d); err != nil {
 			return err

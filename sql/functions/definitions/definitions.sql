@@ -58,14 +58,15 @@ EXCEPTION WHEN SQLSTATE 'SCT01' OR syntax_error_or_access_rule_violation OR inva
   RETURN same IS TRUE;
 END $$;
 
--- Reports whether giving a summary this query, strategy and interval, in place of one of its definitions, would change
--- nothing. One that is broken or has lost its table is never the same, since defining it again may repair it.
-CREATE OR REPLACE FUNCTION summaryctl_private.is_same_definition(definition bigint, query text, path text, strategy text, every interval) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Reports whether giving a summary this query, strategy, interval and key, in place of one of its definitions, would
+-- change nothing. One that is broken or has lost its table is never the same, since defining it again may repair it.
+CREATE OR REPLACE FUNCTION summaryctl_private.is_same_definition(definition bigint, query text, path text, strategy text, every interval, key text)
+RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM FROM summaryctl_private.definitions d JOIN summaryctl_private.summaries s ON s.id = d.summary JOIN summaryctl_private.named n ON n.id = s.id
   WHERE d.id = $1 AND d.strategy = $4 AND d.every IS NOT DISTINCT FROM $5 AND (s.state <> 'broken' OR s.definition <> d.id)
-    AND (n.relid IS NOT NULL OR s.target <> '');
+    AND (n.relid IS NOT NULL OR s.target <> '') AND ($6 IS NULL OR $6 = '' AND d.key IS NULL
+      OR d.key_place = summaryctl_private.find_column((summaryctl_private.columns_of(to_regclass(d.view_name))).names, $6));
   RETURN FOUND AND summaryctl_private.means_the_same($1, $2, $3);
 END $$;
 
@@ -154,8 +155,8 @@ BEGIN
   PERFORM summaryctl_private.grant_to_owners(d.id);
 END $$;
 
--- Adds a definition to a summary, as its current one if it has none.
-CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval)
+-- Adds a definition to a summary, as its current one if it has none. An empty key is none, and NULL keeps the summary's.
+CREATE OR REPLACE FUNCTION summaryctl_private.add_definition(summary integer, query text, settings jsonb, strategy text, every interval, key_column text)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   added bigint := nextval(pg_get_serial_sequence('summaryctl_private.definitions', 'id'));
@@ -166,6 +167,9 @@ BEGIN
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
   PERFORM summaryctl_private.refuse_cycle(added);
+  key_column := COALESCE(key_column, (SELECT d.key FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
+    JOIN summaryctl_private.definitions d ON d.id = COALESCE(c.wanted, s.definition) WHERE s.id = add_definition.summary));
+  PERFORM summaryctl_private.declare_key(added, key_column) WHERE key_column <> '';
   PERFORM summaryctl_private.protect_frozen(s.uid, format('a query without the column %I', f.column_name), 'Keep the column, or discard the frozen rows with summaryctl thaw.')
   FROM summaryctl_private.summaries s, summaryctl_private.bound_of(s.uid) f
   WHERE s.id = summary AND f.column_name <> ALL ((summaryctl_private.columns_of(summaryctl_private.view_of(added))).names);

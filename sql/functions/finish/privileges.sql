@@ -15,7 +15,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-  'check_policies(_now|_first)?|check_unrestricted|(changes|query|visible|policies)_[0-9]+)$';
+  'check_policies(_now|_first)?|check_unrestricted|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
 -- objects that existed before, which keep their privileges. An object recreated under the same name gets its old

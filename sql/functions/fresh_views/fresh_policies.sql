@@ -138,17 +138,18 @@ BEGIN
   EXECUTE format('DROP FUNCTION IF EXISTS summaryctl_private.visible_%s, summaryctl.policies_%1$s', summary_id);
 END $$;
 
--- Says whether a summary has a fresh view that is out of date with its table's row security.
+-- Says whether a summary has a fresh view that is out of date with its table's row security, or a function for
+-- one key that is out of date with the view.
 CREATE OR REPLACE FUNCTION summaryctl_private.policies_differ(summary_id integer) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND EXISTS (
+  RETURN summaryctl_private.changes_function(summary_id) IS NOT NULL AND (summaryctl_private.key_function_differs(summary_id) OR EXISTS (
     SELECT FROM summaryctl_private.named n JOIN pg_class t ON t.oid = n.relid
     JOIN pg_class v ON v.oid = to_regclass(summaryctl_private.fresh_view_name(summary_id))
     WHERE n.id = summary_id AND CASE WHEN t.relrowsecurity
       THEN (v.reloptions @> '{security_barrier=true}' AND pg_get_function_sqlbody(summaryctl_private.policies_function(summary_id))
         ~ format('''%s''::bigint, ''%s''', t.oid, summaryctl_private.policy_digest(t.oid, false))) IS NOT TRUE
-      ELSE to_regproc('summaryctl_private.visible_' || summary_id) IS NOT NULL END);
+      ELSE to_regproc('summaryctl_private.visible_' || summary_id) IS NOT NULL END));
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.sync_policies(summary_id integer) RETURNS void

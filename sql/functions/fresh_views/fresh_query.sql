@@ -71,11 +71,13 @@ BEGIN
   END, '' ORDER BY place)) FROM summaryctl_private.view_words(query));
 END $$;
 
--- Returns a query for the fresh rows of a summary that another reads.
-CREATE OR REPLACE FUNCTION summaryctl_private.input_rows_sql(summary integer, relation regclass) RETURNS text
+-- Returns a query for the fresh rows of a summary that another reads: all, or those of a key.
+CREATE OR REPLACE FUNCTION summaryctl_private.input_rows_sql(summary integer, relation regclass, key text DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  IF summaryctl_private.changes_function(summary) IS NOT NULL THEN
+  IF key IS NOT NULL AND summaryctl_private.changes_function(summary) IS NOT NULL THEN
+    RETURN summaryctl_private.key_rows_sql(summary, relation, 'false', ' WHERE', key);
+  ELSIF summaryctl_private.changes_function(summary) IS NOT NULL THEN
     RETURN summaryctl_private.fresh_rows_sql(summary, relation, 'false', ' WHERE');
   END IF;
   RETURN (SELECT format('SELECT * FROM summaryctl_private.query_rows(%s, %L, NULL, NULL) query(%s)', summary, array_agg(base),
@@ -96,8 +98,8 @@ BEGIN
   END IF;
 END $$;
 
--- Returns a definition's query over the fresh rows of the summaries under it.
-CREATE OR REPLACE FUNCTION summaryctl_private.fresh_query_sql(summary_id integer, definition jsonb, compiled jsonb) RETURNS text
+-- Returns a definition's query over the fresh rows of the summaries under it. With a key, it may leave out the others.
+CREATE OR REPLACE FUNCTION summaryctl_private.fresh_query_sql(summary_id integer, definition jsonb, compiled jsonb, key text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   view regclass := to_regclass(definition ->> 'view_name');
@@ -107,11 +109,12 @@ DECLARE
 BEGIN
   SELECT array_agg(u.summary) AS summaries, array_agg(u.relation) AS relations, bool_or(u.in_function) AS in_function
   INTO under FROM summaryctl_private.summaries_under(view, as_written) u WHERE u.summary <> summary_id;
-  IF under.summaries IS NULL THEN
+  IF compiled IS NOT NULL AND compiled ->> 'basis' = summaryctl_private.query_basis(view) THEN
+    query := COALESCE(replace(compiled ->> 'sql', compiled ->> 'placeholder', key), compiled ->> 'sql', as_written);
+  ELSIF under.summaries IS NULL THEN
     RETURN as_written;
-  ELSIF compiled ->> 'basis' = summaryctl_private.query_basis(view) THEN
-    query := COALESCE(compiled ->> 'sql', as_written);
   ELSIF NOT under.in_function THEN
+    key := NULL;
     query := summaryctl_private.view_over_fresh_rows(view, string_to_array(definition #>> '{settings,search_path}', ', '));
   END IF;
   IF query IS NULL THEN
@@ -121,7 +124,8 @@ BEGIN
       WHERE above.summary = summary_id AND NOT above.in_function);
     RETURN as_written;
   END IF;
-  RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation)), ', '),
+  RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation,
+      CASE WHEN (compiled -> 'inputs' ->> relation::oid::text)::smallint = (summaryctl_private.key_column(id, relation)).attnum THEN key END)), ', '),
     ' SELECT * FROM (', query, ') query') FROM unnest(under.summaries, under.relations) u(id, relation) WHERE query ~ format('summaryctl_summary_%s\M', id));
 END $$;
 
@@ -130,9 +134,9 @@ LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN QUERY EXECUTE query; END $$;
 
 -- Returns what a summary's table should hold at the caller's snapshot, in the given types: its frozen rows, and the rest
 -- from its query. The argument columns describes the table as it is now, which a snapshot from before a replace cannot
--- see.
-CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb) RETURNS SETOF record
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+-- see. Given the key's place and a literal, it returns only the rows of that key.
+CREATE OR REPLACE FUNCTION summaryctl_private.query_rows(summary_id integer, types text[], columns text, compiled jsonb, key_place integer DEFAULT NULL, key text DEFAULT NULL)
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   earlier jsonb := summaryctl_private.record_of(summary_id) #> '{definitions,0}';
   recorded jsonb;
@@ -154,7 +158,7 @@ BEGIN
       definition := earlier;
     END IF;
   END IF;
-  query := summaryctl_private.fresh_query_sql(summary_id, definition, compiled);
+  query := summaryctl_private.fresh_query_sql(summary_id, definition, compiled, key);
   tables := ARRAY(SELECT id FROM summaryctl_private.objects_under(to_regclass(definition ->> 'view_name')) WHERE class = 'pg_class'::regclass);
 
   SELECT string_agg('c' || place, ', ') AS names, string_agg(format('c%s::%s', place, type), ', ') AS casts, string_agg(format('c%s %s', place, type), ', ') AS definitions
@@ -167,6 +171,9 @@ BEGIN
     END IF;
     query := format('%s WHERE (c%s < %s) IS NOT TRUE UNION ALL SELECT %s FROM ONLY %s kept(%s) WHERE c%2$s < %3$s',
       query, frozen.place, frozen.bound, list.casts, relation, list.names);
+  END IF;
+  IF key IS NOT NULL THEN
+    query := format('SELECT * FROM (%s) query WHERE c%s = %s OR %3$s IS NULL AND c%2$s IS NULL', query, key_place, key);
   END IF;
 
   -- With row_security off, a policy that would hide rows from us raises an error.

@@ -69,7 +69,7 @@ END $$;
 -- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
 -- to index it and grant on it; summaryctl run builds the state and keeps it current.
 CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
-  fresh_view text DEFAULT NULL) RETURNS void
+  fresh_view text DEFAULT NULL, key text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
@@ -83,12 +83,12 @@ BEGIN
   SELECT n.id INTO summary_id FROM summaryctl_private.named n WHERE n.schema_name = new.schema_name AND n.table_name = new.name;
   IF FOUND THEN
     IF NOT summaryctl_private.is_same_definition((SELECT COALESCE(c.wanted, s.definition) FROM summaryctl_private.summaries s
-        JOIN summaryctl_private.controls c ON c.summary = s.id WHERE s.id = summary_id), query, settings ->> 'search_path', strategy, every) THEN
-      PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every));
+        JOIN summaryctl_private.controls c ON c.summary = s.id WHERE s.id = summary_id), query, settings ->> 'search_path', strategy, every, key) THEN
+      PERFORM summaryctl_private.redefine(summary_id, summaryctl_private.add_definition(summary_id, query, settings, strategy, every, key));
     END IF;
   ELSE
     summary_id := summaryctl_private.add_summary(new.schema_name, new.name, '');
-    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every);
+    PERFORM summaryctl_private.add_definition(summary_id, query, settings, strategy, every, key);
     PERFORM summaryctl_private.refresh(summary_id);
   END IF;
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN

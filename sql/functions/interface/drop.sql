@@ -55,7 +55,17 @@ CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
+  keyed record;
 BEGIN
+  FOR keyed IN SELECT n.id, function, fresh, k.place FROM summaryctl_private.named n, summaryctl_private.key_function(n.id) function,
+      to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh, summaryctl_private.key_column(n.id, n.relid) k WHERE function IS NOT NULL LOOP
+    IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = keyed.function) THEN
+      EXECUTE format('CREATE OR REPLACE FUNCTION %1$s(%2$s) RETURNS SETOF %1$s LANGUAGE sql STABLE BEGIN ATOMIC
+        SELECT * FROM %1$s summary WHERE summary.%3$I = $1 OR $1 IS NULL AND summary.%3$I IS NULL; END',
+        keyed.fresh, pg_get_function_arguments(keyed.function), (summaryctl_private.columns_of(keyed.fresh)).names[keyed.place]);
+    END IF;
+    PERFORM summaryctl_private.drop_key_function(keyed.id);
+  END LOOP;
   FOR statement IN SELECT format('CREATE OR REPLACE VIEW %s WITH (security_invoker = %L) AS SELECT %4$s FROM %3$s summary(%4$s)', fresh, c.relrowsecurity::text, n.name,
       (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(fresh)))
     FROM summaryctl_private.named n JOIN pg_class c ON c.oid = n.relid, to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh

@@ -16,8 +16,7 @@ BEGIN
     RAISE EXCEPTION 'the summary has no table' USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Run summaryctl rebuild first.';
   END IF;
   names := (summaryctl_private.columns_of(new.relation)).names;
-  new.place := (SELECT place FROM unnest(names) WITH ORDINALITY n(name, place)
-    WHERE name::text IN (sql_column, lower(sql_column)) OR '"' || replace(name, '"', '""') || '"' = sql_column ORDER BY name::text <> sql_column LIMIT 1);
+  new.place := summaryctl_private.find_column(names, sql_column);
   new.column_name := query_columns[new.place];
   IF new.column_name IS NULL THEN
     RAISE EXCEPTION 'the column "%" of % does not exist', sql_column, new.relation
@@ -167,18 +166,5 @@ BEGIN
   warning := summaryctl_private.freeze_warning(s.id, bound);
   IF warning IS NOT NULL THEN
     RAISE WARNING '%', warning;
-  END IF;
-END $$;
-
--- Discards a summary's frozen rows, and recomputes it from what its sources still have.
-CREATE OR REPLACE PROCEDURE summaryctl.thaw(name text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  s record := summaryctl_private.find_here(name, pg_catalog.current_schemas(false));
-BEGIN
-  PERFORM summaryctl_private.lock_summary(s.uid);
-  IF NOT summaryctl_private.has_bound(s.uid, NULL) THEN
-    PERFORM summaryctl_private.set_bound(s.uid, NULL);
-    PERFORM summaryctl_private.refresh(s.id);
   END IF;
 END $$;

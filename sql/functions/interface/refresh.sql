@@ -1,12 +1,13 @@
--- Returns the statement that makes a table's rows equal to those of another relation, leaving frozen rows alone. Rows are
--- compared by their bytes, which any type has. Deletes come first, to avoid unique violations.
-CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, frozen text) RETURNS text
+-- Returns the statement that makes the rows of a table that meet a condition equal to those of another relation. It
+-- counts the rows that the table had, loses and gains, and does no more unless writes is set. Rows are compared by their
+-- bytes, which any type has. Deletes come first, to avoid unique violations.
+CREATE OR REPLACE FUNCTION summaryctl_private.difference_sql(relation regclass, result regclass, condition text, writes boolean) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format($q$
     WITH both_sides AS (
-      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE (%3$s) IS NOT TRUE
+      SELECT ROW(t.*)::%1$s AS whole, t.ctid AS tid FROM ONLY %1$s t WHERE %3$s
       UNION ALL
-      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE (%3$s) IS NOT TRUE
+      SELECT ROW(q.*)::%1$s, NULL FROM %2$s q(%4$s) WHERE %3$s
     ), surplus AS MATERIALIZED (
       SELECT whole, tid FROM (
         SELECT whole, tid, row_number() OVER (PARTITION BY image, tid IS NULL) AS place,
@@ -14,11 +15,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         FROM (SELECT *, dense_rank() OVER (ORDER BY whole USING OPERATOR(pg_catalog.*<)) AS image FROM both_sides) ranked
         WINDOW same AS (PARTITION BY image)) counted
       WHERE place > matched
-    ), deleted AS (
+    )%5$s
+    SELECT (SELECT count(tid) FROM both_sides), count(tid), count(*) - count(tid) FROM surplus$q$,
+    relation, result, condition, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name),
+    CASE WHEN writes THEN format($q$, deleted AS (
       DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(SELECT tid FROM surplus WHERE tid IS NOT NULL)) RETURNING 1
-    )
-    INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0$q$,
-    relation, result, frozen, (SELECT string_agg(quote_ident(name), ', ') FROM unnest((summaryctl_private.columns_of(relation)).names) name))
+    ), inserted AS (
+      INSERT INTO %1$s SELECT (whole).* FROM surplus WHERE tid IS NULL AND (SELECT count(*) FROM deleted) >= 0
+    )$q$, relation) END)
 $$;
 
 -- Makes a summary's table equal its query inside the caller's transaction, and leaves its state to a rebuild. If it
@@ -50,7 +54,7 @@ BEGIN
   ELSIF change = 'update' THEN
     PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,
-      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, summaryctl_private.frozen_condition(s.uid)));
+      summaryctl_private.difference_sql(s.relation, d.view_name::regclass, format('(%s) IS NOT TRUE', summaryctl_private.frozen_condition(s.uid)), true));
   ELSE
     -- Run the query before locking the table, so that readers are not blocked meanwhile.
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TEMP TABLE summaryctl_result (%s) AS TABLE %s',

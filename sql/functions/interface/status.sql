@@ -72,7 +72,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
-  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision)
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '256kB' AS $$
   WITH RECURSIVE own AS MATERIALIZED (
     SELECT s.id, n.name,
@@ -81,7 +81,9 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         WHEN damage IS NOT NULL THEN 'broken'
         WHEN s.state <> 'live' THEN s.state
         WHEN stalled AND (t.cause <> 'query' OR overdue > 3) THEN 'stalled' -- allow a failed query a few seconds to be retried
+        WHEN u.stalled_by IS NOT NULL THEN 'stalled'
         WHEN s.building OR c.wanted IS NOT NULL OR f.fingerprint IS NULL OR p.fingerprint IS DISTINCT FROM f.fingerprint OR o.lost THEN 'building'
+        WHEN h.keys > 0 THEN 'degraded'
         ELSE 'live'
       END AS state,
       d.maintenance, d.strategy, s.target,
@@ -92,8 +94,10 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
       COALESCE(o.changes, 0) AS pending, COALESCE(p.changes, 0) AS applied, s.rebuilds, s.errors, COALESCE(summaryctl_private.state_size(p), 0) AS bytes,
       COALESCE(CASE WHEN m.suspended THEN 'capture is suspended; run SELECT summaryctl.resume_capture()' END,
         CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
-        CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, s.error) AS error,
-      CASE WHEN stalled THEN t.cause END AS cause, d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
+        CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, u.stalled_by,
+        NULLIF(concat_ws('; ', summaryctl_private.held_note(NULLIF(h.keys, 0)), s.error), '')) AS error,
+      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys,
+      d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
     FROM summaryctl_private.meta m, summaryctl_private.summaries s
     JOIN summaryctl_private.named n ON n.id = s.id
     JOIN summaryctl_private.controls c ON c.summary = s.id
@@ -101,7 +105,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     JOIN summaryctl_private.fingerprints(ARRAY(SELECT definition FROM summaryctl_private.summaries)) f ON f.definition = d.id
     LEFT JOIN summaryctl_private.stall_causes() t ON t.summary = s.id
     LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid,
-    summaryctl_private.bound_of(s.uid) z, summaryctl_private.pending_for(d.id, p.snapshot) o,
+    summaryctl_private.bound_of(s.uid) z, summaryctl_private.pending_for(d.id, p.snapshot) o, summaryctl_private.held_beneath(d.id) u,
+    LATERAL (SELECT count(*) FROM (SELECT unnest(u.keys) UNION SELECT jsonb_array_elements(p.held) ->> 'key') k) h(keys),
     LATERAL (SELECT CASE
       WHEN summaryctl_private.view_of(d.id) IS NULL THEN 'something that its query reads was dropped; it is rebuilt once the query runs again'
       WHEN p.relation IS NOT NULL AND n.relid IS NULL THEN 'its table was dropped; run summaryctl rebuild or summaryctl drop'
@@ -113,14 +118,14 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     TABLE edge UNION SELECT b.summary, e.upstream FROM beneath b JOIN edge e ON e.summary = b.upstream
   ), inherited AS (
     SELECT b.summary, max(u.lag) AS lag, bool_or(u.state = 'building') AS building,
-      min(format('it reads %s, which is %s', u.name, u.state)) FILTER (WHERE u.state NOT IN ('live', 'building')) AS trouble
+      min(format('it reads %s, which is %s', u.name, u.state)) FILTER (WHERE u.state NOT IN ('live', 'building', 'degraded')) AS trouble
     FROM beneath b JOIN own u ON u.id = b.upstream GROUP BY 1
   )
   SELECT o.name, CASE WHEN held_up THEN 'stalled' WHEN o.state = 'live' AND i.building THEN 'building' ELSE o.state END,
     o.maintenance, o.strategy, o.target, GREATEST(o.lag, i.lag), o.pending, o.applied, o.rebuilds, o.errors, o.bytes,
     CASE WHEN held_up THEN i.trouble ELSE o.error END, CASE WHEN held_up THEN 'upstream' ELSE o.cause END,
-    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy
-  FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state = 'live' AND i.trouble IS NOT NULL) h(held_up)
+    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys
+  FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state IN ('live', 'degraded') AND i.trouble IS NOT NULL) h(held_up)
   ORDER BY o.name
 $$;
 
@@ -133,5 +138,9 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE VIEW summaryctl.exceptions AS
-SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tried_at
-FROM summaryctl_private.exceptions e JOIN summaryctl_private.named n ON n.id = e.summary;
+SELECT e.id, n.name AS summary, e.sqlstate, e.error, e.tries, e.failed_at, e.tried_at, NULL::text AS key, false AS held
+FROM summaryctl_private.exceptions e JOIN summaryctl_private.named n ON n.id = e.summary
+UNION ALL
+SELECT h.id, n.name, h.sqlstate, h.error, h.tries, h.failed_at, h.tried_at, h.key, true
+FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id) JOIN summaryctl_private.positions p ON p.uid = s.uid,
+  pg_catalog.jsonb_to_recordset(p.held) h(id bigint, key text, sqlstate text, error text, tries integer, failed_at timestamptz, tried_at timestamptz);

@@ -1,11 +1,12 @@
--- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does.
-CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz) RETURNS text
+-- Says why a summary does not yet reflect a snapshot and a time, or returns NULL if it does. Any held key is a
+-- reason, unless keys is set: to the result of read_key for only that one, or to {} for none.
+CREATE OR REPLACE FUNCTION summaryctl_private.behind(summary_id integer, upto pg_snapshot, clock timestamptz, keys jsonb DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET lock_timeout = '20ms' AS $$
 DECLARE
   s record;
   reason text;
 BEGIN
-  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, d.strategy, p.snapshot, p.fingerprint, p.clock INTO s
+  SELECT m.definition, m.building, m.state, m.error, c.paused, c.wanted, d.tick, d.strategy, p.snapshot, p.fingerprint, p.clock, p.held INTO s
   FROM summaryctl_private.summaries m JOIN summaryctl_private.controls c ON c.summary = m.id
   JOIN summaryctl_private.definitions d ON d.id = m.definition LEFT JOIN summaryctl_private.positions p ON p.uid = m.uid
   WHERE m.id = summary_id;
@@ -24,10 +25,12 @@ BEGIN
     reason := 'its tables, functions or capture changed, and it has yet to follow';
   ELSIF summaryctl_private.policies_differ(summary_id) THEN
     reason := 'its row security changed, and its fresh view has yet to follow';
-  ELSE
-    RETURN NULL;
+  END IF;
+  IF EXISTS (SELECT FROM summaryctl_private.positions WHERE held IS NOT NULL) THEN
+    reason := COALESCE(summaryctl_private.held_back(s.definition, s.held, keys), reason);
   END IF;
   RETURN CASE
+    WHEN reason IS NULL THEN NULL
     WHEN (SELECT suspended FROM summaryctl_private.meta) THEN 'capture is suspended'
     WHEN s.paused THEN 'it is paused'
     WHEN s.state <> 'live' THEN 'it is ' || s.state || ': ' || s.error
@@ -38,10 +41,11 @@ EXCEPTION WHEN undefined_table OR lock_not_available THEN
 END $$;
 
 -- Starts a wait for the named summaries, or for all. A summary's changes are the input of those that read it, so
--- the wait goes level by level, each with a snapshot of its own.
-CREATE OR REPLACE FUNCTION summaryctl_private.begin_wait(names text[], path text[]) RETURNS jsonb
+-- the wait goes level by level, each with a snapshot of its own. With a key, no other key has to be current.
+CREATE OR REPLACE FUNCTION summaryctl_private.begin_wait(names text[], path text[], key text) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-  SELECT jsonb_build_object('called', clock_timestamp(), 'levels', COALESCE(jsonb_agg(ids ORDER BY level), '[]')) FROM (
+  SELECT jsonb_build_object('called', clock_timestamp(), 'levels', COALESCE(jsonb_agg(ids ORDER BY level), '[]'), 'keys', (
+    SELECT jsonb_object_agg(id, summaryctl_private.read_key(id, key)) FROM unnest(names) name, summaryctl_private.find(name, path) id WHERE key IS NOT NULL)) FROM (
     SELECT level, array_agg(summary) AS ids FROM summaryctl_private.with_upstream(CASE
       WHEN names IS NULL THEN ARRAY(SELECT id FROM summaryctl_private.summaries)
       ELSE ARRAY(SELECT summaryctl_private.find(name, path) FROM unnest(names) name) END)
@@ -79,7 +83,8 @@ BEGIN
       LOOP
         BEGIN
           seen := summaryctl_private.position_versions(watched);
-          SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called) why WHERE why IS NOT NULL;
+          SELECT array_agg(id), array_agg(why) INTO ids, reasons FROM unnest(ids) id, summaryctl_private.behind(id, upto, called,
+            CASE WHEN progress -> 'keys' <> 'null' THEN COALESCE(progress -> 'keys' -> id::text, '{}') END) why WHERE why IS NOT NULL;
           RAISE SQLSTATE 'SCT01';
         EXCEPTION WHEN SQLSTATE 'SCT01' THEN
         END;
@@ -112,7 +117,7 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval) RETURNS void
+CREATE OR REPLACE FUNCTION summaryctl_private.wait(name text, path text[], timeout interval, key text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   deadline timestamptz := clock_timestamp() + timeout;
@@ -126,6 +131,8 @@ BEGIN
   ELSIF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
     RAISE EXCEPTION 'summaryctl.wait cannot see a summary advance from a % transaction', upper(current_setting('transaction_isolation'))
       USING ERRCODE = 'active_sql_transaction', HINT = 'Call it in a READ COMMITTED transaction.';
+  ELSIF key IS NOT NULL AND name IS NULL THEN
+    RAISE EXCEPTION 'a key belongs to a summary; name one' USING ERRCODE = 'invalid_parameter_value';
   END IF;
   LOOP
     -- The block ends in an exception, which releases its locks: an upgrade needs them.
@@ -134,7 +141,7 @@ BEGIN
         holdups := 'summaryctl run to recover a database that was restored or emptied';
         PERFORM pg_sleep(0.05);
       ELSE
-        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path));
+        progress := COALESCE(progress, summaryctl_private.begin_wait(CASE WHEN name IS NOT NULL THEN ARRAY[name] END, path, key));
         SELECT w.progress, w.holdups INTO progress, holdups FROM summaryctl_private.continue_wait(progress, LEAST(deadline - clock_timestamp(), '200 ms')) w;
       END IF;
       RAISE SQLSTATE 'SCT01';
@@ -154,8 +161,8 @@ END $$;
 
 -- Returns once a summary, or every one, reflects all that was committed before the call; on a standby, all that
 -- was replayed. It has no search path of its own because the name is looked up along the caller's.
-CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds')
-LANGUAGE sql SECURITY DEFINER
-BEGIN ATOMIC
-  SELECT summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout);
-END;
+CREATE OR REPLACE PROCEDURE summaryctl.wait(name text DEFAULT NULL, timeout interval DEFAULT '30 seconds', key anycompatible DEFAULT NULL::text)
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+  PERFORM summaryctl_private.wait(name, summaryctl_private.callers_path(pg_catalog.current_setting('search_path')), timeout, key::pg_catalog.text);
+END $$;

@@ -37,7 +37,7 @@ BEGIN
     'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
     -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
-        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name) ORDER BY d.id <> s.definition)
+        'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name, 'key', d.key, 'key_place', d.key_place) ORDER BY d.id <> s.definition)
       FROM summaryctl_private.definitions d WHERE d.id IN (s.definition, c.wanted))))), '$', '\u0024'))
   INTO body FROM summaryctl_private.summaries s JOIN summaryctl_private.controls c ON c.summary = s.id
   WHERE s.id = summary_id AND EXISTS (SELECT FROM summaryctl_private.definitions WHERE id = s.definition);
@@ -118,8 +118,8 @@ BEGIN
     s := jsonb_populate_record(NULL::summaryctl_private.summaries, lost.content);
     INSERT INTO summaryctl_private.summaries (id, uid, schema_name, table_name, target, definition) OVERRIDING SYSTEM VALUE
     VALUES (lost.id, s.uid, s.schema_name, s.table_name, s.target, (lost.content #>> '{definitions,0,id}')::bigint) ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
-    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name
+    INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name, key, key_place) OVERRIDING SYSTEM VALUE
+    SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name, d.key, d.key_place
     FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
     INSERT INTO summaryctl_private.controls (summary, wanted, applied)
     VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;

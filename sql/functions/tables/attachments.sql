@@ -94,6 +94,22 @@ SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
   WHERE p.oid = function
 $$;
 
+-- PostgreSQL prints a function in FROM with a list of its columns, which would be matched by position. This takes the list
+-- off the functions that return rows of these relations, so that their columns are found by name.
+CREATE OR REPLACE FUNCTION summaryctl_private.without_column_lists(sql text, relations regclass[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  call record;
+BEGIN
+  FOR call IN SELECT DISTINCT format('%s.%I', p.pronamespace::regnamespace, p.proname) AS name,
+        (SELECT string_agg(f.name, ', ') FROM summaryctl_private.fresh_columns(c.oid) f) AS list
+      FROM pg_class c JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = c.reltype AND d.classid = 'pg_proc'::regclass
+      JOIN pg_proc p ON p.oid = d.objid AND p.prorettype = c.reltype WHERE c.oid = ANY (relations) LOOP
+    sql := regexp_replace(sql, format('(%s\(.*?\) (?:\w+|"(?:[^"]|"")+"))\(%s\)', regexp_replace(call.name, '\W', '\\\&', 'g'), regexp_replace(call.list, '\W', '\\\&', 'g')), '\1', 'g');
+  END LOOP;
+  RETURN sql;
+END $$;
+
 -- Locks a relation and the views that depend on it. The outermost view comes first, as it does for a reader: in any other
 -- order, a steady stream of readers would deadlock with every attempt.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_with_views(relation regclass, going name[], fresh regclass) RETURNS void
@@ -134,7 +150,9 @@ BEGIN
     FROM summaryctl_private.dependents(relation, going, fresh) d
     LEFT JOIN pg_class c ON d.class = 'pg_class'::regclass AND c.oid = d.id AND c.relkind IN ('v', 'm') LEFT JOIN pg_namespace s ON s.oid = c.relnamespace
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
-    WHERE d.class = 'pg_proc'::regclass OR s.nspname <> 'summaryctl_private' OR f.id IS NOT NULL -- the rest goes with the summary's state
+    -- The rest goes with the summary's state, or with its fresh view.
+    WHERE CASE d.class WHEN 'pg_proc'::regclass THEN d.id IS DISTINCT FROM summaryctl_private.key_function(summary_id)
+      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL END
     ORDER BY d.depth, d.id
   LOOP
     IF v.class = 'pg_proc'::regclass THEN
@@ -172,6 +190,8 @@ BEGIN
     array_agg(a.removal) || first_removals
   INTO steps, policies, first_removals
   FROM summaryctl_private.attachments(relation, 'TABLE', going, staying) a, summaryctl_private.attachment_step(a.what, a.statement, a.tree) step;
+  steps := (SELECT COALESCE(jsonb_agg(step || jsonb_build_object('sql', summaryctl_private.without_column_lists(step ->> 'sql', ARRAY[relation, fresh])) ORDER BY place), '[]')
+    FROM jsonb_array_elements(steps) WITH ORDINALITY s(step, place));
   PERFORM summaryctl_private.run(array_remove(first_removals || removals, NULL));
   RETURN steps || (SELECT COALESCE(jsonb_agg(DISTINCT step), '[]') FROM jsonb_array_elements(policies) step)
     || jsonb_build_object('sql', 'SELECT summaryctl_private.sync_policies(id) FROM summaryctl_private.summaries');

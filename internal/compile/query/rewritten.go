@@ -10,20 +10,31 @@ import (
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
 
-// OverSummaries returns the query as one SELECT, with its views and functions inlined, that reads each summary from
-// the relation which rows names. That relation has the columns of the summary's table.
-func (q *Query) OverSummaries(rows func(summary int32) string) (sql string, err error) {
+// Rewritten returns the query as one SELECT, with its views and functions inlined. If rows is set, each summary is read
+// from the relation that it names, which has the columns of the summary's table. If filter is set, each table is read
+// under the condition that it gives, if any.
+func (q *Query) Rewritten(rows func(summary int32) string, filter func(algebra.Table) string) (sql string, err error) {
+	from := func(table algebra.Table, only bool) (item string) {
+		if table.Summary != 0 && rows != nil {
+			item = rows(table.Summary)
+		}
+		if filter == nil || filter(table) == "" {
+			return item
+		}
+		return cmp.Or(item, map[bool]string{true: "ONLY "}[only]+table.Name) + " WHERE " + filter(table)
+	}
 	err = algebra.Try(func() {
 		b := q.binder
 		st := &stencil{b: b}
 		query := b.read(b.definition.Source)
-		b.replaceSummaries(st, query, rows)
+		b.replaceTables(st, query, from)
 		sql = st.statement(query).String()
 	})
 	return sql, err
 }
 
-func (b *binder) replaceSummaries(st *stencil, query *pg.SelectStmt, rows func(summary int32) string) {
+// replaceTables reads each table from what from gives for it, unless that is empty.
+func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(table algebra.Table, only bool) string) {
 	mentioned := mentionedNames(query)
 	items := slices.Collect(tables(query))
 	for _, inner := range selects(query) {
@@ -45,11 +56,13 @@ func (b *binder) replaceSummaries(st *stencil, query *pg.SelectStmt, rows func(s
 			}
 		}
 		alias := Quote(cmp.Or(name.GetAlias().GetAliasname(), name.Relname)) + nameList(shown)
-		if found.Table.Summary != 0 {
-			st.swap(n, template("SELECT FROM (SELECT " + strings.Join(own, ", ") + " FROM " + rows(found.Table.Summary) + ") " + alias).FromClause[0])
-		} else if source := b.definition.Views[found.Table.OID]; source != nil {
+		if source := b.definition.Views[found.Table.OID]; source == nil {
+			if item := from(found.Table, !name.Inh); item != "" {
+				st.swap(n, template("SELECT FROM (SELECT " + strings.Join(own, ", ") + " FROM " + item + ") " + alias).FromClause[0])
+			}
+		} else {
 			view, fence := b.read(source), ""
-			b.replaceSummaries(st, view, rows)
+			b.replaceTables(st, view, from)
 			if source.Barrier {
 				fence = " OFFSET 0"
 			}

@@ -1,0 +1,166 @@
+package rebuild
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/summaryctl/summaryctl/internal/builds"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
+	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/store"
+)
+
+// suspects says among which keys to look for new failures. Those that are held are always tried again.
+type suspects int
+
+const (
+	noKeys suspects = iota
+	changedKeys
+	allKeys
+)
+
+// keySearch finds the keys for which a summary's query fails, by running it for ever smaller sets of them. It works in
+// the source's open transaction.
+type keySearch struct {
+	conn     *database.Conn
+	compiled *inspect.Compiled
+	position store.Position
+	sources  []int32 // of the plan's inputs; needed only for changedKeys
+
+	held store.Held
+	room int // how many more may be held
+	most int
+}
+
+// run returns the keys that have to be held now.
+func (s *keySearch) run(ctx context.Context, among suspects) (_ store.Held, err error) {
+	beneath, err := store.HeldBeneath(ctx, s.conn, s.compiled.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range beneath.Keys {
+		if err := s.hold(ctx, store.HeldKey{Key: key, Beneath: true, Error: "a summary that it reads holds this key"}); err != nil {
+			return nil, err
+		}
+	}
+	if s.most, err = store.MaxHeldKeys(ctx, s.conn); err != nil {
+		return nil, err
+	}
+	s.room = s.most
+	keyType := s.compiled.Keyed.Type
+	for _, key := range s.position.Held.Keys(keyType).Minus(s.held.Keys(keyType)).Values {
+		if _, err := s.bisect(ctx, store.Keys{Type: keyType, Values: []store.Key{key}}); err != nil {
+			return nil, err
+		}
+	}
+	if among == noKeys {
+		return s.held, nil
+	}
+	keys, err := s.suspects(ctx, among)
+	if err != nil || len(keys.Values) == 0 {
+		return s.held, err
+	}
+	before := len(s.held)
+	failure, err := s.bisect(ctx, keys)
+	if err == nil && failure != nil && len(s.held)-before == len(keys.Values) {
+		err = s.checkOwn(ctx, among, keys, failure)
+	}
+	return s.held, err
+}
+
+// checkOwn is for when all suspects fail. Unless some other key passes, the error is in what they share.
+func (s *keySearch) checkOwn(ctx context.Context, among suspects, failed store.Keys, failure error) error {
+	if shared, err := s.try(ctx, store.Keys{Type: failed.Type}); err != nil {
+		return err
+	} else if shared != nil || among == allKeys && len(failed.Values) > 1 && len(s.position.Held) == 0 {
+		return &RowsFailed{failure}
+	}
+	return nil
+}
+
+// suspects lists keys that are not held.
+func (s *keySearch) suspects(ctx context.Context, among suspects) (store.Keys, error) {
+	readers, err := builds.Readers(ctx, s.conn, s.compiled.Captured, s.sources)
+	if err != nil {
+		return store.Keys{}, err
+	}
+	known := s.held.Keys(s.compiled.Keyed.Type)
+	var parts []string
+	for _, reader := range readers {
+		rows := reader.Rows()
+		if among == changedKeys {
+			rows = reader.Pending(database.Literal(s.position.Snapshot.String())+"::pg_snapshot", "w <> 0")
+		}
+		for _, key := range reader.Keys {
+			parts = append(parts, fmt.Sprintf("SELECT (%s)::%s FROM (%s) i", key, known.Type, rows))
+		}
+	}
+	keys, err := store.DistinctKeys(ctx, s.conn, strings.Join(parts, " UNION ALL "), known)
+	if database.Code(err) != "" && !database.IsTransient(err) {
+		err = &RowsFailed{err} // the key itself cannot be computed
+	}
+	return keys, err
+}
+
+// bisect holds those of some keys that fail, and returns the error that they give together.
+func (s *keySearch) bisect(ctx context.Context, keys store.Keys) (failure, err error) {
+	if failure, err = s.try(ctx, keys); failure == nil {
+		return nil, err
+	}
+	if len(keys.Values) > 1 {
+		for half := range slices.Chunk(keys.Values, (len(keys.Values)+1)/2) {
+			if _, err := s.bisect(ctx, store.Keys{Type: keys.Type, Values: half}); err != nil {
+				return nil, err
+			}
+		}
+		return failure, nil
+	}
+	if s.room--; s.room < 0 {
+		return nil, &RowsFailed{fmt.Errorf("more keys fail than exceptions.max_held_keys, which is %d: %w", s.most, failure)}
+	}
+	return failure, s.hold(ctx, store.HeldKey{Key: keys.Values[0], SQLState: database.Code(failure), Error: database.Explain(failure)})
+}
+
+func (s *keySearch) hold(ctx context.Context, key store.HeldKey) (err error) {
+	key.TriedAt = time.Now()
+	if earlier := s.position.Held.Find(key.Key); earlier != nil {
+		key.ID, key.FailedAt, key.Tries = earlier.ID, earlier.FailedAt, earlier.Tries+1
+	} else {
+		key.FailedAt, key.Tries = key.TriedAt, 1
+		key.ID, err = store.NewExceptionID(ctx, s.conn)
+	}
+	s.held = append(s.held, key)
+	return err
+}
+
+// try runs the query for some keys, and returns its own error apart from any other.
+func (s *keySearch) try(ctx context.Context, keys store.Keys) (failure, err error) {
+	begin := "SAVEPOINT trial"
+	if s.compiled.Recurses() {
+		// Unlike the plan, the query has no limit on a recursion that never ends.
+		begin += fmt.Sprintf("; SET LOCAL statement_timeout = %d", int(2000+5000*s.position.BuildSeconds))
+	}
+	if err := s.conn.Do(ctx, begin); err != nil {
+		return nil, err
+	}
+	// A whole row has PostgreSQL compute every column.
+	failure = s.conn.Do(ctx, "SELECT pg_catalog.count(ROW(summaryctl_row.*)) FROM ("+s.compiled.KeyQuery(keys.Has)+") summaryctl_row")
+	if err := s.conn.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); err != nil {
+		return nil, errors.Join(failure, err)
+	}
+	switch {
+	case s.compiled.Recurses() && database.HasCode(failure, pgerrcode.QueryCanceled):
+		return nil, errEndless
+	case failure != nil && (database.Code(failure) == "" || database.IsTransient(failure)):
+		return nil, failure
+	}
+	return failure, nil
+}
+
+var errEndless = &RowsFailed{errors.New("the query fails, and its recursion takes too long to find out for which keys")}
