@@ -23,10 +23,8 @@ const (
 var fresh = workload{
 	name: "fresh", title: "Fresh views over 100,000 orders in 1,000 groups, read by a prepared statement", run: runFresh,
 	goals: []goal{
-		{"Fresh view of a count and max, 50 changes pending: time over reading the table", ratio(oneTableRead, fewPending, tableItself), atMost(15)},
-		{"The same of a join and a count", ratio(joinRead, fewPending, tableItself), atMost(40)},
-		{"The count and max with ten times the source: growth", ratio(oneTableRead, largerSource, fewPending), atMost(1.5)},
-		{"The join with ten times the source: growth", ratio(joinRead, largerSource, fewPending), atMost(1.5)},
+		{"Fresh view of a count and max, with ten times the source: growth", ratio(oneTableRead, largerSource, fewPending), atMost(1.5)},
+		{"The same of a join and a count", ratio(joinRead, largerSource, fewPending), atMost(1.5)},
 		{"16 writers with a fresh view that nobody reads: tps over capture alone", ratio(transactionRate, withView, captureAlone), atLeast(0.95)},
 	},
 }

@@ -49,9 +49,9 @@ func (k keyed) expected(cond string) string {
 	return fmt.Sprintf("SELECT q.*, 1 AS trap FROM (SELECT * FROM (%s) q OFFSET 0) q WHERE %s", k.query, cond)
 }
 
-// plant makes one of the present keys the bad one, or none.
-func (k keyed) plant(turn int) string {
-	return fmt.Sprintf(`DELETE FROM %[1]s_bad; INSERT INTO %[1]s_bad SELECT %[2]s, 0 FROM %[1]s ORDER BY md5(concat(%[2]s, '%[3]d')) LIMIT %[4]d`, k.name, k.key, turn, min(turn%4, 1))
+// plant makes one of the present keys the bad one, or with a limit of zero none.
+func (k keyed) plant(turn, limit int) string {
+	return fmt.Sprintf(`DELETE FROM %[1]s_bad; INSERT INTO %[1]s_bad SELECT %[2]s, 0 FROM %[1]s ORDER BY md5(concat(%[2]s, '%[3]d')) LIMIT %[4]d`, k.name, k.key, turn, limit)
 }
 
 // playKeys is play for the summaries that can have a key, whose number it returns.
@@ -67,13 +67,14 @@ func (p player) playKeys(ctx context.Context, s scenario, created *[]definition)
 			all, *created = append(all, k), append(*created, d)
 		}
 	}
-	for played, statements := range slices.Concat([][]string{nil}, s.transactions, [][]string{nil}) {
+	// Each of three turns has a third of the writes. A key goes bad; it stays so, or another takes its place; it heals.
+	const turns = 3
+	for played := range turns {
+		statements := slices.Concat(s.transactions[played*len(s.transactions)/turns : (played+1)*len(s.transactions)/turns]...)
 		var plants []string
 		for i, k := range all {
-			if statements == nil {
-				plants = append(plants, k.plant(0))
-			} else if (played+i)%3 != 0 {
-				plants = append(plants, k.plant(played+i))
+			if played != 1 || i%2 == 0 {
+				plants = append(plants, k.plant(played, min(turns-1-played, 1)))
 			}
 		}
 		if err := p.writeAndReadKeys(ctx, all, script(statements), plants, played); err != nil {
@@ -108,13 +109,13 @@ func (p player) createKeyed(ctx context.Context, engine KeyEngine, d definition)
 	if err := engine.CreateWithKey(ctx, k.name, k.trapped(), k.key); err != nil {
 		return nil, &fault{refused, d.name, 0, fmt.Sprintf("with the key %s: %v", k.key, err)}
 	}
-	return k, nil
+	return k, p.checkHeldRows(ctx, k, false, 0)
 }
 
 // writeAndReadKeys reads some keys before it commits. SERIALIZABLE has the function answer in another way.
 func (p player) writeAndReadKeys(ctx context.Context, all []*keyed, writes string, plants []string, played int) error {
 	options := pgx.TxOptions{}
-	if played%3 == 2 {
+	if played == 2 {
 		options.IsoLevel = pgx.Serializable
 	}
 	return pgx.BeginTxFunc(ctx, p.conn, options, func(tx pgx.Tx) error {
@@ -126,7 +127,7 @@ func (p player) writeAndReadKeys(ctx context.Context, all []*keyed, writes strin
 		for _, k := range all {
 			// The table has the keys that have just gone, and the query those that have just come.
 			values, err := oracle.Read(ctx, p.conn, fmt.Sprintf(`SELECT quote_nullable(%[1]s), %[2]s AND max(trap) = 1 FROM (SELECT %[1]s, 0 AS trap FROM %[3]s
-				UNION ALL SELECT %[1]s, 1 FROM (%[4]s) q) q GROUP BY %[1]s ORDER BY md5(concat(%[1]s, '%[5]d')) LIMIT 3`, k.key, k.isBad(), k.name, k.query, played))
+				UNION ALL SELECT %[1]s, 1 FROM (%[4]s) q) q GROUP BY %[1]s ORDER BY md5(concat(%[1]s, '%[5]d')) LIMIT 2`, k.key, k.isBad(), k.name, k.query, played))
 			if err != nil {
 				return err
 			}
