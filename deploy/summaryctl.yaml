@@ -40,6 +40,8 @@
 #  # How often a failing query is tried before it goes to the exception queue, and the pause between tries.
 #  tries: 5
 #  delay: 1s
+#  # Past this many held keys, a summary fails as a whole.
+#  max_held_keys: 100
 
 #log:
 #  format: text  # or json

@@ -16,7 +16,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Short: "Create and update summaries to match a folder of NAME.sql files",
 		Long: `Make the summaries what a folder says. Each NAME.sql holds a SELECT, or CREATE MATERIALIZED VIEW,
 followed by any indexes, row security, policies, grants and comments. A comment such as
-"-- summaryctl: strategy=recompute every=5m target=reports key=COLUMN fresh_view=NAME" sets its options.`,
+"-- summaryctl: strategy=incremental every=5m target=reports key=COLUMN fresh_view=NAME" sets its options.`,
 		Example: "  summaryctl apply db/summaries --dry-run\n  summaryctl apply db/summaries --prune",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {

@@ -119,6 +119,7 @@ class SummaryTest(unittest.TestCase):
         self.assertEqual(self.readable("daily", "daily_now"), [True, True])
         self.sql("INSERT INTO sales VALUES (2, 1); CREATE INDEX own ON daily (total)")
         self.assertEqual(self.rows("daily_now"), [(1, 15), (2, 8)])
+        self.assertEqual(self.sql("SELECT * FROM daily_now(2)"), [(2, 8)])
 
         before = self.rebuilds(), self.indexes()
         self.dbt("run")

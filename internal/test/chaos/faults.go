@@ -29,7 +29,7 @@ type fault struct {
 // repertoire lists the faults of the run's mode.
 func (w *world) repertoire() []fault {
 	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults(),
-		w.applicationFaults(), w.rotationFaults(), w.replaceFaults())
+		w.applicationFaults(), w.rotationFaults(), w.replaceFaults(), w.keyFaults())
 	if w.cluster {
 		return slices.Concat(all, w.serverFaults("the target", &w.target), w.clusterFaults())
 	}

@@ -40,11 +40,12 @@ func (t *tally) fill(r *report) {
 	t.note(func(c *report) {
 		r.commits, r.excusedWrites, r.failedWrites, r.slowestStatement = c.commits, c.excusedWrites, c.failedWrites, c.slowestStatement
 		r.reads, r.tornReads, r.freshReads, r.standbyReads = c.reads, c.tornReads, c.freshReads, c.standbyReads
+		r.keyReads, r.heldKeys = c.keyReads, c.heldKeys
 	})
 }
 
-// startLoad starts the writers, a reader for each summary, and one of the fresh views on each server.
-// The first that meets a wrong calls fail.
+// startLoad starts the writers, a reader for each summary, one of the keys, and one of the fresh views on each
+// server. The first that meets a wrong calls fail.
 func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(error)) {
 	for writer := range writers {
 		random := rand.New(rand.NewPCG(w.seed, uint64(1+writer)))
@@ -53,6 +54,7 @@ func (w *world) startLoad(ctx context.Context, load *sync.WaitGroup, fail func(e
 	for _, s := range w.summaries {
 		load.Go(func() { fail(w.read(ctx, s)) })
 	}
+	load.Go(func() { fail(w.readLots(ctx)) })
 	for _, server := range []*postgres{&w.source, &w.standby} {
 		load.Go(func() { fail(w.readFresh(ctx, server)) })
 	}

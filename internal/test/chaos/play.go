@@ -32,6 +32,7 @@ type report struct {
 	faults, equal, summaries                int
 	commits, excusedWrites, failedWrites    int64
 	freshReads, standbyReads                int64
+	keyReads, heldKeys                      int64
 	reads, tornReads                        int64
 	rebuilds                                string
 	took, slowestRecovery, slowestStatement time.Duration
@@ -42,10 +43,11 @@ func (r report) String() string {
 faults survived %d in %s; the slowest recovery took %s
 transactions    %d committed; the slowest took %s
 failed writes   %d, and %d while PostgreSQL was down
-reads           %d of tables and %d of fresh views (%d on a standby), of which %d were wrong
+reads           %d of tables, %d of fresh views (%d on a standby) and %d of one key, of which %d were wrong
+keys            %d held and healed
 at the end      %d of %d summaries equal their queries, after %s rebuilds`,
 		r.seed, r.faults, r.took.Round(time.Second), r.slowestRecovery.Round(time.Millisecond), r.commits, r.slowestStatement.Round(time.Millisecond),
-		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.tornReads, r.equal, r.summaries, cmp.Or(r.rebuilds, "uncounted"))
+		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.keyReads, r.tornReads, r.heldKeys, r.equal, r.summaries, cmp.Or(r.rebuilds, "uncounted"))
 }
 
 // play sets the servers up, injects the faults under load, and compares the summaries with their queries.
@@ -133,12 +135,20 @@ func (w *world) inject(ctx context.Context, f fault, embedded bool) (time.Durati
 	if err := w.useStream(ctx, embedded); err != nil {
 		return 0, err
 	}
+	if w.random.IntN(3) == 0 {
+		if err := w.moveBadRow(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if err := f.inject(ctx); err != nil {
 		return 0, err
 	}
 	over := time.Now()
 	err := w.awaitProgress(ctx, w.summaries)
 	recovery := time.Since(over)
+	if err == nil {
+		err = w.checkLots(ctx)
+	}
 	if err = cmp.Or(err, w.checkRuns()); err == nil {
 		err = w.subscribe(ctx)
 	}
@@ -171,6 +181,9 @@ func (w *world) awaitProgress(ctx context.Context, which []summary) error {
 
 // compare checks the summaries from outside, and then with verify.
 func (w *world) compare(ctx context.Context, r *report) error {
+	if err := execute(ctx, w.source.url(), "UPDATE tolls SET per = 1"); err != nil {
+		return err
+	}
 	if err := w.call(ctx, "wait", "--timeout", w.patience.String()); err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ type world struct {
 	random *rand.Rand
 	tally  tally
 
+	badLot    int
 	summaries []summary
 	widened   map[string]bool // those that a replace has given the column extra
 
@@ -69,6 +70,9 @@ func (w *world) open(ctx context.Context) (err error) {
 		if err := w.create(ctx, s); err != nil {
 			return err
 		}
+	}
+	if err := errors.Join(w.openLots(ctx), w.moveBadRow(ctx)); err != nil {
+		return err
 	}
 	if w.standby.Cluster, err = w.source.BaseBackup("--write-recovery-conf"); err != nil {
 		return err
