@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 9 AND summaryctl_private.script_digest(true) = 'f6d7ec70e9e0e25484709265858a4584' THEN
+    IF installed_version = 9 AND summaryctl_private.script_digest(true) = 'b6adc58df85475aec5aa6294792925e0' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -1813,7 +1813,7 @@ END $$;
 -- Reports whether one of the tables, or a partition of one, was truncated, rewritten or dropped since the caller's
 -- snapshot, which may then see it as empty. The caller has locked them.
 CREATE OR REPLACE FUNCTION summaryctl_private.was_rewritten(relations oid[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   WHILE relations <> '{}' LOOP
     IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (relations) AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)) THEN
@@ -2692,6 +2692,8 @@ BEGIN
   END IF;
   EXECUTE format($q$SELECT EXISTS (SELECT FROM jsonb_array_elements($1) h WHERE (h ->> 'key')::%s = $2::%1$s)$q$, keys ->> 'type') INTO is_held USING held, keys ->> 'portable';
   RETURN CASE WHEN is_held THEN 'that key is held; summaryctl exceptions says why' END;
+EXCEPTION WHEN data_exception THEN
+  RETURN 'the type of its key has changed, and it has yet to follow';
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.held_note(keys bigint) RETURNS text
@@ -3819,7 +3821,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.key_function(summary integer) RETU
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN (SELECT min(p.oid) FROM pg_class v JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = v.reltype AND d.classid = 'pg_proc'::regclass
-    JOIN pg_proc p ON p.oid = d.objid AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private')
+    JOIN pg_proc p ON p.oid = d.objid AND pg_has_role(p.proowner, (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private'), 'USAGE')
     WHERE v.oid = to_regclass(summaryctl_private.fresh_view_name(summary)) AND p.prosrc LIKE format('%%TABLE summaryctl.key_rows_%s;%%', summary));
 END $$;
 
@@ -3856,6 +3858,7 @@ BEGIN
   IF made_for IS DISTINCT FROM obj_description(to_regclass(view), 'pg_class') THEN
     -- A key that the policies hide is not computed, so that not even its SQLSTATE shows.
     IF secured THEN
+      PERFORM summaryctl_private.bind_policies(summary, relation) WHERE to_regproc('summaryctl_private.visible_' || summary) IS NULL;
       filter := filter || (SELECT format(' (SELECT CASE WHEN summaryctl_private.policies_read_only(%L, %s) THEN
           EXISTS (SELECT FROM (SELECT %s AS value OFFSET 0) key, summaryctl_private.visible_%s(ROW(%s)::%1$s)) ELSE true END) AND', relation, k.attnum, key, summary,
         string_agg(CASE WHEN c.attnum = k.attnum THEN 'key.value' ELSE format('(NULL::%s).%s', relation, c.name) END, ', ')) FROM summaryctl_private.fresh_columns(relation) c);
@@ -5188,6 +5191,7 @@ BEGIN
   END IF;
 
   PERFORM summaryctl_private.invalidate(s.uid);
+  UPDATE summaryctl_private.positions SET held = NULL WHERE uid = s.uid AND held IS NOT NULL;
   IF s.wanted IS NOT NULL THEN
     UPDATE summaryctl_private.controls SET wanted = NULL WHERE summary = summary_id;
     UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
@@ -5894,7 +5898,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'f6d7ec70e9e0e25484709265858a4584' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'b6adc58df85475aec5aa6294792925e0' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 9, identity = COALESCE(identity, summaryctl_private.identity());

@@ -3,6 +3,8 @@ package summaries_test
 import (
 	"fmt"
 	"testing"
+
+	"github.com/summaryctl/summaryctl/summaries"
 )
 
 func TestAReadOfOneKeyIgnoresTheOthersPendingChanges(t *testing.T) {
@@ -65,11 +67,14 @@ func TestTheFunctionHasTheViewsGrantsAndPolicies(t *testing.T) {
 
 	f.Exec("ALTER TABLE s ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON s USING (k = 2)")
 	ann.refused("SELECT * FROM s_now(1)", "has yet to follow")
-	f.Exec("SELECT summaryctl.sync_policies()")
+	f.Exec("CREATE VIEW mine AS SELECT k FROM s_now(2); GRANT SELECT ON mine TO PUBLIC; SELECT summaryctl.sync_policies()")
+	_, err := f.Create(t.Context(), summaries.Definition{Name: "s", Replace: true, Query: "SELECT count(*), sum(v::int) AS total, k FROM t GROUP BY k"})
+	f.must(err)
+	ann.sees("mine", "2")
 	ann.sees("s_now(2)", "2")
 	ann.sees("s_now(1)", "")
 	everything.sees("s_now(1)", "")
-	everything.refused("SELECT * FROM summaryctl_private.query_1(NULL, false, 1) q(k int, total bigint)", "only a fresh view may call")
+	everything.refused("SELECT * FROM summaryctl_private.query_1(NULL, false, 1) q(n bigint, total bigint, k int)", "only a fresh view may call")
 
 	// Neither the error of a hidden key nor the text of one's own reaches the reader.
 	f.Exec("INSERT INTO t VALUES (1, '', 'secret')")
@@ -108,6 +113,9 @@ func TestKeysOfOtherTypesSurviveTheReadersSettings(t *testing.T) {
 	if err := f.TryCall("CALL summaryctl.wait('by_size', '100 ms', key => 2.5)"); err == nil {
 		t.Error("2.5 is not the held key 2.50")
 	}
+	f.Exec("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+	f.waitForKey("by_mood", "glad")
+	f.expect("SELECT key FROM summaryctl.exceptions WHERE summary = 'public.by_mood'", "blue")
 	f.Exec("DELETE FROM t WHERE per = 0")
-	f.checkWithoutRebuilds()
+	f.check()
 }

@@ -119,6 +119,36 @@ func TestABadRowHoldsOnlyItsKey(t *testing.T) {
 	f.check()
 }
 
+// The plan totals the events of all projects at once, so only the query can leave out those of one key.
+func TestAKeyIsHeldForARowOfATableThatLacksIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, tenants)
+	f.createKeyed("s", "SELECT org AS k, id, (SELECT sum(n / per) FROM event WHERE project = p.id) FROM project p")
+	f.run()
+	before := f.rowsOfKey2("s")
+	f.Exec(badRow + ";" + goodRows)
+	f.checkHeld(before)
+	f.Exec(goodRows)
+	f.checkHeld(before)
+	f.Exec(mend)
+	f.checkWithoutRebuilds()
+}
+
+func TestHeldKeysOutlastRenames(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, tenants)
+	f.createKeyed("s", bill)
+	f.run()
+	f.Exec(badRow)
+	f.waitForKey("s", "1")
+	f.Exec("ALTER TABLE event RENAME org TO tenant; ALTER TABLE event RENAME project TO org; ALTER TABLE s RENAME k TO whose; UPDATE price SET cents = 3")
+	f.waitForKey("s", "1")
+	f.expect("SELECT cents FROM s_now(3)", f.Value("SELECT sum(n) * 3 FROM event WHERE tenant = 3"))
+	f.Exec(mend)
+	f.wait()
+	f.AssertEqual("s", "SELECT tenant AS whose, sum(n * 3) AS cents FROM event GROUP BY 1")
+}
+
 func TestSummariesAboveHoldTheSameKeyOrStall(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, tenants)

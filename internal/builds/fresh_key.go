@@ -13,8 +13,8 @@ import (
 
 // What it costs to answer from pending changes, in the units of queryCost: for any number of them, and for each.
 const (
-	deltasCost = 30
-	changeCost = 0.05
+	deltasCost = 100
+	changeCost = 0.04
 )
 
 func equalTo(value string) plan.KeyTest {

@@ -72,8 +72,8 @@ type lifecycle struct {
 	claimed bool
 	// behind is set while the outbox may have changes that the stream will not bring.
 	behind bool
-	// keysBeneath is the entry's count of them when it last caught up.
-	keysBeneath int
+	// keysBeneath are the entry's as of when it last caught up.
+	keysBeneath store.Keys
 	failures    failures
 }
 
@@ -189,8 +189,8 @@ func (l lifecycle) review(s situation) lifecycle {
 		return l.to(waiting, nil)
 	case entry.Building || !entry.Built:
 		return l.rebuild(errUnbuilt, s)
-	case l.behind || entry.KeysBeneath != l.keysBeneath:
-		l.keysBeneath = entry.KeysBeneath
+	case l.behind || !l.keysBeneath.Equal(store.Keys{Values: entry.KeysBeneath}):
+		l.keysBeneath.Values = entry.KeysBeneath
 		return l.to(catchingUp, nil)
 	}
 	return l.to(following, nil)

@@ -38,7 +38,7 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 	if err != nil {
 		return err
 	}
-	if len(position.Held)+summary.KeysBeneath > 0 {
+	if len(position.Held)+len(summary.KeysBeneath) > 0 {
 		return w.settleKeys(ctx, s, position.Held, false)
 	}
 	if err = w.applyOutbox(ctx, s, position); summary.HasKey && rebuild.MayBeOfKeys(err) {

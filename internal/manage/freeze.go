@@ -36,7 +36,7 @@ func (c Manager) Freeze(ctx context.Context, name, column, before string) (resul
 			if same, err := hasBound(ctx, job, bound); err != nil || same {
 				return err
 			}
-			if job.Summary.KeysBeneath > 0 || job.Summary.Stalled {
+			if len(job.Summary.KeysBeneath) > 0 || job.Summary.Stalled {
 				return errHeld
 			}
 			if err := store.CatchUpInputs(ctx, conn, summary.ID, c.Waiting(summary.Name, "the summaries that it reads")); err != nil {

@@ -55,7 +55,7 @@ func (s *keySearch) run(ctx context.Context, among suspects) (_ store.Held, err 
 	s.room = s.most
 	keyType := s.compiled.Keyed.Type
 	for _, key := range s.position.Held.Keys(keyType).Minus(s.held.Keys(keyType)).Values {
-		if _, err := s.bisect(ctx, store.Keys{Type: keyType, Values: []store.Key{key}}); err != nil {
+		if err := s.retry(ctx, store.Keys{Type: keyType, Values: []store.Key{key}}); err != nil {
 			return nil, err
 		}
 	}
@@ -72,6 +72,15 @@ func (s *keySearch) run(ctx context.Context, among suspects) (_ store.Held, err 
 		err = s.checkOwn(ctx, among, keys, failure)
 	}
 	return s.held, err
+}
+
+// retry tries a held key again, unless it is no value any more, as after its enum label was renamed.
+func (s *keySearch) retry(ctx context.Context, key store.Keys) error {
+	invalid, err := s.attempt(ctx, "SELECT "+key.Has("NULL::"+key.Type))
+	if invalid == nil && err == nil {
+		_, err = s.bisect(ctx, key)
+	}
+	return err
 }
 
 // checkOwn is for when all suspects fail. Unless some other key passes, the error is in what they share.
@@ -141,6 +150,11 @@ func (s *keySearch) hold(ctx context.Context, key store.HeldKey) (err error) {
 
 // try runs the query for some keys, and returns its own error apart from any other.
 func (s *keySearch) try(ctx context.Context, keys store.Keys) (failure, err error) {
+	// A whole row has PostgreSQL compute every column.
+	return s.attempt(ctx, "SELECT pg_catalog.count(ROW(summaryctl_row.*)) FROM ("+s.compiled.KeyQuery(keys.Has)+") summaryctl_row")
+}
+
+func (s *keySearch) attempt(ctx context.Context, query string) (failure, err error) {
 	begin := "SAVEPOINT trial"
 	if s.compiled.Recurses() {
 		// Unlike the plan, the query has no limit on a recursion that never ends.
@@ -149,8 +163,7 @@ func (s *keySearch) try(ctx context.Context, keys store.Keys) (failure, err erro
 	if err := s.conn.Do(ctx, begin); err != nil {
 		return nil, err
 	}
-	// A whole row has PostgreSQL compute every column.
-	failure = s.conn.Do(ctx, "SELECT pg_catalog.count(ROW(summaryctl_row.*)) FROM ("+s.compiled.KeyQuery(keys.Has)+") summaryctl_row")
+	failure = s.conn.Do(ctx, query)
 	if err := s.conn.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); err != nil {
 		return nil, errors.Join(failure, err)
 	}

@@ -26,7 +26,7 @@ func (j Job) SettleKeys(ctx context.Context, failed bool) (position store.Positi
 	}
 	for ; among <= allKeys; among++ {
 		err = j.withBacklog(ctx, func(ctx context.Context, b *apply.Backlog) error {
-			held, err := (&keySearch{conn: j.Source, compiled: b.Compiled(), position: b.Position, sources: b.Sources()}).run(ctx, among)
+			held, err := j.search(ctx, b, among)
 			if err == nil {
 				err = j.move(ctx, b, held)
 			}
@@ -40,6 +40,16 @@ func (j Job) SettleKeys(ctx context.Context, failed bool) (position store.Positi
 		}
 	}
 	return position, err
+}
+
+// search returns the keys that have to be held for a backlog to be applied.
+func (j Job) search(ctx context.Context, b *apply.Backlog, among suspects) (store.Held, error) {
+	if beneath, err := store.HeldBeneath(ctx, j.Source, b.Position.Definition); err != nil {
+		return nil, err
+	} else if beneath.StalledBy != "" {
+		return nil, apply.GapHeldKeys
+	}
+	return (&keySearch{conn: j.Source, compiled: b.Compiled(), position: b.Position, sources: b.Sources()}).run(ctx, among)
 }
 
 func (j Job) withBacklog(ctx context.Context, work func(context.Context, *apply.Backlog) error) error {
@@ -65,7 +75,7 @@ func (j Job) Key(ctx context.Context, key store.Keys) error {
 		return err
 	}
 	return j.withBacklog(ctx, func(ctx context.Context, b *apply.Backlog) error {
-		held, err := (&keySearch{conn: j.Source, compiled: b.Compiled(), position: b.Position, sources: b.Sources()}).run(ctx, changedKeys)
+		held, err := j.search(ctx, b, changedKeys)
 		if err != nil {
 			return err
 		}
@@ -131,6 +141,8 @@ func (j Job) heldKeys(ctx context.Context, c *inspect.Compiled, position store.P
 		if same, err := store.IsSameQuery(ctx, j.Source, c.ID, j.Summary.Definition); err != nil || !same {
 			return nil, err
 		}
+	}
+	if c.ID != position.Definition {
 		position.Held = nil // they may be of another column
 	}
 	// A table that gets other columns cannot keep their rows.

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/summaryctl/summaryctl/internal/database"
 )
 
@@ -37,16 +39,18 @@ func (k Keys) Equal(other Keys) bool {
 
 // Has is the condition that a value is in the set. It can use an index, and PostgreSQL carries one key across joins.
 func (k Keys) Has(value string) string {
-	var literals, ways []string
+	var values, ways []string
 	for _, key := range k.Values {
 		if key == nil {
 			ways = append(ways, value+" IS NULL")
 		} else {
-			literals = append(literals, database.Literal(*key)+"::"+k.Type)
+			values = append(values, *key)
 		}
 	}
-	if len(literals) > 0 {
-		ways = append(ways, value+" IN ("+strings.Join(literals, ", ")+")")
+	if len(values) == 1 {
+		ways = append(ways, value+" = "+database.Literal(values[0])+"::"+k.Type)
+	} else if array, _ := pgtype.NewMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, values, nil); len(values) > 1 { // any strings encode
+		ways = append(ways, value+" = ANY ("+database.Literal(string(array))+"::"+k.Type+"[])")
 	}
 	return strings.Join(append(ways, "false"), " OR ")
 }

@@ -111,6 +111,7 @@ class SummaryTest(unittest.TestCase):
     def test_options_follow_the_config(self):
         self.start_run()
         options = {"fresh_view": "daily_now", "grants": {"select": ["reporting"]}, "strategy": "incremental"}
+        options["key"] = "day"
         self.model("daily", BY_DAY, indexes=[{"columns": ["day"], "unique": True}], **options)
         self.model("odd", r"SELECT 'it''s 5% $$ \d' AS text, random() -- note", strategy="recompute", every="1 hour")
         self.dbt("run")
@@ -127,7 +128,7 @@ class SummaryTest(unittest.TestCase):
         self.assertEqual([columns for _, columns in self.indexes()], ["btree (day)", "btree (total)"])
         self.assertEqual(self.rows("daily"), [(1, 15), (2, 8)])
 
-        options = {"grants": {"select": []}, "strategy": "incremental"}
+        options = {"grants": {"select": []}, "strategy": "incremental", "key": "day"}
         self.model("daily", BY_DAY, indexes=[{"columns": ["day"], "type": "hash"}], **options)
         self.dbt("run")
         self.assertEqual([columns for _, columns in self.indexes()], ["btree (total)", "hash (day)"])

@@ -32,7 +32,7 @@ END $$;
 -- Reports whether one of the tables, or a partition of one, was truncated, rewritten or dropped since the caller's
 -- snapshot, which may then see it as empty. The caller has locked them.
 CREATE OR REPLACE FUNCTION summaryctl_private.was_rewritten(relations oid[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   WHILE relations <> '{}' LOOP
     IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (relations) AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)) THEN

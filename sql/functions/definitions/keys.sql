@@ -96,6 +96,8 @@ BEGIN
   END IF;
   EXECUTE format($q$SELECT EXISTS (SELECT FROM jsonb_array_elements($1) h WHERE (h ->> 'key')::%s = $2::%1$s)$q$, keys ->> 'type') INTO is_held USING held, keys ->> 'portable';
   RETURN CASE WHEN is_held THEN 'that key is held; summaryctl exceptions says why' END;
+EXCEPTION WHEN data_exception THEN
+  RETURN 'the type of its key has changed, and it has yet to follow';
 END $$;
 
 CREATE OR REPLACE FUNCTION summaryctl_private.held_note(keys bigint) RETURNS text

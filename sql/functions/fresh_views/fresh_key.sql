@@ -43,7 +43,7 @@ CREATE OR REPLACE FUNCTION summaryctl_private.key_function(summary integer) RETU
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN (SELECT min(p.oid) FROM pg_class v JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = v.reltype AND d.classid = 'pg_proc'::regclass
-    JOIN pg_proc p ON p.oid = d.objid AND p.proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private')
+    JOIN pg_proc p ON p.oid = d.objid AND pg_has_role(p.proowner, (SELECT nspowner FROM pg_namespace WHERE nspname = 'summaryctl_private'), 'USAGE')
     WHERE v.oid = to_regclass(summaryctl_private.fresh_view_name(summary)) AND p.prosrc LIKE format('%%TABLE summaryctl.key_rows_%s;%%', summary));
 END $$;
 
@@ -80,6 +80,7 @@ BEGIN
   IF made_for IS DISTINCT FROM obj_description(to_regclass(view), 'pg_class') THEN
     -- A key that the policies hide is not computed, so that not even its SQLSTATE shows.
     IF secured THEN
+      PERFORM summaryctl_private.bind_policies(summary, relation) WHERE to_regproc('summaryctl_private.visible_' || summary) IS NULL;
       filter := filter || (SELECT format(' (SELECT CASE WHEN summaryctl_private.policies_read_only(%L, %s) THEN
           EXISTS (SELECT FROM (SELECT %s AS value OFFSET 0) key, summaryctl_private.visible_%s(ROW(%s)::%1$s)) ELSE true END) AND', relation, k.attnum, key, summary,
         string_agg(CASE WHEN c.attnum = k.attnum THEN 'key.value' ELSE format('(NULL::%s).%s', relation, c.name) END, ', ')) FROM summaryctl_private.fresh_columns(relation) c);

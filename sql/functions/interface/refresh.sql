@@ -67,6 +67,7 @@ BEGIN
   END IF;
 
   PERFORM summaryctl_private.invalidate(s.uid);
+  UPDATE summaryctl_private.positions SET held = NULL WHERE uid = s.uid AND held IS NOT NULL;
   IF s.wanted IS NOT NULL THEN
     UPDATE summaryctl_private.controls SET wanted = NULL WHERE summary = summary_id;
     UPDATE summaryctl_private.summaries SET definition = d.id, state = 'live', error = NULL WHERE id = summary_id;
