@@ -206,7 +206,7 @@ func TestASummaryFailsPastTheLimitOrForAnErrorOfNoKey(t *testing.T) {
 	f.Exec("UPDATE event SET per = 1 WHERE org = 1")
 	f.awaitState("s", "degraded")
 	f.Exec(mend)
-	f.checkWithoutRebuilds()
+	f.check()
 
 	f.Exec("DELETE FROM event WHERE (org < 3) IS NOT TRUE")
 	f.wait()
@@ -216,7 +216,7 @@ func TestASummaryFailsPastTheLimitOrForAnErrorOfNoKey(t *testing.T) {
 		t.Errorf("it holds %d keys", held)
 	}
 	f.Exec("UPDATE price SET cents = 1")
-	f.checkWithoutRebuilds()
+	f.check()
 }
 
 func TestAFailingSummaryGetsAKeyAndKeepsItsValuesOutOfTheLog(t *testing.T) {

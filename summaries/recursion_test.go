@@ -46,7 +46,7 @@ func TestEndlessRecursionFailsAndHeals(t *testing.T) {
 
 			f.Exec("UPDATE link SET child = 4 WHERE child = 1")
 			testenv.Eventually(t, "it has healed", func() bool { return f.status("s").State == "live" })
-			f.checkWithoutRebuilds()
+			f.check() // the correction may come between a batch that fails and the rebuild that is tried after it
 		})
 	}
 }

@@ -31,7 +31,7 @@ var openToAll = map[string]string{
 	`EXECUTE on \S+\.spelling_hash`:          "a summary's index calls it, as the caller",
 	`EXECUTE on \S+\.(changes|query)_\d+`:    "a fresh view calls them; they answer only to its token",
 	`EXECUTE on \S+\.(visible|policies)_\d+`: "they apply a summary's policies, as the caller",
-	`EXECUTE on \S+\.(is_restricted|has_any_role|planned_role|require_bound|policy_digest|check_policies\w*|check_unrestricted)`: "a fresh view " +
+	`EXECUTE on \S+\.(is_restricted|has_any_role|planned_role|require_bound|policy_digest|check_policies\w*|check_unrestricted|may_read|policies_read_only)`: "a fresh view " +
 		"checks with them, as the caller, that its policies are the table's",
 }
 
