@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 9 AND summaryctl_private.script_digest(true) = 'b6adc58df85475aec5aa6294792925e0' THEN
+    IF installed_version = 9 AND summaryctl_private.script_digest(true) = '146a0d4bf619534a61239aa821bc0add' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -3917,12 +3917,13 @@ BEGIN
   SELECT string_agg(format('c%s::%s', place, base), ', ') AS casts, string_agg('c' || place, ', ') AS names INTO own
   FROM summaryctl_private.own_columns(summary_id, relation) WITH ORDINALITY c(attnum, name, declared, base, collate_clause, is_domain, place);
   RETURN (SELECT summaryctl_private.fill($sql$
-    IF summaryctl_key IS NOT NULL AND EXISTS (SELECT FROM summaryctl_private.positions WHERE build = {build} AND fingerprint IS NOT NULL{same_bound}) THEN
+    IF summaryctl_key IS NOT NULL AND summaryctl_private.identity() = {identity}
+        AND EXISTS (SELECT FROM summaryctl_private.positions WHERE build = {build} AND fingerprint IS NOT NULL{same_bound}) THEN
       RETURN QUERY WITH summaryctl_rows AS MATERIALIZED (SELECT {casts} FROM ({query}) query({names}){frozen})
       SELECT * FROM summaryctl_rows WHERE (SELECT count(*) FROM summaryctl_rows) >= 0
         AND summaryctl_private.require(NOT summaryctl_private.was_rewritten({tables}), 'a table was rewritten');
       summaryctl_answered := true;
-    END IF;$sql$, 'build', p.build::text, 'casts', own.casts, 'names', own.names, 'query', compiled ->> 'direct',
+    END IF;$sql$, 'build', p.build::text, 'identity', quote_literal(summaryctl_private.identity()), 'casts', own.casts, 'names', own.names, 'query', compiled ->> 'direct',
       'tables', quote_literal(ARRAY(SELECT jsonb_array_elements_text(compiled -> 'tables'))),
       'same_bound', CASE WHEN f.uid IS NOT NULL THEN format(' AND relation = %L::regclass AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = %L::regclass)',
         direct_read_sql.relation, compiled ->> 'view') ELSE '' END,
@@ -4238,7 +4239,7 @@ BEGIN
     RETURN as_written;
   END IF;
   RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation,
-      CASE WHEN (compiled -> 'inputs' ->> relation::oid::text)::smallint = (summaryctl_private.key_column(id, relation)).attnum THEN key END)), ', '),
+      CASE WHEN compiled -> 'inputs' ->> id::text = (summaryctl_private.key_column(id, relation)).name THEN key END)), ', '),
     ' SELECT * FROM (', query, ') query') FROM unnest(under.summaries, under.relations) u(id, relation) WHERE query ~ format('summaryctl_summary_%s\M', id));
 END $$;
 
@@ -5898,7 +5899,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'b6adc58df85475aec5aa6294792925e0' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '146a0d4bf619534a61239aa821bc0add' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 9, identity = COALESCE(identity, summaryctl_private.identity());

@@ -26,7 +26,12 @@ func equalTo(value string) plan.KeyTest {
 // freshKey returns the ways in which a fresh read of one key can answer.
 func freshKey(ctx context.Context, conn *database.Conn, c *inspect.Compiled, readers []Reader) (_ *store.FreshKey, err error) {
 	k := c.Keyed
-	f := &store.FreshKey{Query: k.OverFreshRows(equalTo(k.Placeholder)), Placeholder: k.Placeholder, View: c.Plan.View, Inputs: keyColumns(c)}
+	f := &store.FreshKey{Query: k.OverFreshRows(equalTo(k.Placeholder)), Placeholder: k.Placeholder, View: c.Plan.View, Inputs: map[int32]string{}}
+	for _, t := range k.Tables {
+		if t.Table.Summary != 0 {
+			f.Inputs[t.Table.Summary] = t.Table.Columns[t.Number]
+		}
+	}
 	if c.OverFreshRows != "" {
 		return f, nil // the summaries beneath would compute the pending changes of all keys
 	}
@@ -55,18 +60,13 @@ func freshKey(ctx context.Context, conn *database.Conn, c *inspect.Compiled, rea
 
 // NoteKeys stores what the SQL interface needs to know of a definition's keys.
 func NoteKeys(ctx context.Context, conn *database.Conn, c *inspect.Compiled) error {
-	return store.NoteKeys(ctx, conn, c.ID, c.Plan.PossibleKeys, keyColumns(c))
-}
-
-// keyColumns returns, by a table's OID, its column that equals the summary's key wherever the query reads that table.
-func keyColumns(c *inspect.Compiled) map[uint32]int16 {
 	columns := map[uint32]int16{}
 	if c.Keyed != nil {
 		for _, table := range c.Keyed.Tables {
 			columns[table.Table.OID] = table.Number
 		}
 	}
-	return columns
+	return store.NoteKeys(ctx, conn, c.ID, c.Plan.PossibleKeys, columns)
 }
 
 // queryCost returns the planner's estimate for a query whose pages are in memory. One unit is then about 10 µs.

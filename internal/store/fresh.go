@@ -34,10 +34,11 @@ type FreshKey struct {
 	Query       string `json:"sql"`
 	Placeholder string `json:"placeholder"`
 
-	// View is the plan's view of the table, Tables those that the query reads, and Inputs the key's column in each.
+	// View is the plan's view of the table, and Tables those that the query reads. Inputs names, for each summary among
+	// them, the column that equals the key. A restore changes no name.
 	View   string           `json:"view"`
 	Tables []uint32         `json:"tables,omitempty"`
-	Inputs map[uint32]int16 `json:"inputs"`
+	Inputs map[int32]string `json:"inputs"`
 }
 
 // FreshRows names the relation from which Fresh.Query reads a summary's fresh rows.

@@ -32,7 +32,7 @@ var openToAll = map[string]string{
 	`EXECUTE on \S+\.(changes|query)_\d+`:    "a fresh view calls them; they answer only to its token",
 	`EXECUTE on \S+\.(visible|policies)_\d+`: "they apply a summary's policies, as the caller",
 	`EXECUTE on \S+\.(is_restricted|has_any_role|planned_role|require_bound|policy_digest|check_policies\w*|check_unrestricted|may_read|policies_read_only)`: "a fresh view " +
-		"checks with them, as the caller, that its policies are the table's",
+		"checks with them, as the caller, that its policies are the table's and that the caller may read it",
 }
 
 // openToOwners has those that the owner of a source gets.

@@ -139,12 +139,13 @@ BEGIN
   SELECT string_agg(format('c%s::%s', place, base), ', ') AS casts, string_agg('c' || place, ', ') AS names INTO own
   FROM summaryctl_private.own_columns(summary_id, relation) WITH ORDINALITY c(attnum, name, declared, base, collate_clause, is_domain, place);
   RETURN (SELECT summaryctl_private.fill($sql$
-    IF summaryctl_key IS NOT NULL AND EXISTS (SELECT FROM summaryctl_private.positions WHERE build = {build} AND fingerprint IS NOT NULL{same_bound}) THEN
+    IF summaryctl_key IS NOT NULL AND summaryctl_private.identity() = {identity}
+        AND EXISTS (SELECT FROM summaryctl_private.positions WHERE build = {build} AND fingerprint IS NOT NULL{same_bound}) THEN
       RETURN QUERY WITH summaryctl_rows AS MATERIALIZED (SELECT {casts} FROM ({query}) query({names}){frozen})
       SELECT * FROM summaryctl_rows WHERE (SELECT count(*) FROM summaryctl_rows) >= 0
         AND summaryctl_private.require(NOT summaryctl_private.was_rewritten({tables}), 'a table was rewritten');
       summaryctl_answered := true;
-    END IF;$sql$, 'build', p.build::text, 'casts', own.casts, 'names', own.names, 'query', compiled ->> 'direct',
+    END IF;$sql$, 'build', p.build::text, 'identity', quote_literal(summaryctl_private.identity()), 'casts', own.casts, 'names', own.names, 'query', compiled ->> 'direct',
       'tables', quote_literal(ARRAY(SELECT jsonb_array_elements_text(compiled -> 'tables'))),
       'same_bound', CASE WHEN f.uid IS NOT NULL THEN format(' AND relation = %L::regclass AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = %L::regclass)',
         direct_read_sql.relation, compiled ->> 'view') ELSE '' END,

@@ -125,7 +125,7 @@ BEGIN
     RETURN as_written;
   END IF;
   RETURN (SELECT concat('WITH ' || string_agg(format('summaryctl_summary_%s AS NOT MATERIALIZED (%s)', id, summaryctl_private.input_rows_sql(id, relation,
-      CASE WHEN (compiled -> 'inputs' ->> relation::oid::text)::smallint = (summaryctl_private.key_column(id, relation)).attnum THEN key END)), ', '),
+      CASE WHEN compiled -> 'inputs' ->> id::text = (summaryctl_private.key_column(id, relation)).name THEN key END)), ', '),
     ' SELECT * FROM (', query, ') query') FROM unnest(under.summaries, under.relations) u(id, relation) WHERE query ~ format('summaryctl_summary_%s\M', id));
 END $$;
 
