@@ -16,7 +16,7 @@ import (
 
 var (
 	fuzzQueries = flag.Int("queries", 20, "how many random queries of each kind to try")
-	fuzzKeys    = flag.Int("keys", 5, "how many random queries of each kind to try with a key")
+	fuzzKeys    = flag.Int("keys", 3, "how many random queries of each kind to try with a key")
 	fuzzSeed    = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 

@@ -134,6 +134,49 @@ func TestAKeyIsHeldForARowOfATableThatLacksIt(t *testing.T) {
 	f.checkWithoutRebuilds()
 }
 
+func TestAConstraintOnTheSummaryHoldsOnlyTheKeyThatViolatesIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, tenants)
+	f.createKeyed("s", bill)
+	f.Exec("ALTER TABLE s ADD CHECK (cents > 0)")
+	f.run()
+	before := f.rowsOfKey2("s")
+	f.Exec("INSERT INTO event VALUES (100, 2, 1, 'cpu', -1000, 1);" + goodRows)
+	f.checkHeld(before)
+	f.Exec(goodRows)
+	f.must(f.Rebuild(t.Context(), "s"))
+	f.checkHeld(before)
+	f.expect("SELECT sqlstate FROM summaryctl.exceptions", "23514")
+	f.Exec("DELETE FROM event WHERE id = 100")
+	f.check()
+}
+
+func TestAKeyIsNotComputedForRowsThatTheQueryLeavesOut(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, tenants+"ALTER TABLE event ADD whose text; UPDATE event SET whose = org; INSERT INTO event (id, kind, whose) VALUES (99, 'note', 'nobody')")
+	f.createKeyed("s", "SELECT COALESCE(whose, '2')::int AS k, sum(n / per) FROM event WHERE kind = 'cpu' GROUP BY 1")
+	f.run()
+	before := f.rowsOfKey2("s")
+	f.Exec(badRow + "; UPDATE event SET n = n + 1")
+	f.checkHeld(before)
+	f.Exec(mend)
+	f.checkWithoutRebuilds()
+	f.Exec("UPDATE event SET kind = 'cpu'")
+	f.awaitState("s", "failing")
+}
+
+func TestVerifyLeavesOutSeveralHeldKeys(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE event AS SELECT g % 20 AS org, 1 AS per FROM generate_series(1, 100) g")
+	f.createKeyed("s", "SELECT org AS k, count(*) FROM event WHERE 1 / per > 0 GROUP BY 1")
+	for _, held := range []int{7, 14} {
+		f.Exec("UPDATE event SET per = 0 WHERE org < $1", held)
+		if results, err := f.Verify(t.Context(), summaries.VerifyOptions{}); err != nil || !results[0].Equal() || results[0].HeldKeys != held || results[0].RebuiltFirst != "" {
+			t.Fatal(results, err)
+		}
+	}
+}
+
 func TestHeldKeysOutlastRenames(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, tenants)

@@ -95,7 +95,7 @@ func verify(ctx context.Context, job rebuild.Job, key store.Keys) (Verification,
 		}
 		// A row that has just gone bad is no reason to read the other keys.
 		if tries == 1 && job.Summary.HasKey && !job.Summary.Paused && rebuild.MayBeOfKeys(err) {
-			if _, err := job.SettleKeys(ctx, true); err == nil {
+			if _, err := job.SettleKeys(ctx, err); err == nil {
 				continue
 			}
 		}

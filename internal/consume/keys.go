@@ -33,12 +33,12 @@ func (w *worker) keysAreDue() bool {
 }
 
 // settleKeys catches up while it holds the keys that fail, and heals the others.
-func (w *worker) settleKeys(ctx context.Context, s store.Sessions, before store.Held, failed bool) error {
+func (w *worker) settleKeys(ctx context.Context, s store.Sessions, before store.Held, failure error) error {
 	if err := w.applier.Compile(ctx, s); err != nil {
 		return err
 	}
 	started := time.Now()
-	position, err := rebuild.Job{Sessions: s, Summary: w.summary, Applier: &w.applier}.SettleKeys(ctx, failed)
+	position, err := rebuild.Job{Sessions: s, Summary: w.summary, Applier: &w.applier}.SettleKeys(ctx, failure)
 	if err != nil {
 		return err
 	}

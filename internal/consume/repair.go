@@ -39,10 +39,10 @@ func (w *worker) catchUp(ctx context.Context, s store.Sessions) error {
 		return err
 	}
 	if len(position.Held)+len(summary.KeysBeneath) > 0 {
-		return w.settleKeys(ctx, s, position.Held, false)
+		return w.settleKeys(ctx, s, position.Held, nil)
 	}
 	if err = w.applyOutbox(ctx, s, position); summary.HasKey && rebuild.MayBeOfKeys(err) {
-		return w.settleKeys(ctx, s, nil, true)
+		return w.settleKeys(ctx, s, nil, err)
 	}
 	return err
 }

@@ -28,10 +28,13 @@ const (
 // keySearch finds the keys for which a summary's query fails, by running it for ever smaller sets of them. It works in
 // the source's open transaction.
 type keySearch struct {
-	conn     *database.Conn
+	store.Sessions
 	compiled *inspect.Compiled
 	position store.Position
 	sources  []int32 // of the plan's inputs; needed only for changedKeys
+	// table, if set, is a build whose view of the summary exists. rejected has the keys' rows tried on it too.
+	table    *builds.Build
+	rejected bool
 
 	held store.Held
 	room int // how many more may be held
@@ -40,7 +43,7 @@ type keySearch struct {
 
 // run returns the keys that have to be held now.
 func (s *keySearch) run(ctx context.Context, among suspects) (_ store.Held, err error) {
-	beneath, err := store.HeldBeneath(ctx, s.conn, s.compiled.ID)
+	beneath, err := store.HeldBeneath(ctx, s.Source, s.compiled.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -49,16 +52,18 @@ func (s *keySearch) run(ctx context.Context, among suspects) (_ store.Held, err 
 			return nil, err
 		}
 	}
-	if s.most, err = store.MaxHeldKeys(ctx, s.conn); err != nil {
+	if s.most, err = store.MaxHeldKeys(ctx, s.Source); err != nil {
 		return nil, err
 	}
 	s.room = s.most
-	keyType := s.compiled.Keyed.Type
+	keyType, rejected := s.compiled.Keyed.Type, s.rejected
 	for _, key := range s.position.Held.Keys(keyType).Minus(s.held.Keys(keyType)).Values {
+		s.rejected = rejected || pgerrcode.IsIntegrityConstraintViolation(s.position.Held.Find(key).SQLState)
 		if err := s.retry(ctx, store.Keys{Type: keyType, Values: []store.Key{key}}); err != nil {
 			return nil, err
 		}
 	}
+	s.rejected = rejected
 	if among == noKeys {
 		return s.held, nil
 	}
@@ -95,7 +100,7 @@ func (s *keySearch) checkOwn(ctx context.Context, among suspects, failed store.K
 
 // suspects lists keys that are not held.
 func (s *keySearch) suspects(ctx context.Context, among suspects) (store.Keys, error) {
-	readers, err := builds.Readers(ctx, s.conn, s.compiled.Captured, s.sources)
+	readers, err := builds.Readers(ctx, s.Source, s.compiled.Captured, s.sources)
 	if err != nil {
 		return store.Keys{}, err
 	}
@@ -110,7 +115,7 @@ func (s *keySearch) suspects(ctx context.Context, among suspects) (store.Keys, e
 			parts = append(parts, fmt.Sprintf("SELECT (%s)::%s FROM (%s) i", key, known.Type, rows))
 		}
 	}
-	keys, err := store.DistinctKeys(ctx, s.conn, strings.Join(parts, " UNION ALL "), known)
+	keys, err := store.DistinctKeys(ctx, s.Source, strings.Join(parts, " UNION ALL "), known)
 	if database.Code(err) != "" && !database.IsTransient(err) {
 		err = &RowsFailed{err} // the key itself cannot be computed
 	}
@@ -142,7 +147,7 @@ func (s *keySearch) hold(ctx context.Context, key store.HeldKey) (err error) {
 		key.ID, key.FailedAt, key.Tries = earlier.ID, earlier.FailedAt, earlier.Tries+1
 	} else {
 		key.FailedAt, key.Tries = key.TriedAt, 1
-		key.ID, err = store.NewExceptionID(ctx, s.conn)
+		key.ID, err = store.NewExceptionID(ctx, s.Source)
 	}
 	s.held = append(s.held, key)
 	return err
@@ -151,7 +156,31 @@ func (s *keySearch) hold(ctx context.Context, key store.HeldKey) (err error) {
 // try runs the query for some keys, and returns its own error apart from any other.
 func (s *keySearch) try(ctx context.Context, keys store.Keys) (failure, err error) {
 	// A whole row has PostgreSQL compute every column.
-	return s.attempt(ctx, "SELECT pg_catalog.count(ROW(summaryctl_row.*)) FROM ("+s.compiled.KeyQuery(keys.Has)+") summaryctl_row")
+	failure, err = s.attempt(ctx, "SELECT pg_catalog.count(ROW(summaryctl_row.*)) FROM ("+s.compiled.KeyQuery(keys.Has)+") summaryctl_row")
+	if failure != nil || err != nil || !s.rejected || s.table == nil {
+		return failure, err
+	}
+	return s.tryToWrite(ctx, keys)
+}
+
+// tryToWrite returns the violation of a user's constraint that the rows of some keys would cause in the summary's table.
+func (s *keySearch) tryToWrite(ctx context.Context, keys store.Keys) (failure, err error) {
+	if err := s.Target.Do(ctx, "SAVEPOINT trial"); err != nil {
+		return nil, err
+	}
+	p := s.table.Plan
+	rows, err := QueryRows(ctx, s.Sessions, s.compiled.View(), s.table, s.compiled.KeyQuery(keys.Has))
+	if err == nil {
+		err = s.Target.Do(ctx, p.Write(nil, p.Difference(p.Weighted(rows), keys.Has)))
+	}
+	if undone := s.Target.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); undone != nil || !isRejection(err) {
+		return nil, errors.Join(err, undone)
+	}
+	return err, nil
+}
+
+func isRejection(err error) bool {
+	return database.InClass(err, pgerrcode.IsIntegrityConstraintViolation)
 }
 
 func (s *keySearch) attempt(ctx context.Context, query string) (failure, err error) {
@@ -160,11 +189,11 @@ func (s *keySearch) attempt(ctx context.Context, query string) (failure, err err
 		// Unlike the plan, the query has no limit on a recursion that never ends.
 		begin += fmt.Sprintf("; SET LOCAL statement_timeout = %d", int(2000+5000*s.position.BuildSeconds))
 	}
-	if err := s.conn.Do(ctx, begin); err != nil {
+	if err := s.Source.Do(ctx, begin); err != nil {
 		return nil, err
 	}
-	failure = s.conn.Do(ctx, query)
-	if err := s.conn.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); err != nil {
+	failure = s.Source.Do(ctx, query)
+	if err := s.Source.Do(ctx, "ROLLBACK TO trial; RELEASE trial"); err != nil {
 		return nil, errors.Join(failure, err)
 	}
 	switch {

@@ -18,13 +18,14 @@ func MayBeOfKeys(err error) bool {
 }
 
 // SettleKeys applies a summary's pending changes, holds the keys for which its query fails, and builds those for which it
-// no longer does. failed says that the changes are known to fail. It returns the position.
-func (j Job) SettleKeys(ctx context.Context, failed bool) (position store.Position, err error) {
+// no longer does. failure is the error that the changes are known to give, if any. It returns the position.
+func (j Job) SettleKeys(ctx context.Context, failure error) (position store.Position, err error) {
 	among := noKeys
-	if failed {
+	if err = failure; failure != nil {
 		among = changedKeys
 	}
 	for ; among <= allKeys; among++ {
+		j.rejected = j.rejected || isRejection(err)
 		err = j.withBacklog(ctx, func(ctx context.Context, b *apply.Backlog) error {
 			held, err := j.search(ctx, b, among)
 			if err == nil {
@@ -49,7 +50,8 @@ func (j Job) search(ctx context.Context, b *apply.Backlog, among suspects) (stor
 	} else if beneath.StalledBy != "" {
 		return nil, apply.GapHeldKeys
 	}
-	return (&keySearch{conn: j.Source, compiled: b.Compiled(), position: b.Position, sources: b.Sources()}).run(ctx, among)
+	search := keySearch{Sessions: j.Sessions, compiled: b.Compiled(), position: b.Position, sources: b.Sources(), table: b.Build(), rejected: j.rejected}
+	return search.run(ctx, among)
 }
 
 func (j Job) withBacklog(ctx context.Context, work func(context.Context, *apply.Backlog) error) error {
@@ -133,7 +135,7 @@ func RefuseHeld(ctx context.Context, conn *database.Conn, held store.Held, key s
 }
 
 // heldKeys returns the keys that a build leaves out. It holds none if the table's rows are not of this query.
-func (j Job) heldKeys(ctx context.Context, c *inspect.Compiled, position store.Position) (store.Held, error) {
+func (j Job) heldKeys(ctx context.Context, c *inspect.Compiled, position store.Position, earlier *builds.Build) (store.Held, error) {
 	if c.Keyed == nil || j.New {
 		return nil, nil
 	}
@@ -153,5 +155,13 @@ func (j Job) heldKeys(ctx context.Context, c *inspect.Compiled, position store.P
 	if change, _, err := store.TableChange(ctx, j.Target, table, c.Columns, true); err != nil || change != store.TableUpdate && change != store.TableCreate {
 		return nil, err
 	}
-	return (&keySearch{conn: j.Source, compiled: c, position: position}).run(ctx, j.suspects)
+	search := keySearch{Sessions: j.Sessions, compiled: c, position: position, rejected: j.rejected}
+	if earlier != nil && earlier.Plan.Key == c.KeyPlace && earlier.Frozen == c.Frozen {
+		if has, err := builds.HasState(ctx, j.Target, earlier.Plan); err != nil {
+			return nil, err
+		} else if has {
+			search.table = earlier
+		}
+	}
+	return search.run(ctx, j.suspects)
 }

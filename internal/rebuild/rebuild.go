@@ -47,8 +47,9 @@ type Job struct {
 
 	// planFailure is why the plan could not be filled. If it is set, the query is run instead.
 	planFailure error
-	// suspects are the keys that are tried before the plan is filled.
+	// suspects are the keys that are tried before the plan is filled. rejected is set once a constraint was violated.
 	suspects suspects
+	rejected bool
 }
 
 // errNeedsCapture ends an attempt whose sources are not yet captured as its plan needs.
@@ -80,8 +81,8 @@ func (j Job) Run(ctx context.Context) (compiled *inspect.Compiled, err error) {
 			if _, err := Capture(ctx, j.Source, compiled, j.waitingForSource); err != nil {
 				return nil, err
 			}
-		case ofPlan && compiled.Keyed != nil && j.suspects != allKeys && MayBeOfKeys(err):
-			j.suspects = allKeys
+		case ofPlan && compiled.Keyed != nil && MayBeOfKeys(err) && (j.suspects != allKeys || isRejection(err) && !j.rejected):
+			j.suspects, j.rejected = allKeys, isRejection(err)
 		case ofPlan && !compiled.RunsQuery() && database.Code(err) != "" && !database.IsTransient(err):
 			j.planFailure = failure.error
 		case ofPlan && j.dependsOnRows(ctx, compiled, err):
@@ -160,7 +161,7 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 
 	started := time.Now()
 	before := position.Held
-	if position.Held, err = j.heldKeys(ctx, c, position); err != nil {
+	if position.Held, err = j.heldKeys(ctx, c, position, earlier); err != nil {
 		return err
 	}
 	// Nor is one that can hold and heal its keys in no other way.

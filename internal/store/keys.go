@@ -55,8 +55,15 @@ func (k Keys) Has(value string) string {
 	return strings.Join(append(ways, "false"), " OR ")
 }
 
-// Lacks is the condition that a value is not in the set.
-func (k Keys) Lacks(value string) string { return "(" + k.Has(value) + ") IS NOT TRUE" }
+// Lacks is the condition that a value is not in the set. PostgreSQL tests the cheapest condition first, and it has to be
+// this one, since another may fail. An array is costed by its length, so each key gets a condition of its own.
+func (k Keys) Lacks(value string) string {
+	conds := []string{"true"}
+	for _, key := range k.Values {
+		conds = append(conds, "("+Keys{k.Type, []Key{key}}.Has(value)+") IS NOT TRUE")
+	}
+	return strings.Join(conds, " AND ")
+}
 
 // Others returns Lacks, or nil for an empty set.
 func (k Keys) Others() func(value string) string {

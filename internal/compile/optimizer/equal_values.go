@@ -12,6 +12,8 @@ type equals struct {
 	sure []*algebra.Expr
 	// orNull has those that an outer join may have replaced by NULL.
 	orNull []*algebra.Expr
+	// met has conditions that those rows meet.
+	met []*algebra.Expr
 }
 
 // mostEquals limits the variants of an expression over several columns that each equal others.
@@ -31,6 +33,7 @@ func (q equals) size() int { return len(q.sure) + len(q.orNull) }
 func (q equals) where(test func(*algebra.Expr) bool) equals {
 	q.sure, _ = algebra.Partition(q.sure, test)
 	q.orNull, _ = algebra.Partition(q.orNull, test)
+	q.met, _ = algebra.Partition(q.met, test)
 	return q
 }
 
@@ -46,6 +49,7 @@ func (q equals) substituted(s algebra.Substitution) (all equals) {
 	for _, e := range q.orNull {
 		all.orNull = adding(all.orNull, s.One(e))
 	}
+	all.met = s.All(q.met)
 	return all
 }
 

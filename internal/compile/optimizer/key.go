@@ -53,6 +53,11 @@ func (d *divider) push(n algebra.Node, q equals, outer algebra.Cols) string {
 	case *algebra.Scan:
 		if own := q.over(n.Out).sure; len(own) > 0 {
 			d.keys[n] = slices.MinFunc(own, func(a, b *algebra.Expr) int { return cmp.Compare(awkwardness(a), awkwardness(b)) })
+			// The query may rely on its filter to keep the key from failing.
+			if algebra.CanReject(d.keys[n]) {
+				guards, _ := algebra.Partition(q.over(n.Out).met, func(cond *algebra.Expr) bool { return !algebra.CanReject(cond) })
+				d.keys[n] = algebra.Guarded(guards, d.keys[n])
+			}
 			return ""
 		}
 		return "it is computed from the columns of several tables, or from the clock"
@@ -60,7 +65,10 @@ func (d *divider) push(n algebra.Node, q equals, outer algebra.Cols) string {
 		return "it comes from a function, from VALUES or from the clock, and not from a table"
 	case *algebra.Project:
 		return d.push(n.In, q.substituted(definitionsOf(n)), outer)
-	case *algebra.Filter, *algebra.Repeat, *algebra.Timed:
+	case *algebra.Filter:
+		q.met = slices.Concat(algebra.And(n.Conds).Conjuncts(), q.met)
+		return d.push(n.In, q, outer)
+	case *algebra.Repeat, *algebra.Timed:
 		inputs, _ := n.Parts()
 		return d.push(*inputs[0], q, outer)
 	case *algebra.Union:
@@ -168,7 +176,12 @@ func (d *divider) isEither(q equals, cond, a, b *algebra.Expr) bool {
 
 func (d *divider) pushToShared(ref *algebra.Ref, q equals, outer algebra.Cols) string {
 	shared := ref.Shared
-	q = d.closure(q.over(ref.Out).substituted(algebra.Renaming(ref.Out, ref.From)), nil, shared.Root)
+	q = q.over(ref.Out)
+	fenced := shared.Fence && slices.ContainsFunc(q.sure, func(e *algebra.Expr) bool { return algebra.CanReject(e) })
+	if fenced {
+		q = q.where(func(e *algebra.Expr) bool { return !algebra.CanReject(e) })
+	}
+	q = d.closure(q.substituted(algebra.Renaming(ref.Out, ref.From)), nil, shared.Root)
 	if before, seen := d.agreed[shared]; seen {
 		d.agreed[shared] = equals{sure: before.where(func(e *algebra.Expr) bool { return has(q.sure, e) }).sure}
 		d.shrunk = d.shrunk || d.agreed[shared].size() < before.size()
@@ -178,7 +191,9 @@ func (d *divider) pushToShared(ref *algebra.Ref, q equals, outer algebra.Cols) s
 	if _, done := d.obstacles[shared]; !done {
 		d.obstacles[shared] = d.push(shared.Root, d.agreed[shared], outer)
 	}
-	if d.agreed[shared].size() == 0 {
+	if d.agreed[shared].size() == 0 && fenced {
+		return "its expression can fail, so it cannot be computed beneath a security barrier or a materialized WITH query"
+	} else if d.agreed[shared].size() == 0 {
 		return "the same rows are also read across all keys, by a total, a window or a second use of a WITH query"
 	}
 	return d.obstacles[shared]

@@ -21,7 +21,7 @@ func (o Output) Mismatches(oracle string, keys KeyTest, limit int) string {
 		return render("nearFloats", fields{"Col": col.Name, "Tolerance": tolerances[col.Type.Name]})
 	})
 	return render("mismatches", fields{
-		"Difference": o.Difference("SELECT *, 1::bigint AS w FROM "+oracle+" q"+aliases(cols), keys), "Cols": cols, "Floats": floats, "Limit": limit,
+		"Difference": o.Difference(o.Weighted(oracle), keys), "Cols": cols, "Floats": floats, "Limit": limit,
 		"Exact": list(images("", cols.Minus(floats).Minus(lenient)), "0"), "Lenient": groupHash("", lenient), "Near": conjunction(near),
 	})
 }

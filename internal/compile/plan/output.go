@@ -109,6 +109,11 @@ func (p *Plan) Rows() string {
 	return "SELECT " + list(p.stored("")) + " FROM " + subquery(rows)
 }
 
+// Weighted returns a query for the rows of a FROM item that has the summary's columns, each with the weight 1.
+func (o Output) Weighted(rows string) string {
+	return "SELECT *, 1::bigint AS w FROM " + rows + " q" + aliases(o.cols())
+}
+
 // Difference returns the netted changes that would turn the summary's rows of some keys into the given weighted rows.
 func (o Output) Difference(weighted string, keys KeyTest) string {
 	stored := "SELECT " + list(o.Columns, "-1") + " FROM " + o.View

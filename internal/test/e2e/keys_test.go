@@ -33,7 +33,11 @@ func TestKeysInATarget(t *testing.T) {
 	expectIn(t, target, meterRows, "20 14 14 8 12 18")
 	expectIn(t, source, "SELECT state || held_keys || (SELECT key FROM summaryctl.exceptions) FROM summaryctl.status", "degraded11")
 
+	target.Exec("ALTER TABLE bill ADD CONSTRAINT small CHECK (n < 100)")
 	source.Exec("UPDATE meter SET per = 1")
+	testenv.Eventually(t, "the constraint holds the key", func() bool { return source.Value("SELECT min(sqlstate) FROM summaryctl.exceptions") == "23514" })
+	target.Exec("ALTER TABLE bill DROP CONSTRAINT small")
+	s.call("exceptions", "retry")
 	s.call("wait")
 	expectIn(t, target, meterRows, "20 14 16 110 12 18")
 	target.Exec("SET summaryctl.writing = on; UPDATE bill SET n = 0 WHERE org = 2")
