@@ -106,8 +106,10 @@ func playRandomQueries(t *testing.T, queries int, keys bool) {
 					f.AdminExec(fmt.Sprintf("CREATE ROLE %s ROLE %s; CREATE ROLE %s ROLE %[2]s", readers[0], f.Name, readers[1]))
 					if keys {
 						f.favourDeltas()
+						f.retryDelay = 500 * time.Millisecond // or the tries of held keys would take half of the time
+					} else {
+						f.poll = 0 // so that a transaction commits while the one before is being applied
 					}
-					f.poll = 0 // so that a transaction commits while the one before is being applied
 					f.run()
 					f.must(fuzz.Run(t.Context(), fuzz.Options{
 						URL: f.URL, Readers: readers, Engine: &engine{Client: f.Client, plans: map[string]*summaries.Plan{}}, Seed: seed, Queries: min(queriesPerDatabase, queries-done),

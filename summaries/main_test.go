@@ -18,11 +18,12 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 type fixture struct {
 	*testenv.DB
 	*summaries.Client
-	t       *testing.T
-	queries map[string]string
-	log     *lockedText
-	poll    time.Duration // of run
-	budget  float64
+	t          *testing.T
+	queries    map[string]string
+	log        *lockedText
+	poll       time.Duration // of run
+	budget     float64
+	retryDelay time.Duration
 }
 
 type lockedText struct {
@@ -44,7 +45,7 @@ func (l *lockedText) String() string {
 
 func newFixture(t *testing.T, setup string) *fixture {
 	t.Helper()
-	f := &fixture{DB: testenv.Postgres(t), t: t, queries: map[string]string{}, log: &lockedText{}, poll: testenv.PollInterval}
+	f := &fixture{DB: testenv.Postgres(t), t: t, queries: map[string]string{}, log: &lockedText{}, poll: testenv.PollInterval, retryDelay: 50 * time.Millisecond}
 	var err error
 	if f.Client, err = summaries.Open(summaries.Config{DatabaseURL: f.URL, Log: slog.New(slog.NewTextHandler(f.log, nil))}); err != nil {
 		t.Fatal(err)
@@ -63,7 +64,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func (f *fixture) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: 50 * time.Millisecond, Connections: 1, PollInterval: f.poll, Budget: f.budget}
+	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: f.retryDelay, Connections: 1, PollInterval: f.poll, Budget: f.budget}
 	go func() { done <- f.Run(ctx, options) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

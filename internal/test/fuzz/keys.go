@@ -179,7 +179,7 @@ func (p player) checkKeys(ctx context.Context, k *keyed, played int) error {
 		return err
 	}
 	// A key heals a moment after the batch that corrects it.
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
 		if err := p.waitForOthers(ctx, k.name); err != nil {
 			return &fault{stuck, k.name, played, err.Error()}
 		}
