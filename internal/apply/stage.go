@@ -38,7 +38,7 @@ func (r *run) stage(ctx context.Context) error {
 		if !r.staged || len(in.chunks) == 0 || in.stage != "" {
 			continue
 		}
-		table, create := r.readers[i].CreateStage()
+		table, create := r.readers[i].CreateStage("stage")
 		if err := r.conn.Do(ctx, create); err != nil {
 			return err
 		}

@@ -128,12 +128,12 @@ func (r Reader) WireColumns() (names, types []string) {
 }
 
 // CreateStage is a statement that creates a temporary table for rows in wire types. It ends with its transaction.
-func (r Reader) CreateStage() (table, statement string) {
+func (r Reader) CreateStage(holds string) (table, statement string) {
 	names, types := r.WireColumns()
 	for i := range names {
 		names[i] += " " + types[i]
 	}
-	table = "pg_temp." + r.Name + "_stage"
+	table = "pg_temp." + r.Name + "_" + holds
 	return table, "CREATE TEMP TABLE " + table + " (" + strings.Join(names, ", ") + ") ON COMMIT DROP"
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/changes"
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
+	"github.com/summaryctl/summaryctl/internal/compile/inspect"
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -39,6 +40,15 @@ type covered struct {
 	keys plan.KeyTest
 	// query gives its rows, for a plan that runs the query.
 	query string
+}
+
+func coveredBy(c *inspect.Compiled, held store.Held) (part covered) {
+	if len(held) > 0 {
+		if part.keys = held.Keys(c.Keyed.Type).Lacks; c.RunsQuery() {
+			part.query = c.KeyQuery(part.keys)
+		}
+	}
+	return part
 }
 
 // fill makes a build's state from its sources, in new tables or those that it has. It then calls write, while the
@@ -126,9 +136,8 @@ func inputRows(ctx context.Context, s store.Sessions, reader builds.Reader) (str
 	if !s.Remote() || reader.Relation == "" {
 		return reader.Rows(), nil
 	}
-	table, create := reader.CreateStage()
-	table, create = table+"_rows", "DROP TABLE IF EXISTS "+table+"_rows; "+strings.Replace(create, table, table+"_rows", 1)
-	if err := s.Target.Do(ctx, create); err != nil {
+	table, create := reader.CreateStage("rows")
+	if err := s.Target.Do(ctx, "DROP TABLE IF EXISTS "+table+"; "+create); err != nil {
 		return "", err
 	}
 	if err := transfer(ctx, s, reader.Encoded(), table); err != nil {

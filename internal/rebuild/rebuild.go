@@ -13,8 +13,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/summaryctl/summaryctl/internal/apply"
 	"github.com/summaryctl/summaryctl/internal/builds"
 	"github.com/summaryctl/summaryctl/internal/compile/inspect"
@@ -171,13 +169,8 @@ func (j Job) build(ctx context.Context, c *inspect.Compiled, position store.Posi
 		return err
 	}
 	table.rehash = earlier != nil && earlier.Digest != b.Digest
-	part := covered{}
-	if c.Keyed != nil {
-		if table.keys = position.Held.Keys(c.Keyed.Type).Others(); table.keys != nil && b.RunsQuery {
-			part.query = c.KeyQuery(table.keys)
-		}
-	}
-	part.keys = table.keys
+	part := coveredBy(c, position.Held)
+	table.keys = part.keys
 	if err := j.fill(ctx, b, part, moment.Clock, refill, &table.items, table.write); err != nil {
 		return err
 	}
@@ -248,73 +241,4 @@ func Capture(ctx context.Context, conn *database.Conn, c *inspect.Compiled, wait
 		all = append(all, steps...)
 	}
 	return all, nil
-}
-
-func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *builds.Build, position store.Position, refilled bool) (err error) {
-	if position.StateBytes, err = store.StoreBuild(ctx, j.Target, j.Summary.UID, b.Plan.Build, b, refilled); err != nil {
-		return err
-	}
-	if j.Remote() {
-		// The target must not commit a position that the source could still lose in a crash.
-		position.Batch = uuid.NewString()
-		if _, err := store.RecordBatch(ctx, j.Source, position.Batch, position.Snapshot); err != nil {
-			return err
-		}
-	}
-	if err := j.Target.Do(ctx, store.StorePosition, position.Args(j.Summary.UID)...); err != nil {
-		return err
-	}
-	if b.RunsQuery {
-		if err := store.StoreChecksum(ctx, j.Target, j.Summary.UID, b.Plan.Checksum()); err != nil {
-			return err
-		}
-	}
-	if j.Finish != nil {
-		if err := j.Finish(ctx); err != nil {
-			return err
-		}
-	}
-	if j.Remote() {
-		if err := j.commitTarget(ctx, position); err != nil {
-			return err
-		}
-	}
-	note := ""
-	if j.planFailure != nil {
-		note = "it runs its query for each batch, because its plan fails: " + database.Explain(j.planFailure)
-	}
-	counted := !j.Routine && (j.Summary.Built || !j.Summary.Building)
-	if err := store.MarkBuilt(ctx, j.Source, j.Summary, position.Definition, counted, note); err != nil {
-		return err
-	}
-	if !j.Remote() {
-		if err := j.storeFresh(ctx, c, b); err != nil {
-			return err
-		}
-	}
-	return j.Source.Do(ctx, "COMMIT")
-}
-
-// commitTarget commits a remote target's work, and begins the transaction that tells the source database.
-func (j Job) commitTarget(ctx context.Context, position store.Position) error {
-	if err := j.Target.Do(ctx, "COMMIT"); err != nil {
-		return err
-	}
-	if err := j.Source.Do(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED"); err != nil {
-		return err
-	}
-	return store.Mirror(ctx, j.Source, j.Summary.UID, position)
-}
-
-func (j Job) storeFresh(ctx context.Context, c *inspect.Compiled, b *builds.Build) (err error) {
-	if c.Strategy == store.Recompute {
-		return store.UpdateFreshFunctions(ctx, j.Source, j.Summary.ID)
-	}
-	var readers []builds.Reader
-	if !b.RunsQuery {
-		if readers, err = builds.Readers(ctx, j.Source, c.Plan.Inputs, b.Sources); err != nil {
-			return err
-		}
-	}
-	return builds.StoreFresh(ctx, j.Source, j.Summary.ID, c, readers)
 }

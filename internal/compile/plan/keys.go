@@ -55,16 +55,19 @@ func (in Input) Items(rows string, covered KeyTest) []string {
 	return items
 }
 
-// ofKeys narrows the changes to a scan, whose select list is columns. OFFSET 0 keeps all else off the other keys' rows.
-func (k Keys) ofKeys(changes func(where string) string, columns []string, at int, key string) string {
-	if k.Move == nil {
-		return changes(" WHERE " + k.Covered.On(key) + " OFFSET 0")
+// narrow returns the delta of a scan that has a key, given its select list and the place of its input.
+func (k Keys) narrow(changes func(where string) string, columns []string, out algebra.Cols, at int, key string) delta {
+	if k.Move == nil && k.Covered == nil {
+		return delta{sql: changes("")}
+	} else if k.Move == nil {
+		// OFFSET 0 keeps every expression off the other keys' rows.
+		return delta{sql: changes(" WHERE " + k.Covered.On(key) + " OFFSET 0")}
 	}
 	rows := func(weight string, test KeyTest) string {
 		return "SELECT " + list(columns, weight) + " FROM " + subquery(k.Move.Rows[at]) + " WHERE " + test.On(key)
 	}
 	// What a key had before the batch is its rows less its changes.
-	return unionAll(changes(" WHERE "+k.Move.Before.On(key)), rows("-1", k.Move.Leaving), rows("1", k.Move.Coming))
+	return delta{sql: unionAll(changes(" WHERE "+k.Move.Before.On(key)), rows("-1", k.Move.Leaving), rows("1", k.Move.Coming))}.net(out)
 }
 
 // covering narrows netted changes to the summary.

@@ -100,13 +100,10 @@ func (c *compiler) scan(n *algebra.Scan) flow {
 		changes := func(where string) string {
 			return "SELECT " + list(columns, "w::bigint AS w") + " FROM " + in.changesName() + where
 		}
-		switch {
-		case n.Key == nil || s.Keys.Covered == nil && s.Keys.Move == nil:
+		if n.Key == nil {
 			return delta{sql: changes("")}
-		case s.Keys.Move == nil:
-			return delta{sql: s.Keys.ofKeys(changes, columns, at, ownKey)}
 		}
-		return delta{sql: s.Keys.ofKeys(changes, columns, at, ownKey)}.net(n.Out)
+		return s.Keys.narrow(changes, columns, n.Out, at, ownKey)
 	}
 	all := filteredScan{Scan: n, rows: f.rows, share: 1}
 	f.find = func(keys []key) *probe { return c.probeSource(all, keys) }
