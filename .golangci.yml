@@ -37,7 +37,7 @@ linters:
             - pkg: github.com/summaryctl/summaryctl/internal/produce
               desc: producer and consumer share only the message format
         nats:
-          files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/test/testenv/**"]
+          files: ["$all", "!$test", "!**/internal/stream/**", "!**/internal/test/testenv/**", "!**/examples/**"]
           deny:
             - pkg: github.com/nats-io
               desc: only internal/stream talks to NATS

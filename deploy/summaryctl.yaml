@@ -43,6 +43,19 @@
 #  # Past this many held keys, a summary fails as a whole.
 #  max_held_keys: 100
 
+#feed:
+#  # The bounds of each feed's log. A subscriber that is further behind starts again.
+#  max_bytes: 64MiB
+#  max_age: 24h
+#  # Where feeds are served to browsers, and the origins whose pages may read them.
+#  listen: 9478
+#  secret: ""      # at least 32 bytes; better given as SUMMARYCTL_FEED_SECRET
+#  origins: [https://app.example.com]
+#  max_subscribers: 2000
+#  # Where the embedded JetStream serves feeds to NATS clients.
+#  nats_listen: 4222
+#  nats_token: ""  # better given as SUMMARYCTL_FEED_NATS_TOKEN
+
 #log:
 #  format: text  # or json
 #  level: info   # debug, info, warn or error

@@ -30,12 +30,12 @@ ELSE
   IF pg_catalog.to_regprocedure('summaryctl_private.catalog_version()') IS NOT NULL THEN
     installed_version := GREATEST(installed_version, summaryctl_private.catalog_version());
   END IF;
-  IF installed_version > 9 THEN
-    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 9', installed_version
+  IF installed_version > 10 THEN
+    RAISE EXCEPTION 'the database has catalog version %, and this script installs version 10', installed_version
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 9 AND summaryctl_private.script_digest(true) = '146a0d4bf619534a61239aa821bc0add' THEN
+    IF installed_version = 10 AND summaryctl_private.script_digest(true) = 'ec7c23d8e15942947b9ba52bd14b730e' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -61,7 +61,7 @@ ELSE
       -- LOCK TABLE on a view would lock all that it reads.
       FOR statement IN SELECT pg_catalog.format(CASE relkind WHEN 'v' THEN 'ALTER VIEW %s RESET (check_option)' ELSE 'LOCK TABLE %s' END, oid::regclass)
           FROM pg_catalog.pg_class WHERE relnamespace IN ('summaryctl'::regnamespace, 'summaryctl_private'::regnamespace)
-            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 9)
+            AND (relkind = 'v' AND (relname !~ '[0-9]' OR installed_version = 5) OR relkind = 'r' AND relname !~ '[0-9]' AND installed_version < 10)
           -- The fresh views of version 5 are replaced.
           OR oid IN (SELECT r.ev_class FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
             WHERE d.refclassid = 'pg_catalog.pg_proc'::regclass AND d.refobjid = pg_catalog.to_regproc('summaryctl_private.query_rows') AND installed_version = 5)
@@ -370,7 +370,53 @@ IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
 END IF;
 END IF;
 
-CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 9;
+-- schema/010_feeds.sql
+IF installed_version < 10 THEN
+ALTER TABLE summaryctl_private.meta ADD feed_max_bytes bigint;
+ALTER TABLE summaryctl_private.controls ADD feed boolean NOT NULL DEFAULT false;
+ALTER TABLE summaryctl_private.positions ADD key_place integer; -- in a target, which has no definitions
+
+-- The end of each feed's log. Only a transaction that writes the summary updates it.
+CREATE TABLE summaryctl_private.feeds (
+  uid uuid PRIMARY KEY,
+  place bigint NOT NULL DEFAULT 0,
+  commit_id bigint NOT NULL DEFAULT 0,
+  writer xid8,
+  bytes bigint NOT NULL DEFAULT 0 -- of all that was ever logged
+) WITH (fillfactor = 20);
+
+-- One row is a part of a commit: some changes, each a row as it was and as it is, in the text of a record.
+CREATE TABLE summaryctl_private.feed_log (
+  uid uuid,
+  place bigint,
+  commit_id bigint NOT NULL, -- random, so that no other history has it
+  previous_id bigint NOT NULL, -- the commit_id of the part before
+  bytes bigint NOT NULL, -- of the log before this part
+  logged_at timestamptz NOT NULL,
+  held jsonb,
+  olds text[] NOT NULL,
+  news text[] NOT NULL,
+  PRIMARY KEY (uid, place)
+);
+ALTER TABLE summaryctl_private.feed_log ALTER olds SET STORAGE EXTERNAL, ALTER news SET STORAGE EXTERNAL;
+
+-- Where a feed's present history was first published to NATS.
+CREATE TABLE summaryctl_private.feed_starts (uid uuid PRIMARY KEY, history text NOT NULL, place bigint NOT NULL);
+
+-- A reader sets this, so that its commit flushes the log that it has read.
+CREATE SEQUENCE summaryctl_private.feed_flushes;
+
+-- The function gains a parameter, and the trigger a column.
+DROP ROUTINE IF EXISTS summaryctl.define;
+DROP TRIGGER IF EXISTS keep_record ON summaryctl_private.controls;
+
+-- The function gains a column. Its view keeps its grants and readers, so the old one goes once the view has moved.
+IF pg_catalog.to_regprocedure('summaryctl_private.status()') IS NOT NULL THEN
+  ALTER FUNCTION summaryctl_private.status() RENAME TO status_1;
+END IF;
+END IF;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.catalog_version() RETURNS integer LANGUAGE sql STABLE RETURN 10;
 
 -- The first key of each of our advisory locks.
 CREATE OR REPLACE FUNCTION summaryctl_private.lock_class(kind text) RETURNS integer LANGUAGE sql IMMUTABLE
@@ -2267,7 +2313,8 @@ DECLARE
   relation regclass;
   own_index regclass;
 BEGIN
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.clear_feed(summary);
+  PERFORM summaryctl_private.set_feed(summary, false) WHERE keep_table;
   DELETE FROM summaryctl_private.positions p WHERE uid = summary RETURNING p.relation INTO relation;
   IF NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r') THEN
     RETURN;
@@ -3227,7 +3274,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY SELECT c.oid::regclass FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspowner = c.relowner
   WHERE n.nspname = 'summaryctl_private' AND c.relkind = 'r' AND c.relrowsecurity <> (SELECT summaryctl_private.uses_row_security())
-    AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
+    AND (c.relname IN ('token', 'feed_log') OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
 END $$;
 
 -- Enables or disables row security on a table from tables_to_hide, unless the table is locked.
@@ -4645,7 +4692,7 @@ DECLARE
   body text;
 BEGIN
   SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
-    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
+    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied, 'feed', NULLIF(c.feed, false),
     -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
         'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name, 'key', d.key, 'key_place', d.key_place) ORDER BY d.id <> s.definition)
@@ -4675,7 +4722,7 @@ DECLARE
 BEGIN
   FOR t IN SELECT * FROM (VALUES
       ('summaryctl_private.summaries', 'id', 'definition, schema_name, table_name'),
-      ('summaryctl_private.controls', 'summary', 'wanted, applied'),
+      ('summaryctl_private.controls', 'summary', 'wanted, applied, feed'),
       ('summaryctl_private.definitions', 'summary', 'renamed, view_name')) v(name, summary, columns)
     WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = name::regclass AND tgname = 'keep_record')
   LOOP
@@ -4732,8 +4779,8 @@ BEGIN
     INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name, key, key_place) OVERRIDING SYSTEM VALUE
     SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name, d.key, d.key_place
     FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.controls (summary, wanted, applied)
-    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.controls (summary, wanted, applied, feed)
+    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied', lost.content ? 'feed') ON CONFLICT DO NOTHING;
     INSERT INTO summaryctl_private.positions (uid, relation)
     SELECT s.uid, t FROM summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) t WHERE t IS NOT NULL AND s.target = ''
     ON CONFLICT DO NOTHING;
@@ -4747,6 +4794,321 @@ BEGIN
     EXECUTE format('DROP %s IF EXISTS %s CASCADE', CASE orphan.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, orphan.name);
   END LOOP;
   RETURN true;
+END $$;
+$file$;
+
+-- functions/feeds/feed_log.sql
+EXECUTE $file$
+-- A feed's log is written by triggers on the summary's table, so it has every change, in the commit that makes it. All
+-- of this runs in the database that holds the table.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.feed_limit() RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN COALESCE((SELECT feed_max_bytes FROM summaryctl_private.meta), 67108864); END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.held_keys(held jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE RETURN pg_catalog.jsonb_path_query_array(held, '$[*].key');
+
+-- Deletes the start of a feed's log: what is older than a time, and enough to leave an eighth of its limit free.
+CREATE OR REPLACE FUNCTION summaryctl_private.trim_feed(summary uuid, older_than timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  head summaryctl_private.feeds := (SELECT f FROM summaryctl_private.feeds f WHERE uid = summary);
+  room bigint := summaryctl_private.feed_limit() / 8 * 7;
+  kept bigint := (SELECT place FROM summaryctl_private.feed_log WHERE uid = summary AND bytes >= head.bytes - room AND logged_at >= older_than ORDER BY place LIMIT 1);
+BEGIN
+  DELETE FROM summaryctl_private.feed_log WHERE uid = summary AND place = ANY (ARRAY(
+    SELECT place FROM summaryctl_private.feed_log WHERE uid = summary AND place < COALESCE(kept, head.place + 1) FOR UPDATE SKIP LOCKED));
+EXCEPTION WHEN serialization_failure THEN
+  RETURN; -- another session has just trimmed it
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.clear_feed(summary uuid) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  DELETE FROM summaryctl_private.feeds WHERE uid = summary;
+  DELETE FROM summaryctl_private.feed_log WHERE uid = summary;
+  DELETE FROM summaryctl_private.feed_starts WHERE uid = summary;
+$$;
+
+-- Adds one part to a feed's log, and keeps the log within its size. Its callers fix the search path.
+CREATE OR REPLACE FUNCTION summaryctl_private.log_part(summary uuid, old_rows text[], new_rows text[], size bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  before summaryctl_private.feeds;
+  id bigint;
+  step bigint := GREATEST(summaryctl_private.feed_limit() / 8, 1);
+BEGIN
+  SELECT * INTO before FROM summaryctl_private.feeds WHERE uid = summary FOR NO KEY UPDATE;
+  IF NOT FOUND THEN
+    PERFORM summaryctl_private.clear_feed(summary);
+    INSERT INTO summaryctl_private.feeds (uid) VALUES (summary) RETURNING * INTO before;
+  END IF;
+  id := CASE WHEN before.writer = pg_current_xact_id() THEN before.commit_id ELSE uuid_hash_extended(gen_random_uuid(), 0) END;
+  size := size + 200; -- the part's own row and index entry
+  WITH moved AS (
+    UPDATE summaryctl_private.feeds SET place = place + 1, commit_id = id, writer = pg_current_xact_id(), bytes = bytes + size WHERE uid = summary)
+  INSERT INTO summaryctl_private.feed_log VALUES (summary, before.place + 1, id, before.commit_id, before.bytes, clock_timestamp(),
+    (SELECT summaryctl_private.held_keys(held) FROM summaryctl_private.positions WHERE uid = summary), old_rows, new_rows);
+  IF (before.bytes + size) / step > before.bytes / step THEN
+    PERFORM summaryctl_private.trim_feed(summary, '-infinity');
+  END IF;
+END $$;
+
+-- Logs what a statement did to a summary's table. Its settings decide the text of values, and readers use them too.
+CREATE OR REPLACE FUNCTION summaryctl_private.log_changes() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET bytea_output = 'hex' SET lc_monetary = 'C' SET quote_all_identifiers = off AS $$
+#variable_conflict use_variable
+DECLARE
+  changes refcursor;
+  was text;
+  now_is text;
+  olds text[];
+  news text[];
+  size bigint := 0;
+BEGIN
+  -- A subscription brings the publisher's log, or none.
+  IF summaryctl_private.is_subscription() THEN
+    RETURN NULL;
+  ELSIF TG_OP = 'INSERT' THEN
+    OPEN changes NO SCROLL FOR SELECT NULL, concat(ROW(n.*)) FROM new_rows n;
+  ELSIF TG_OP = 'DELETE' THEN
+    OPEN changes NO SCROLL FOR SELECT concat(ROW(o.*)), NULL FROM old_rows o;
+  ELSIF TG_OP = 'UPDATE' THEN
+    -- The plan is kept for statements of any size, and a FULL JOIN is never a nested loop.
+    OPEN changes NO SCROLL FOR SELECT o.image, n.image FROM (SELECT row_number() OVER (), concat(ROW(o.*)) FROM old_rows o) o(place, image)
+      FULL JOIN (SELECT row_number() OVER (), concat(ROW(n.*)) FROM new_rows n) n(place, image) ON o.place = n.place;
+  ELSE
+    OPEN changes NO SCROLL FOR EXECUTE format('SELECT concat(ROW(t.*)), NULL FROM ONLY %s t', TG_RELID::regclass);
+  END IF;
+  LOOP
+    FETCH changes INTO was, now_is;
+    EXIT WHEN NOT FOUND;
+    CONTINUE WHEN was = now_is;
+    olds := array_append(olds, was);
+    news := array_append(news, now_is);
+    size := size + COALESCE(octet_length(was), 0) + COALESCE(octet_length(now_is), 0) + 12;
+    IF size > 65536 THEN
+      PERFORM summaryctl_private.log_part(TG_ARGV[0]::uuid, olds, news, size);
+      olds := NULL;
+      news := NULL;
+      size := 0;
+    END IF;
+  END LOOP;
+  CLOSE changes;
+  IF size > 0 THEN
+    PERFORM summaryctl_private.log_part(TG_ARGV[0]::uuid, olds, news, size);
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- A commit that holds or heals a key may change no row, so it gets a part with no changes.
+CREATE OR REPLACE FUNCTION summaryctl_private.log_held_keys() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF summaryctl_private.held_keys(OLD.held) IS DISTINCT FROM summaryctl_private.held_keys(NEW.held) AND summaryctl_private.has_feed(NEW.relation)
+      AND NOT summaryctl_private.is_subscription() THEN
+    PERFORM summaryctl_private.log_part(NEW.uid, '{}', '{}', 0);
+  END IF;
+  RETURN NULL;
+END $$;
+
+DO $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = 'summaryctl_private.positions'::regclass AND tgname = 'log_held_keys') THEN
+    CREATE TRIGGER log_held_keys AFTER UPDATE OF held ON summaryctl_private.positions FOR EACH ROW
+    WHEN (OLD.held IS NOT NULL OR NEW.held IS NOT NULL) EXECUTE FUNCTION summaryctl_private.log_held_keys();
+    ALTER TABLE summaryctl_private.positions ENABLE ALWAYS TRIGGER log_held_keys;
+  END IF;
+END $$;
+$file$;
+
+-- functions/feeds/feed_triggers.sql
+EXECUTE $file$
+-- The source database records whether a summary is to have a feed. Its table has one if it has these triggers.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.has_feed(relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname ^@ 'summaryctl_feed_');
+END $$;
+
+-- Returns the statements that give a summary's table the triggers of a feed, or take them away.
+CREATE OR REPLACE FUNCTION summaryctl_private.feed_sql(summary uuid, is_wanted boolean) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  target regclass := (SELECT c.oid FROM summaryctl_private.positions p JOIN pg_class c ON c.oid = p.relation WHERE p.uid = summary);
+BEGIN
+  RETURN ARRAY(SELECT statement FROM (VALUES
+      ('summaryctl_feed_insert', 'AFTER INSERT', 'REFERENCING NEW TABLE AS new_rows'),
+      ('summaryctl_feed_update', 'AFTER UPDATE', 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows'),
+      ('summaryctl_feed_delete', 'AFTER DELETE', 'REFERENCING OLD TABLE AS old_rows'),
+      ('summaryctl_feed_truncate', 'BEFORE TRUNCATE', '')) w(name, event, tables)
+    LEFT JOIN pg_trigger t ON t.tgrelid = target AND t.tgname = name, unnest(ARRAY[
+      CASE WHEN is_wanted AND t.oid IS NULL THEN
+        format('CREATE TRIGGER %s %s ON %s %s FOR EACH STATEMENT EXECUTE FUNCTION summaryctl_private.log_changes(%L)', name, event, target, tables, summary) END,
+      CASE WHEN is_wanted AND t.tgenabled IS DISTINCT FROM 'A' THEN format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %s', target, name) END,
+      CASE WHEN NOT is_wanted AND t.oid IS NOT NULL THEN format('DROP TRIGGER %s ON %s', name, target) END]) WITH ORDINALITY s(statement, step)
+    WHERE statement IS NOT NULL AND target IS NOT NULL ORDER BY step);
+END $$;
+
+-- Gives a summary's table a feed or none. If that changes anything, the log starts anew. The caller holds the apply lock.
+CREATE OR REPLACE FUNCTION summaryctl_private.set_feed(summary uuid, is_wanted boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  statements text[] := summaryctl_private.feed_sql(summary, is_wanted);
+BEGIN
+  IF statements <> '{}' THEN
+    PERFORM summaryctl_private.lock_tables(ARRAY[relation::oid], CASE WHEN is_wanted THEN 'SHARE ROW EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END)
+    FROM summaryctl_private.positions WHERE uid = summary;
+    PERFORM summaryctl_private.run(statements), summaryctl_private.clear_feed(summary);
+    INSERT INTO summaryctl_private.feeds (uid, commit_id) SELECT summary, uuid_hash_extended(gen_random_uuid(), 0) WHERE is_wanted;
+  END IF;
+END $$;
+
+-- Records whether a summary is to have a feed; NULL changes nothing. A table in this database follows at once.
+CREATE OR REPLACE FUNCTION summaryctl_private.want_feed(summary_id integer, is_wanted boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s record;
+BEGIN
+  UPDATE summaryctl_private.controls SET feed = is_wanted WHERE summary = summary_id AND feed <> is_wanted;
+  SELECT m.uid, c.feed INTO STRICT s FROM summaryctl_private.summaries m JOIN summaryctl_private.controls c ON c.summary = m.id WHERE m.id = summary_id;
+  IF summaryctl_private.feed_sql(s.uid, s.feed) <> '{}' THEN
+    PERFORM summaryctl_private.lock_summary(s.uid);
+    PERFORM summaryctl_private.set_feed(s.uid, s.feed);
+  END IF;
+END $$;
+$file$;
+
+-- functions/feeds/read_feed.sql
+EXECUTE $file$
+-- Finds the table that a name means to a feed's reader, or else the target that has it. With no path, a name needs its schema.
+CREATE OR REPLACE FUNCTION summaryctl_private.find_feed(sql_name text, path text[], OUT relation oid, OUT name text, OUT target text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  parts name[] := parse_ident(sql_name);
+BEGIN
+  -- A target knows its summaries only as tables.
+  SELECT c.oid, format('%I.%I', n.nspname, c.relname) INTO relation, name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relname = parts[cardinality(parts)] AND (parts = ARRAY[n.nspname, c.relname] OR cardinality(parts) = 1 AND n.nspname = ANY (path))
+    AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'summaryctl_guard') ORDER BY array_position(path, n.nspname::text) LIMIT 1;
+  IF FOUND THEN
+    RETURN;
+  ELSIF path IS NULL AND cardinality(parts) = 1 THEN
+    RAISE EXCEPTION 'the name % lacks its schema', sql_name USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'Write it as schema.name.';
+  END IF;
+  SELECT n.relid, n.name, NULLIF(s.target, '') INTO relation, name, target FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
+  WHERE id = (SELECT summaryctl_private.find(sql_name, path));
+END $$;
+
+-- Digests the versions of the enums and composite types in a table's columns, whose ALTER changes the text of its rows.
+CREATE OR REPLACE FUNCTION summaryctl_private.type_versions(relation oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '64kB' AS $$
+BEGIN
+  RETURN (WITH RECURSIVE used(id) AS (
+      SELECT atttypid FROM pg_attribute WHERE attrelid = relation AND atttypid >= 16384
+      UNION
+      SELECT unnest(ARRAY[t.typbasetype, t.typelem] || ARRAY(SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))
+        || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0))
+      FROM used, LATERAL (SELECT * FROM pg_type WHERE oid = used.id AND oid >= 16384 OFFSET 0) t)
+    SELECT string_agg(concat((SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = id),
+      (SELECT string_agg(attnum || ':' || atttypid, ',' ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = id) AND attnum > 0)), ' ' ORDER BY id) FROM used WHERE id >= 16384);
+END $$;
+
+-- Names a type's base type if it is built in, and otherwise says enum or nothing.
+CREATE OR REPLACE FUNCTION summaryctl_private.plain_type(type oid) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN (SELECT CASE WHEN typtype = 'd' THEN summaryctl_private.plain_type(typbasetype) WHEN typtype = 'e' THEN 'enum'
+    WHEN oid < 16384 THEN typname::text END FROM pg_catalog.pg_type WHERE oid = type);
+END $$;
+
+-- Refuses a feed to the session's role unless that may read every row of the table.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_subscriber(c pg_catalog.pg_class) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  reader regrole := quote_ident(summaryctl_private.session_role());
+BEGIN
+  IF (has_table_privilege(reader, c.oid, 'SELECT') AND has_schema_privilege(reader, c.relnamespace, 'USAGE')) IS NOT TRUE THEN
+    RAISE EXCEPTION 'permission denied for the feed of %', c.oid::regclass USING ERRCODE = 'insufficient_privilege', SCHEMA = 'summaryctl',
+      HINT = format('Role %s needs SELECT on the summary, and USAGE on its schema.', reader);
+  ELSIF c.relrowsecurity THEN
+    -- What a policy shows can change with no change to the table, so no log could be exact under it.
+    IF summaryctl_private.hides_rows(c.oid, reader) THEN
+      RAISE EXCEPTION 'the policies of % hide rows from role %, and its feed has every row', c.oid::regclass, reader
+        USING ERRCODE = 'insufficient_privilege', SCHEMA = 'summaryctl', HINT = 'Subscribe over HTTP with a token for one key, or as a role that sees all rows.';
+    END IF;
+  END IF;
+END $$;
+
+-- Describes a feed, with the parts of its log that follow a cursor, up to about half a megabyte. A cursor is a history,
+-- which digests all that can change the table's rows or their meaning with no entry in the log, and a part's place and id.
+CREATE OR REPLACE FUNCTION summaryctl_private.feed_page(sql_name text, path text[], history text, after_place bigint, after_id bigint, OUT page json, OUT is_new boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  named record := summaryctl_private.find_feed(sql_name, path);
+  c pg_class;
+  s record;
+  present text;
+  parts json;
+BEGIN
+  SELECT * INTO c FROM pg_class WHERE oid = named.relation;
+  IF named.target IS NOT NULL THEN
+    page := json_build_object('Name', named.name, 'Target', named.target);
+    RETURN;
+  ELSIF c.oid IS NULL THEN
+    RAISE EXCEPTION '% has no table', named.name USING ERRCODE = 'undefined_table', SCHEMA = 'summaryctl', HINT = 'Wait for its build, or run summaryctl rebuild.';
+  END IF;
+  PERFORM summaryctl_private.check_subscriber(c);
+  SELECT p.uid, summaryctl_private.held_keys(p.held) AS held, COALESCE(f.place, 0) AS place, COALESCE(f.commit_id, 0) AS commit_id, t.*, a.*, k.key_place,
+    m.id IS NOT NULL OR p.definition IS NOT NULL AS known
+  INTO s FROM (SELECT count(*) AS triggers, count(*) FILTER (WHERE tgenabled IN ('A', 'O')) AS enabled, string_agg(xmin::text, ',' ORDER BY tgname) AS versions
+      FROM pg_trigger WHERE tgrelid = c.oid AND tgname ^@ 'summaryctl_feed_') t
+    CROSS JOIN (SELECT array_agg(attname ORDER BY attnum) AS names, array_agg(atttypid ORDER BY attnum) AS types, array_agg(attnum ORDER BY attnum) AS attnums
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
+    LEFT JOIN summaryctl_private.positions p ON p.relation = c.oid LEFT JOIN summaryctl_private.feeds f ON f.uid = p.uid
+    LEFT JOIN summaryctl_private.summaries m ON m.uid = p.uid LEFT JOIN summaryctl_private.definitions d ON d.id = m.definition,
+    LATERAL (SELECT CASE WHEN m.id IS NULL THEN p.key_place ELSE d.key_place END) k(key_place);
+  IF s.triggers = 0 THEN
+    RAISE EXCEPTION '% has no feed', named.name USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl',
+      HINT = 'Give it one with summaryctl create --replace --feed, or feed=true in its file. That rebuilds nothing.';
+  ELSIF s.enabled < 4 OR NOT s.known THEN
+    RAISE EXCEPTION 'the feed of % is waiting for summaryctl run, since %', named.name,
+      CASE WHEN s.known THEN 'its triggers are disabled' ELSE 'the database was restored' END USING ERRCODE = 'cannot_connect_now';
+  ELSIF EXISTS (SELECT FROM pg_subscription_rel r JOIN pg_subscription u ON u.oid = r.srsubid WHERE r.srrelid = c.oid AND u.subenabled) THEN
+    RAISE EXCEPTION '% is written by a subscription, whose changes its feed does not have', named.name
+      USING ERRCODE = 'cannot_connect_now', HINT = 'Read the feed in the publisher''s database.';
+  END IF;
+  present := left(md5(concat_ws(' ', summaryctl_private.identity(), (SELECT generation FROM summaryctl_private.meta), c.oid, s.versions, s.names, s.types, s.attnums,
+    s.key_place, CASE WHEN 16384 <= ANY (s.types) THEN summaryctl_private.type_versions(c.oid) END)), 12);
+
+  is_new := (present, s.place, s.commit_id) IS DISTINCT FROM (history, after_place, after_id);
+  IF is_new AND present = history THEN
+    SELECT json_agg(json_build_object('Place', l.place, 'ID', l.commit_id, 'PreviousID', l.previous_id, 'Held', l.held, 'Olds', l.olds, 'News', l.news,
+      'Ends', l.place = s.place OR (SELECT commit_id FROM summaryctl_private.feed_log WHERE uid = s.uid AND place = l.place + 1) <> l.commit_id) ORDER BY l.place)
+    INTO parts FROM summaryctl_private.feed_log first, LATERAL (
+      SELECT * FROM summaryctl_private.feed_log WHERE uid = s.uid AND place BETWEEN first.place AND first.place + 500 AND bytes < first.bytes + 500000 OFFSET 0) l
+    WHERE first.uid = s.uid AND first.place = after_place + 1 AND first.previous_id = after_id;
+  END IF;
+  page := json_build_object('Name', named.name, 'History', present, 'Place', s.place, 'ID', s.commit_id, 'Held', s.held, 'Columns', s.names,
+    'KeyPlace', s.key_place, 'KeyType', summaryctl_private.plain_type(s.types[s.key_place]), 'Parts', parts,
+    'HasPolicies', c.relrowsecurity OR EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid));
+END $$;
+
+-- What summaryctl watch calls. Batches commit asynchronously, so it makes its transaction's commit flush all that it
+-- returns: the caller must not pass on a cursor before that commit.
+CREATE OR REPLACE FUNCTION summaryctl.read_feed(name text, path text[], history text, after_place bigint, after_id bigint) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  result record;
+BEGIN
+  SELECT * INTO result FROM summaryctl_private.feed_page(name, path, history, after_place, after_id);
+  IF result.is_new AND NOT pg_is_in_recovery() THEN
+    PERFORM setval('summaryctl_private.feed_flushes', 1),
+      CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END;
+  END IF;
+  RETURN result.page;
 END $$;
 $file$;
 
@@ -4823,7 +5185,7 @@ END $$;
 -- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
 -- to index it and grant on it; summaryctl run builds the state and keeps it current.
 CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
-  fresh_view text DEFAULT NULL, key text DEFAULT NULL) RETURNS void
+  fresh_view text DEFAULT NULL, key text DEFAULT NULL, feed boolean DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
@@ -4848,7 +5210,7 @@ BEGIN
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
     PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
   END IF;
-  PERFORM summaryctl_private.sync_policies(summary_id);
+  PERFORM summaryctl_private.sync_policies(summary_id), summaryctl_private.want_feed(summary_id, feed);
 END $$;
 
 -- Drops the definition views that depend on a table, so that ALTER COLUMN TYPE can run on a column that summaries read in
@@ -5176,6 +5538,7 @@ BEGIN
   IF change = 'create' THEN
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
     PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
+    PERFORM summaryctl_private.want_feed(summary_id, NULL);
   ELSIF change = 'update' THEN
     PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,
@@ -5344,7 +5707,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
-  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint)
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint, feed boolean)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '256kB' AS $$
   WITH RECURSIVE own AS MATERIALIZED (
     SELECT s.id, n.name,
@@ -5368,7 +5731,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
         CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, u.stalled_by,
         NULLIF(concat_ws('; ', summaryctl_private.held_note(NULLIF(h.keys, 0)), s.error), '')) AS error,
-      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys,
+      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys, c.feed,
       d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
     FROM summaryctl_private.meta m, summaryctl_private.summaries s
     JOIN summaryctl_private.named n ON n.id = s.id
@@ -5396,7 +5759,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
   SELECT o.name, CASE WHEN held_up THEN 'stalled' WHEN o.state = 'live' AND i.building THEN 'building' ELSE o.state END,
     o.maintenance, o.strategy, o.target, GREATEST(o.lag, i.lag), o.pending, o.applied, o.rebuilds, o.errors, o.bytes,
     CASE WHEN held_up THEN i.trouble ELSE o.error END, CASE WHEN held_up THEN 'upstream' ELSE o.cause END,
-    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys
+    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys, o.feed
   FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state IN ('live', 'degraded') AND i.trouble IS NOT NULL) h(held_up)
   ORDER BY o.name
 $$;
@@ -5740,10 +6103,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
--- view, a summary's index or a fresh view.
+-- view, a summary's index or a fresh view. A feed's reader checks its caller itself.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|read_feed|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
   'check_policies(_now|_first)?|check_unrestricted|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
@@ -5899,10 +6262,10 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '146a0d4bf619534a61239aa821bc0add' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'ec7c23d8e15942947b9ba52bd14b730e' END; END $$
 $file$, summaryctl_private.functions_digest());
 
-UPDATE summaryctl_private.meta SET version = 9, identity = COALESCE(identity, summaryctl_private.identity());
+UPDATE summaryctl_private.meta SET version = 10, identity = COALESCE(identity, summaryctl_private.identity());
 PERFORM summaryctl_private.set_privileges(earlier_objects);
 PERFORM pg_catalog.set_config('role', callers_role, true), pg_catalog.set_config('client_min_messages', callers_messages, true),
   pg_catalog.set_config('check_function_bodies', callers_checks, true);

@@ -32,6 +32,10 @@ type Definition struct {
 	Key string
 	// DropKey takes away the key of a replaced summary, if Key is empty.
 	DropKey bool
+	// Feed gives the summary a feed of its changes, for Watch. If it is false, a replaced summary keeps any that it has.
+	Feed bool
+	// DropFeed takes away the feed of a replaced summary, if Feed is false.
+	DropFeed bool
 }
 
 func (d Definition) inner() create.Definition {
@@ -42,19 +46,22 @@ func (d Definition) inner() create.Definition {
 	if d.Key != "" || d.DropKey {
 		inner.Key = &d.Key
 	}
+	if d.Feed || d.DropFeed {
+		inner.Feed = &d.Feed
+	}
 	return inner
 }
 
 // Create installs or upgrades what it needs, builds the summary, and returns its plan once the table is filled.
 // Writers and readers go on meanwhile. If it fails, or ctx ends, nothing is left behind and a summary that was to
-// be replaced stays as it was. A replace that changes only the fresh view builds nothing.
+// be replaced stays as it was. A replace that changes only the fresh view or the feed builds nothing.
 func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
 	return planOf(c.creator().Create(ctx, d.inner()))
 }
 
 // Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
 // comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval,
-// the key and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
+// the key, the feed and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
 // It notes other functions that refresh it.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 	return planOf(c.creator().Adopt(ctx, d.inner()))
@@ -68,7 +75,7 @@ type Candidate struct {
 	Refusal string `json:"refusal"`
 }
 
-// AdoptAll adopts every materialized view that it can, in dependency order, with the strategy and the interval of d. It
+// AdoptAll adopts every materialized view that it can, in dependency order, with the strategy, interval and feed of d. It
 // returns the result for each view; after an error, for those handled so far.
 func (c *Client) AdoptAll(ctx context.Context, d Definition) ([]Candidate, error) {
 	return candidatesOf(c.creator().AdoptAll(ctx, d.inner()))

@@ -12,7 +12,7 @@ import (
 
 // The kinds of error that a caller can test for with errors.Is. The error's own text has the cause and the next step.
 var (
-	// ErrNotFound says that there is no summary, or view to adopt, of that name.
+	// ErrNotFound says that there is no summary, feed or view to adopt of that name.
 	ErrNotFound = errors.New("not found")
 	// ErrAlreadyExists says that a summary or something else has the name.
 	ErrAlreadyExists = errors.New("already exists")

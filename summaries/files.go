@@ -22,7 +22,7 @@ type ApplyOptions struct {
 
 // Action is something that Apply did, or would do.
 type Action struct {
-	// Do is "create", "replace", "update" (its fresh view, indexes, policies, grants or comments) or "drop".
+	// Do is "create", "replace", "update" (its fresh view, feed, indexes, policies, grants or comments) or "drop".
 	Do   string `json:"do"`
 	Name string `json:"name"`
 	// Notes are those of the new Plan.

@@ -24,6 +24,7 @@ type fixture struct {
 	poll       time.Duration // of run
 	budget     float64
 	retryDelay time.Duration
+	feeds      summaries.FeedOptions
 }
 
 type lockedText struct {
@@ -64,7 +65,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func (f *fixture) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: f.retryDelay, Connections: 1, PollInterval: f.poll, Budget: f.budget}
+	options := summaries.RunOptions{DataDir: f.t.TempDir(), RetryDelay: f.retryDelay, Connections: 1, PollInterval: f.poll, Budget: f.budget, Feeds: f.feeds}
 	go func() { done <- f.Run(ctx, options) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

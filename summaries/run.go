@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/summaryctl/summaryctl/internal/feed/sse"
 	"github.com/summaryctl/summaryctl/internal/run"
 	"github.com/summaryctl/summaryctl/internal/service"
 	"github.com/summaryctl/summaryctl/internal/stream"
@@ -35,6 +36,7 @@ type RunOptions struct {
 	RetryDelay time.Duration
 	// MaxHeldKeys is the most keys that a summary holds before it fails as a whole. Zero selects 100.
 	MaxHeldKeys int
+	Feeds       FeedOptions
 	// Ready, if set, is told whenever the process gains or loses its connections. A standby is ready.
 	Ready func(ready bool)
 }
@@ -64,10 +66,12 @@ func (o NATSOptions) options() stream.Options {
 
 func (o RunOptions) options() run.Options {
 	nats := o.NATS.options()
-	nats.DataDir = o.DataDir
-	return run.Options{NATS: nats, Only: o.Only, Ready: o.Ready, Settings: service.Settings{
+	nats.DataDir, nats.FeedListen, nats.FeedToken = o.DataDir, o.Feeds.NATSListen, o.Feeds.NATSToken
+	http := sse.Options{Listen: o.Feeds.Listen, Secret: o.Feeds.Secret, Origins: o.Feeds.Origins, MaxSubscribers: o.Feeds.MaxSubscribers}
+	return run.Options{NATS: nats, HTTP: http, Only: o.Only, Ready: o.Ready, Settings: service.Settings{
 		Summaries: o.Summaries, PollInterval: o.PollInterval, Budget: o.Budget, OutboxMaxBytes: o.OutboxMaxBytes,
 		RecursionMaxRows: o.RecursionMaxRows, Connections: o.Connections, Tries: o.Tries, RetryDelay: o.RetryDelay, MaxHeldKeys: o.MaxHeldKeys,
+		FeedMaxBytes: o.Feeds.MaxBytes, FeedMaxAge: o.Feeds.MaxAge,
 	}}
 }
 

@@ -52,6 +52,8 @@ type SummaryStatus struct {
 	// Key names the column that is its key, or is empty. It is degraded while HeldKeys, their count, is not zero.
 	Key      string `json:"key"`
 	HeldKeys int64  `json:"held_keys"`
+	// Feed says whether it has a feed.
+	Feed bool `json:"feed"`
 }
 
 // SourceStatus is the state of one captured table.

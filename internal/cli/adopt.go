@@ -49,6 +49,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	f.addStrategy(cmd)
 	f.addFreshView(cmd)
 	f.addKey(cmd)
+	f.addFeed(cmd)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how the view, or every materialized one, would be maintained")
 	cmd.Flags().BoolVar(&all, "all", false, "adopt every materialized view that can be, each after those that it reads")
 	cmd.MarkFlagsMutuallyExclusive("all", "fresh-view")

@@ -43,6 +43,10 @@ func (f *definitionFlags) addKey(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Key, "key", "", "a column by which the query divides, such as a tenant; a bad row then holds only its own key")
 }
 
+func (f *definitionFlags) addFeed(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.Feed, "feed", false, "log every change of the summary, for summaryctl watch, NATS and browsers")
+}
+
 // keyFlag adds --key to a command on existing summaries. The result gives its value, or nil.
 func keyFlag(cmd *cobra.Command, usage string) func(names []string) (*string, error) {
 	value := cmd.Flags().String("key", "", usage)
@@ -101,7 +105,7 @@ func (a *app) createCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			f.Name, f.Target = args[0], cmp.Or(f.Target, a.settings.Target)
-			f.DropFreshView, f.DropKey = cmd.Flags().Changed("fresh-view"), cmd.Flags().Changed("key")
+			f.DropFreshView, f.DropKey, f.DropFeed = cmd.Flags().Changed("fresh-view"), cmd.Flags().Changed("key"), cmd.Flags().Changed("feed")
 			return a.withDefinition(&f, func(d summaries.Definition) error {
 				plan, err := a.client.Create(ctx, d)
 				if err == nil {
@@ -114,6 +118,7 @@ func (a *app) createCommand() *cobra.Command {
 	f.addQuery(cmd)
 	f.addFreshView(cmd)
 	f.addKey(cmd)
+	f.addFeed(cmd)
 	cmd.MarkFlagsOneRequired("query", "file")
 	cmd.Flags().BoolVar(&f.Replace, "replace", false, "give an existing summary this query; readers see the old result until the new one is ready")
 	cmd.Flags().StringVar(&f.Target, "target", "", "the database that holds the summary, by its name under targets in the settings")

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/summaryctl/summaryctl/internal/feed/sse"
+	"github.com/summaryctl/summaryctl/internal/stream"
 	"github.com/summaryctl/summaryctl/internal/web"
 	"github.com/summaryctl/summaryctl/summaries"
 )
@@ -37,6 +39,9 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 			if options.NATS.URL == "" && (options.Only != "" || len(options.Summaries) > 0) {
 				return usagef("--only and --summary share the work with other processes, so they need --nats-url")
 			}
+			if err := checkFeedSettings(options); err != nil {
+				return usageError{err}
+			}
 			if os.Getenv("GOMEMLIMIT") == "" {
 				debug.SetMemoryLimit(memoryLimit)
 			}
@@ -62,6 +67,12 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	flags.String("exceptions-tries", "", "how many times a failing query is tried before it goes to the exception queue (default 5)")
 	flags.String("exceptions-delay", "", "the pause between those tries (default 1s)")
 	flags.String("exceptions-max-held-keys", "", "the most keys that a summary holds before it fails as a whole (default 100)")
+	flags.String("feed-max-bytes", "", "the size of each feed's log (default 64MiB)")
+	flags.String("feed-max-age", "", "how long a feed's log keeps a change (default 24h)")
+	flags.String("feed-listen", "", "serve feeds as Server-Sent Events on this address; it needs the setting feed.secret")
+	flags.String("feed-origins", "", "the origins whose pages may read feeds, separated by commas (default none)")
+	flags.String("feed-max-subscribers", "", "the most subscribers over HTTP (default 2000)")
+	flags.String("feed-nats-listen", "", "let NATS clients read feeds from the embedded server on this address; it needs the setting feed.nats_token")
 	flags.String("log-format", "", "text or json (default text)")
 	flags.String("log-level", "", "debug, info, warn or error (default info)")
 	flags.BoolVar(&once, "once", false, "catch up, then exit; it opens no port")
@@ -69,6 +80,15 @@ ever. A second run stands by, and takes over when the first one is gone.`,
 	addNATSFlags(cmd)
 	addStreamFlags(cmd)
 	return cmd
+}
+
+func checkFeedSettings(o summaries.RunOptions) error {
+	if o.Feeds.Listen != "" {
+		if err := sse.CheckSecret(o.Feeds.Secret); err != nil {
+			return err
+		}
+	}
+	return stream.Options{URL: o.NATS.URL, FeedListen: o.Feeds.NATSListen, FeedToken: o.Feeds.NATSToken}.CheckFeedPort()
 }
 
 func (a *app) runAndServe(ctx context.Context, options summaries.RunOptions) error {

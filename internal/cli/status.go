@@ -66,6 +66,7 @@ func (a *app) showStatus(ctx context.Context, names []string) error {
 	}
 	addColumn(rows, "KEY", status, func(s summaries.SummaryStatus) string { return s.Key })
 	addColumn(rows, "FRESH VIEW", status, func(s summaries.SummaryStatus) string { return s.FreshView })
+	addColumn(rows, "FEED", status, func(s summaries.SummaryStatus) string { return map[bool]string{true: "yes"}[s.Feed] })
 	addColumn(rows, "FROZEN", status, func(s summaries.SummaryStatus) string {
 		if s.FrozenColumn == "" {
 			return ""

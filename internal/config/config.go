@@ -32,6 +32,7 @@ var Keys = []string{
 	"outbox.max_bytes", "recursion.max_rows", "exceptions.tries", "exceptions.delay", "exceptions.max_held_keys",
 	"nats.url", "nats.stream", "nats.credentials", "nats.token",
 	"nats.ca_file", "nats.cert_file", "nats.key_file", "nats.replicas", "nats.max_bytes",
+	"feed.max_bytes", "feed.max_age", "feed.listen", "feed.secret", "feed.origins", "feed.max_subscribers", "feed.nats_listen", "feed.nats_token",
 }
 
 // Settings are the settings of one invocation.
@@ -74,6 +75,11 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 			PollInterval: r.duration("poll_interval"), OutboxMaxBytes: r.bytes("outbox.max_bytes"), Connections: r.count("connections"),
 			RecursionMaxRows: int64(r.count("recursion.max_rows")), Budget: r.cores("budget"), Tries: r.count("exceptions.tries"), RetryDelay: r.duration("exceptions.delay"),
 			MaxHeldKeys: r.count("exceptions.max_held_keys"),
+			Feeds: summaries.FeedOptions{
+				MaxBytes: r.bytes("feed.max_bytes"), MaxAge: r.duration("feed.max_age"), Listen: r.address("feed.listen"), Secret: r.GetString("feed.secret"),
+				Origins: r.origins("feed.origins"), MaxSubscribers: r.count("feed.max_subscribers"),
+				NATSListen: r.address("feed.nats_listen"), NATSToken: r.GetString("feed.nats_token"),
+			},
 			NATS: summaries.NATSOptions{
 				URL: r.GetString("nats.url"), Stream: r.GetString("nats.stream"), Credentials: r.GetString("nats.credentials"), Token: r.GetString("nats.token"),
 				CAFile: r.GetString("nats.ca_file"), CertFile: r.GetString("nats.cert_file"), KeyFile: r.GetString("nats.key_file"),
@@ -145,7 +151,7 @@ func (r *reader) readFile(path string) error {
 			// Escaping reveals a character that only looks like the right one.
 			return fmt.Errorf("%s: the setting %s is unknown; the settings are %s", path, strings.Trim(strconv.QuoteToASCII(key), `"`), strings.Join(Keys, ", "))
 		}
-		if _, list := r.Get(key).([]any); list && key != "targets" && key != "summary" {
+		if _, list := r.Get(key).([]any); list && key != "targets" && key != "summary" && key != "feed.origins" {
 			return fmt.Errorf("%s: the setting %s is a list, and takes a single value", path, key)
 		}
 	}
@@ -208,6 +214,17 @@ func (r *reader) address(key string) string {
 		r.bad(key, "a port such as 9477, which means loopback, or a host and a port such as 0.0.0.0:9477")
 	}
 	return address
+}
+
+// origins returns a list of web origins, which one text separates by commas or spaces.
+func (r *reader) origins(key string) (origins []string) {
+	for _, origin := range strings.FieldsFunc(strings.Join(r.GetStringSlice(key), ","), func(c rune) bool { return c == ',' || c == ' ' }) {
+		if origin = strings.TrimSuffix(origin, "/"); !regexp.MustCompile(`^(\*|[A-Za-z][\w+.-]*://[^/?#@]+)$`).MatchString(origin) {
+			r.fail(fmt.Errorf("the setting %s (%s) has %q; it takes origins such as https://app.example.com, or *", key, variable(key), origin))
+		}
+		origins = append(origins, origin)
+	}
+	return origins
 }
 
 // targets is a list, because viper would fold the case of names used as keys. A URL may name variables, so

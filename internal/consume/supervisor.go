@@ -30,6 +30,7 @@ type supervisor struct {
 	service.Env
 	pools    map[string]*sessions // by target; the source database has the empty name
 	workers  map[int32]*worker
+	feeds    feedKeepers
 	running  sync.WaitGroup
 	lockRoom *semaphore.Weighted
 	turns    budget.Turns
@@ -49,10 +50,12 @@ func Run(ctx context.Context, env service.Env) error {
 	for name, address := range env.Targets {
 		s.pools[name] = newSessions(address, env.Lease.Holder, max(1, env.Connections/2))
 	}
+	s.feeds = newFeedKeepers(env)
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		cancel()
 		s.running.Wait()
+		s.feeds.close()
 		for _, pool := range s.pools {
 			pool.Close()
 		}
@@ -66,6 +69,7 @@ func Run(ctx context.Context, env service.Env) error {
 		if err := s.assign(ctx); err != nil {
 			return err
 		}
+		s.feeds.follow(ctx, s.workers)
 		if err := database.Sleep(ctx, service.UntilBeat(watchEvery)); err != nil {
 			return err
 		}

@@ -184,6 +184,9 @@ func (w *worker) with(ctx context.Context, k kind, work func(context.Context, st
 		return err
 	}
 	defer release()
+	if w.summary.Feed && k != bookkeeping {
+		defer w.Signals.Committed(w.summary.Name)
+	}
 	if w.source == w.target {
 		return w.withSource(ctx, k, func(ctx context.Context, conn *database.Conn) error {
 			return work(ctx, store.Sessions{Source: conn, Target: conn})

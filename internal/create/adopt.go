@@ -21,7 +21,7 @@ type adoption struct {
 }
 
 func (a adoption) definition(d Definition) Definition {
-	return Definition{Name: a.Name, Query: a.Query, Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView, Key: d.Key}
+	return Definition{Name: a.Name, Query: a.Query, Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView, Key: d.Key, Feed: d.Feed}
 }
 
 // adoptions looks at the view with the given name, or at every materialized view.
@@ -98,7 +98,7 @@ func (c Creator) AdoptAll(ctx context.Context, d Definition) ([]Candidate, error
 		return candidates, err
 	}
 	for _, view := range found {
-		plan, err := c.Adopt(ctx, Definition{Name: view.Name, Strategy: d.Strategy, Every: d.Every})
+		plan, err := c.Adopt(ctx, Definition{Name: view.Name, Strategy: d.Strategy, Every: d.Every, Feed: d.Feed})
 		if candidates, err = addCandidate(ctx, candidates, view.Name, plan, err); err != nil {
 			return candidates, err
 		}

@@ -36,7 +36,7 @@ func (c Creator) Create(ctx context.Context, d Definition) (*Plan, error) {
 	if err := c.Upgrade(ctx); err != nil {
 		return nil, err
 	}
-	if done, err := c.replaceFreshViewOnly(ctx, d); err != nil {
+	if done, err := c.replaceWithoutBuild(ctx, d); err != nil {
 		return nil, err
 	} else if done != "" {
 		return c.Explain(ctx, done)
@@ -170,6 +170,9 @@ func build(ctx context.Context, job rebuild.Job, cr Request, compiled *inspect.C
 			if err := store.NameFreshView(ctx, job.Target, job.Summary.ID, cr.FreshView); err != nil {
 				return err
 			}
+		}
+		if err := store.WantFeed(ctx, job.Source, job.Summary.ID, cr.Feed); err != nil {
+			return err
 		}
 		if cr.Finish == nil {
 			return nil

@@ -27,6 +27,8 @@ type Definition struct {
 	FreshView *string
 	// Key names the column that is to be the key, and is empty or nil in the same way.
 	Key *string
+	// Feed says whether it is to have a feed, or is nil to leave that as it is.
+	Feed *bool
 }
 
 // Check validates what it can without a database, and fills in the defaults.

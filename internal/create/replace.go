@@ -13,9 +13,9 @@ import (
 	"github.com/summaryctl/summaryctl/internal/store"
 )
 
-// replaceFreshViewOnly changes a summary's fresh view, and returns its name, if that is all that d changes.
-func (c Creator) replaceFreshViewOnly(ctx context.Context, d Definition) (done string, err error) {
-	if !d.Replace || d.FreshView == nil {
+// replaceWithoutBuild changes a summary's fresh view and feed, and returns its name, if that is all that d changes.
+func (c Creator) replaceWithoutBuild(ctx context.Context, d Definition) (done string, err error) {
+	if !d.Replace || d.FreshView == nil && d.Feed == nil {
 		return "", nil
 	}
 	err = c.Session(ctx, func(conn *database.Conn) error {
@@ -43,12 +43,34 @@ func (c Creator) replaceFreshViewOnly(ctx context.Context, d Definition) (done s
 			return nil
 		}
 		done = existing.Name
-		return conn.WithLockRetry(ctx, c.Waiting(done, "its readers"), func() error { return store.NameFreshView(ctx, conn, existing.ID, d.FreshView) })
+		err = conn.WithLockRetry(ctx, c.Waiting(done, "its readers"), func() error { return store.NameFreshView(ctx, conn, existing.ID, d.FreshView) })
+		if err != nil {
+			return err
+		}
+		return c.SetFeed(ctx, conn, *existing, d.Feed)
 	})
 	return done, err
 }
 
-// IsInstalled reports whether a summary already has the definition d, ignoring its fresh view.
+// SetFeed gives a summary a feed, or takes it away. Nil changes nothing.
+func (c Creator) SetFeed(ctx context.Context, conn *database.Conn, summary store.Summary, wanted *bool) error {
+	if wanted == nil || *wanted == summary.Feed {
+		return nil
+	}
+	return c.Locked(ctx, conn, summary, func(job rebuild.Job) error {
+		if err := client.InstallTarget(ctx, job.Sessions); err != nil {
+			return err
+		}
+		return job.Target.WithLockRetry(ctx, c.Waiting(summary.Name, "its readers"), func() error {
+			if err := store.WantFeed(ctx, job.Source, summary.ID, wanted); err != nil {
+				return err
+			}
+			return store.SyncFeed(ctx, job.Sessions, summary)
+		})
+	})
+}
+
+// IsInstalled reports whether a summary already has the definition d, ignoring its fresh view and feed.
 func IsInstalled(ctx context.Context, conn *database.Conn, s store.Summary, d Definition) (bool, error) {
 	if s.Wanted != 0 || s.Target != d.Target {
 		return false, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +25,7 @@ type File struct {
 	Strategy, Target string
 	Every            time.Duration
 	FreshView, Key   string // SQL names
+	Feed             bool
 	Extras           []Extra
 
 	relation
@@ -119,12 +121,16 @@ func (f *File) readOptions(text string) (err error) {
 				f.FreshView = value
 			case "key":
 				f.Key = value
+			case "feed":
+				if f.Feed, err = strconv.ParseBool(cmp.Or(value, "true")); err != nil {
+					return fmt.Errorf("feed=%s is neither true nor false; write it like feed=true", value)
+				}
 			case "every":
 				if f.Every, err = time.ParseDuration(value); err != nil {
 					return fmt.Errorf("every=%s is not a duration; write it like every=5m", value)
 				}
 			default:
-				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every=, target=, key= and fresh_view=", option)
+				return fmt.Errorf("the option %q is unknown; a summaryctl: comment takes strategy=, every=, target=, key=, fresh_view= and feed=", option)
 			}
 		}
 	}

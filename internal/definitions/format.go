@@ -43,6 +43,9 @@ func (f File) options() (text string) {
 	if f.FreshView != "" {
 		text += " fresh_view=" + f.FreshView
 	}
+	if f.Feed {
+		text += " feed=true"
+	}
 	return text
 }
 

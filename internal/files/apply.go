@@ -218,6 +218,9 @@ func (c Syncer) applyFile(ctx context.Context, file *pendingFile) error {
 					return finish(ctx, s.Target)
 				})
 			})
+			if err == nil {
+				err = create.Creator(c).SetFeed(ctx, conn, summary, file.request.Feed)
+			}
 			if err != nil {
 				return err
 			}

@@ -32,7 +32,7 @@ func (c Syncer) compareFiles(ctx context.Context, files []definitions.File, opti
 func (c Syncer) compareFile(ctx context.Context, file definitions.File, options ApplyOptions) (pendingFile, error) {
 	p := pendingFile{File: file, action: Action{Notes: []string{}}, request: create.Request{TakeOver: create.TakeOverEmpty, Definition: create.Definition{
 		Name: file.Name, Query: file.Query, Strategy: file.Strategy, Every: file.Every, Target: cmp.Or(file.Target, options.Target),
-		Replace: true, FreshView: &file.FreshView, Key: &file.Key,
+		Replace: true, FreshView: &file.FreshView, Key: &file.Key, Feed: &file.Feed,
 	}}}
 	if options.TakeOver {
 		p.request.TakeOver = create.TakeOverRows
@@ -66,7 +66,7 @@ func (c Syncer) compareExisting(ctx context.Context, conn *database.Conn, p *pen
 		p.action.Do = "replace"
 		return err
 	}
-	if differs, err := store.CheckFreshView(ctx, conn, existing.ID, p.request.FreshView); err != nil || differs {
+	if differs, err := store.CheckFreshView(ctx, conn, existing.ID, p.request.FreshView); err != nil || differs || p.Feed != existing.Feed {
 		p.action.Do = "update"
 		return err
 	}

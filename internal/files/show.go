@@ -40,7 +40,7 @@ func (c Syncer) show(ctx context.Context, conn *database.Conn, s store.Summary) 
 	if err != nil {
 		return File{}, err
 	}
-	file := definitions.File{Name: s.Name, Strategy: stored.Strategy, Every: stored.Every, Target: s.Target}
+	file := definitions.File{Name: s.Name, Strategy: stored.Strategy, Every: stored.Every, Target: s.Target, Feed: s.Feed}
 	if file.Key, err = database.Value[string](ctx, conn, "SELECT COALESCE(quote_ident(NULLIF($1, '')), '')", stored.Key); err != nil {
 		return File{}, err
 	}

@@ -36,7 +36,14 @@ func (j Job) commit(ctx context.Context, c *inspect.Compiled, b *builds.Build, p
 			return err
 		}
 	}
+	// The table may be a new one.
+	if err := store.SyncFeed(ctx, j.Sessions, j.Summary); err != nil {
+		return err
+	}
 	if j.Remote() {
+		if err := store.SetKeyPlace(ctx, j.Target, j.Summary.UID, c.KeyPlace); err != nil {
+			return err
+		}
 		if err := j.commitTarget(ctx, position); err != nil {
 			return err
 		}

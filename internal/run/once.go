@@ -24,6 +24,7 @@ func (c Runner) RunOnce(ctx context.Context, o Options) error {
 		return err
 	}
 	names := o.Summaries
+	o.once = true
 	if len(names) == 0 {
 		var err error
 		if names, err = c.unaffected(ctx, nil, func(s store.Summary) bool { return s.Paused }); err != nil || len(names) == 0 {
@@ -44,9 +45,20 @@ func (c Runner) RunOnce(ctx context.Context, o Options) error {
 		return cmp.Or(failure, c.Session(working, func(conn *database.Conn) error {
 			err := database.RetryLockConflicts(working, nil, func(time.Duration) error { return produce.FollowRowSecurity(working, conn) })
 			return cmp.Or(err, produce.TidyOnce(working, conn, c.trimming(o.OutboxMaxBytes)))
-		}))
+		}), c.trimFeeds(working, names, o.WithDefaults()))
 	})
 	return group.Wait()
+}
+
+func (c Runner) trimFeeds(ctx context.Context, names []string, bounds service.Settings) error {
+	return c.Each(ctx, names, func(conn *database.Conn, summary store.Summary) error {
+		if !summary.Feed {
+			return nil
+		}
+		return c.WithTarget(ctx, conn, summary.Target, func(s store.Sessions) error {
+			return store.TrimFeed(ctx, s.Target, summary.UID, bounds.FeedMaxBytes, bounds.FeedMaxAge)
+		})
+	})
 }
 
 // unaffected returns those of the named summaries, or of all, that neither have some trouble nor read one that has.

@@ -15,6 +15,8 @@ import (
 	"github.com/summaryctl/summaryctl/internal/client"
 	"github.com/summaryctl/summaryctl/internal/consume"
 	"github.com/summaryctl/summaryctl/internal/database"
+	"github.com/summaryctl/summaryctl/internal/feed"
+	"github.com/summaryctl/summaryctl/internal/feed/sse"
 	"github.com/summaryctl/summaryctl/internal/lease"
 	"github.com/summaryctl/summaryctl/internal/produce"
 	"github.com/summaryctl/summaryctl/internal/service"
@@ -31,6 +33,11 @@ type Options struct {
 	NATS  stream.Options
 	Only  string
 	Ready func(ready bool)
+	// HTTP is where feeds are served, if it has an address.
+	HTTP sse.Options
+
+	once    bool
+	signals *feed.Signals
 }
 
 // Run keeps the summaries current until ctx ends.
@@ -42,6 +49,10 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 	case embedded && (o.Only != "" || len(o.Summaries) > 0):
 		return errors.New("--only and --summary share the work with other processes, which an embedded JetStream cannot reach; add --nats-url")
 	}
+	if err := o.NATS.CheckFeedPort(); err != nil {
+		return err
+	}
+	o.signals, o.NATS.FeedMaxAge = &feed.Signals{}, o.WithDefaults().FeedMaxAge
 	if o.Ready == nil {
 		o.Ready = func(bool) {}
 	}
@@ -53,8 +64,23 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 		defer func() { _ = lock.Close() }() // the lock goes with the process anyway
 		o.NATS.DataDir = filepath.Dir(lock.Path())
 	}
+	c.Log.Info("starting", "database", c.Source.Address.String())
+	if o.HTTP.Listen == "" || o.once {
+		return c.holdLeases(ctx, o, c.Source.Close)
+	}
+	server, err := sse.Listen(o.HTTP, c.Client, o.signals)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return server.Serve(ctx) })
+	group.Go(func() error { return c.holdLeases(ctx, o, func() { c.Source.Close(); server.CloseConnections() }) })
+	return group.Wait()
+}
+
+// holdLeases works under one lease after another. It calls giveWay when a command needs the database to have no sessions.
+func (c Runner) holdLeases(ctx context.Context, o Options, giveWay func()) error {
 	log := c.Log
-	log.Info("starting", "database", c.Source.Address.String())
 	var backoff lease.Backoff
 	var streamFailedAt atomic.Int64
 	for {
@@ -68,7 +94,7 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 		})
 		o.Ready(false)
 		if errors.Is(err, lease.ErrDatabaseWanted) {
-			c.Source.Close()
+			giveWay()
 		}
 		var unusable *stream.Unusable
 		var unfit *store.Unfit
@@ -86,7 +112,7 @@ func (c Runner) Run(ctx context.Context, o Options) error {
 func (c Runner) term(ctx context.Context, l *lease.Lease, o Options, streamFailedAt *atomic.Int64) error {
 	env := service.Env{
 		Database: c.Source.Address, Targets: map[string]database.Address{}, Lease: l, Log: c.Log,
-		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt, Settings: o.WithDefaults(),
+		Stalls: &service.Stalls{}, StreamFailedAt: streamFailedAt, Signals: o.signals, Settings: o.WithDefaults(),
 	}
 	for name, pool := range c.Targets {
 		env.Targets[name] = pool.Address
@@ -110,6 +136,16 @@ func (c Runner) term(ctx context.Context, l *lease.Lease, o Options, streamFaile
 		return err
 	}
 	defer env.Stream.Close()
+	if feeds := env.Stream.Feeds(env.OwnStream); feeds != nil && !o.once {
+		env.Feeds = feeds
+		defer feeds.Close()
+		// Its port opens before there is a feed. Whoever publishes one tries again.
+		if env.Stream.Embedded() {
+			if _, _, err := feeds.Open(ctx); err != nil {
+				env.Log.Warn("feeds cannot be served over NATS yet", "error", err)
+			}
+		}
+	}
 
 	group, ctx := errgroup.WithContext(store.WithLookout(ctx, store.Lookout{Borrow: l.Use}))
 	group.Go(func() error { return watchStream(ctx, env, o.Ready) })

@@ -17,6 +17,7 @@ type SummaryStatus struct {
 	BusySeconds                                                  float64
 	Key                                                          string
 	HeldKeys                                                     int64
+	Feed                                                         bool
 }
 
 const sourceName = `COALESCE((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = o.relid), 'dropped')`
@@ -28,7 +29,7 @@ func SummaryStatuses(ctx context.Context, conn *database.Conn) ([]SummaryStatus,
 		ARRAY(SELECT DISTINCT `+sourceName+` FROM summaryctl_private.named n JOIN summaryctl_private.summaries s USING (id)
 			JOIN summaryctl_private.reads r USING (definition) JOIN summaryctl_private.sources o ON o.id = r.source WHERE n.name = t.name ORDER BY 1),
 		COALESCE(t.stall_cause, ''), COALESCE(t.query, ''), COALESCE(t.fresh_view, ''), COALESCE(t.frozen_column, ''), COALESCE(t.frozen_before, ''), t.busy_seconds,
-		COALESCE(t.key, ''), t.held_keys
+		COALESCE(t.key, ''), t.held_keys, t.feed
 		FROM summaryctl.status t ORDER BY 1`)
 }
 

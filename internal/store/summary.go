@@ -50,6 +50,7 @@ type Summary struct {
 	// KeysBeneath are those that it has to hold because the summaries that it reads do. Stalled is set if it cannot.
 	KeysBeneath []Key
 	Stalled     bool
+	Feed        bool // it is to have one
 }
 
 // Streaming reports whether batches are sent to the summary.
@@ -60,7 +61,7 @@ const selectSummaries = `SELECT s.id, s.uid::text, n.name, n.schema_name, n.tabl
 	EXISTS (SELECT FROM summaryctl_private.positions p WHERE p.uid = s.uid AND p.snapshot IS NOT NULL),
 	c.paused OR m.suspended, c.retries, COALESCE(c.wanted, 0),
 	ARRAY(SELECT source FROM summaryctl_private.reads WHERE definition = d.id ORDER BY source), m.generation::text, s.rebuilds, d.view_name, COALESCE(d.tops_up, false),
-	d.key IS NOT NULL, COALESCE((SELECT jsonb_array_length(held) FROM summaryctl_private.positions p WHERE p.uid = s.uid), 0), b.keys, b.stalled_by IS NOT NULL
+	d.key IS NOT NULL, COALESCE((SELECT jsonb_array_length(held) FROM summaryctl_private.positions p WHERE p.uid = s.uid), 0), b.keys, b.stalled_by IS NOT NULL, c.feed
 	FROM summaryctl_private.meta m, summaryctl_private.summaries s JOIN summaryctl_private.named n ON n.id = s.id
 	JOIN summaryctl_private.controls c ON c.summary = s.id JOIN summaryctl_private.definitions d ON d.id = s.definition
 	CROSS JOIN summaryctl_private.held_beneath(d.id) b`

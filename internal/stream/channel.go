@@ -108,11 +108,15 @@ func (c *Conn) Channel(ctx context.Context, db Database) (*Channel, error) {
 			return nil, fmt.Errorf("create the stream %s (see the settings nats.max_bytes and nats.replicas, or make it from summaryctl stream-config): %w", name, err)
 		}
 	}
+	return c.channel(found, "summaryctl."+name+"."+db.Generation+"."), nil
+}
+
+func (c *Conn) channel(found jetstream.Stream, prefix string) *Channel {
 	limit := cmp.Or(max(int(found.CachedInfo().Config.MaxMsgSize), 0), partBytes+headroom)
 	return &Channel{
-		conn: c, stream: found, prefix: "summaryctl." + name + "." + db.Generation + ".",
+		conn: c, stream: found, prefix: prefix,
 		partSize: max(min(limit, int(c.nats.MaxPayload()), partBytes+headroom)-headroom, headroom),
-	}, nil
+	}
 }
 
 // CheckRoom says which of the account's or the stream's limits leaves no room for the stream, or for so many consumers.

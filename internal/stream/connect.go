@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -26,6 +24,9 @@ type Options struct {
 	CAFile, Cert, KeyFile string
 	Replicas              int
 	MaxBytes              int64
+	// FeedListen, if set, is where an embedded server lets clients that have FeedToken read feeds.
+	FeedListen, FeedToken string
+	FeedMaxAge            time.Duration
 }
 
 // Conn is a connection to JetStream, and the server behind it if that is embedded.
@@ -52,32 +53,38 @@ func (e *Failure) Unwrap() error { return e.Err }
 var ErrAway = errors.New("NATS cannot be reached")
 
 // Open connects. It does not wait for an outside server, and reconnects for ever.
-func Open(o Options, log *slog.Logger) (*Conn, error) {
-	c := &Conn{options: o, log: log}
-	options := []nats.Option{
-		nats.Name("summaryctl"), nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(250 * time.Millisecond), nats.ReconnectBufSize(-1), nats.PingInterval(5 * time.Second),
-		nats.CustomInboxPrefix("_INBOX_summaryctl"), nats.NoCallbacksAfterClientClose(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reports an error", "error", err) }),
-	}
-	var err error
+func Open(o Options, log *slog.Logger) (c *Conn, err error) {
+	c = &Conn{options: o, log: log}
+	var options []nats.Option
 	if o.URL == "" {
-		if c.embedded, err = embed(o); err != nil {
+		if c.embedded, err = embed(o, "summaryctl-stream", &server.Options{DontListen: true}); err != nil {
 			return nil, &Failure{err}
 		}
 		options = append(options, nats.InProcessServer(c.embedded))
 	} else if options, err = o.outside(options); err != nil {
 		return nil, err
 	}
-	if c.nats, err = nats.Connect(o.URL, options...); err != nil {
-		c.Close()
-		return nil, &Unusable{fmt.Sprintf("cannot set up the connection to NATS: %v; check --nats-url and the files that the nats settings name", err)}
-	}
-	if c.js, err = jetstream.New(c.nats, jetstream.WithPublishAsyncTimeout(ackWithin), jetstream.WithDefaultTimeout(ackWithin)); err != nil {
-		c.Close()
+	if err := c.connect(o.URL, options...); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// connect closes c if it fails.
+func (c *Conn) connect(url string, options ...nats.Option) (err error) {
+	options = append(options,
+		nats.Name("summaryctl"), nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1), nats.PingInterval(5*time.Second),
+		nats.CustomInboxPrefix("_INBOX_summaryctl"), nats.NoCallbacksAfterClientClose(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.log.Warn("NATS reports an error", "error", err) }))
+	if c.nats, err = nats.Connect(url, options...); err != nil {
+		c.Close()
+		return &Unusable{fmt.Sprintf("cannot set up the connection to NATS: %v; check --nats-url and the files that the nats settings name", err)}
+	}
+	if c.js, err = jetstream.New(c.nats, jetstream.WithPublishAsyncTimeout(ackWithin), jetstream.WithDefaultTimeout(ackWithin)); err != nil {
+		c.Close()
+	}
+	return err
 }
 
 func (o Options) outside(options []nats.Option) ([]nats.Option, error) {
@@ -103,28 +110,6 @@ func (o Options) outside(options []nats.Option) ([]nats.Option, error) {
 		options = append(options, nats.ClientCert(o.Cert, o.KeyFile))
 	}
 	return options, nil
-}
-
-// embed starts a server that opens no port. Its store starts empty: the outbox has all that is unapplied, and
-// a store that was damaged can then do no harm.
-func embed(o Options) (*server.Server, error) {
-	store := filepath.Join(o.DataDir, "summaryctl-stream")
-	if err := errors.Join(os.RemoveAll(store), os.MkdirAll(store, 0o700)); err != nil {
-		return nil, fmt.Errorf("prepare the data directory: %w", err)
-	}
-	s, err := server.NewServer(&server.Options{
-		JetStream: true, StoreDir: store, JetStreamMaxStore: 2 * o.MaxBytes, JetStreamMaxMemory: 64 << 20,
-		DontListen: true, NoSigs: true, NoLog: true,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("start the embedded JetStream: %w", err)
-	}
-	s.Start()
-	if !s.ReadyForConnections(30 * time.Second) {
-		s.Shutdown()
-		return nil, errors.New("the embedded JetStream did not start; check that --data-dir is writable and has room")
-	}
-	return s, nil
 }
 
 // Embedded reports whether the server runs in this process.

@@ -32,11 +32,15 @@ type Publisher struct {
 func (ch *Channel) Publisher() *Publisher { return &Publisher{channel: ch} }
 
 func (p *Publisher) send(ctx context.Context, subject string, header nats.Header, data []byte) {
+	header.Set(headerVersion, strconv.Itoa(Version))
+	p.publish(ctx, subject, header, data)
+}
+
+func (p *Publisher) publish(ctx context.Context, subject string, header nats.Header, data []byte) {
 	p.settle(ctx, inFlight)
 	if p.err != nil {
 		return
 	}
-	header.Set(headerVersion, strconv.Itoa(Version))
 	// A retry could arrive after later messages. Consumers recover a lost one from the outbox.
 	future, err := p.channel.conn.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: data}, jetstream.WithRetryAttempts(0))
 	if p.err = err; err == nil {

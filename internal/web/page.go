@@ -38,6 +38,7 @@ type tally struct {
 type card struct {
 	Name, State, Maintenance, Strategy, Target             string
 	StallCause, FreshView, FrozenColumn, FrozenBefore, Key string
+	Feed                                                   bool
 	Lag, Busy                                              time.Duration
 	Pending, PerSecond, Rebuilds, StateBytes, HeldKeys     int64
 	Plot                                                   plot
@@ -92,7 +93,7 @@ func (s *Server) readPage(ctx context.Context) (page, error) {
 			Lag: seconds(summary.LagSeconds), Busy: seconds(summary.BusySeconds), Pending: summary.PendingChanges, PerSecond: int64(math.Round(rate(samples))),
 			Rebuilds: summary.Rebuilds, StateBytes: summary.StateBytes, Plot: plotLag(samples),
 			StallCause: summary.StallCause, FreshView: summary.FreshView, FrozenColumn: summary.FrozenColumn, FrozenBefore: summary.FrozenBefore,
-			HasError: summary.Error != "", Exception: exceptions[summary.Name], Key: summary.Key, HeldKeys: summary.HeldKeys,
+			HasError: summary.Error != "", Exception: exceptions[summary.Name], Key: summary.Key, HeldKeys: summary.HeldKeys, Feed: summary.Feed,
 		}
 		// One that is not built yet, or was dropped a moment ago, has no plan.
 		if plan, err := s.client.Explain(ctx, summary.Name); err == nil {

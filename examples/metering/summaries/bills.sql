@@ -1,4 +1,4 @@
--- summaryctl: key=tenant fresh_view=bills_now
+-- summaryctl: key=tenant fresh_view=bills_now feed=true
 CREATE MATERIALIZED VIEW bills AS
 SELECT tenant, date_trunc('month', day::timestamp)::date AS month, sum((report ->> 'units')::bigint * cents_per_unit) AS cents
 FROM readings JOIN prices USING (meter)

@@ -31,6 +31,7 @@
       strategy => {{ summaryctl.literal(config.get('strategy') or 'auto') }},
       every => {{ summaryctl.literal(config.get('every')) }},
       key => {{ summaryctl.literal(config.get('key') or '') }},
+      feed => {{ summaryctl.literal((config.get('feed') or false) | string) }},
       fresh_view => {{ summaryctl.name_of(fresh_view) if fresh_view else "''" }});
     {% if released or should_full_refresh() and not is_new %}
       SELECT summaryctl.refresh({{ summaryctl.name_of(relation) }});

@@ -111,11 +111,12 @@ class SummaryTest(unittest.TestCase):
     def test_options_follow_the_config(self):
         self.start_run()
         options = {"fresh_view": "daily_now", "grants": {"select": ["reporting"]}, "strategy": "incremental"}
-        options["key"] = "day"
+        options |= {"key": "day", "feed": True}
         self.model("daily", BY_DAY, indexes=[{"columns": ["day"], "unique": True}], **options)
         self.model("odd", r"SELECT 'it''s 5% $$ \d' AS text, random() -- note", strategy="recompute", every="1 hour")
         self.dbt("run")
         self.assertEqual(self.sql("SELECT strategy FROM summaryctl.status"), [("incremental",), ("recompute",)])
+        self.assertEqual(self.sql("SELECT feed FROM summaryctl.status"), [(True,), (False,)])
         self.assertEqual(self.sql("SELECT text FROM odd"), [(r"it's 5% $$ \d",)])
         self.assertEqual(self.readable("daily", "daily_now"), [True, True])
         self.sql("INSERT INTO sales VALUES (2, 1); CREATE INDEX own ON daily (total)")

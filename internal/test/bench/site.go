@@ -96,9 +96,9 @@ func (s *site) create(name, query string, flags ...string) {
 func (s *site) wait() { s.call("wait", "--timeout", patience.String()) }
 
 // startRun returns once a first write has come through, so that no sample includes the start.
-func (s *site) startRun(firstWrite string) {
+func (s *site) startRun(firstWrite string, flags ...string) {
 	var err error
-	s.run, err = s.binary.Start("run", "--data-dir", filepath.Join(s.binary.Dir, "data"))
+	s.run, err = s.binary.Start(append([]string{"run", "--data-dir", filepath.Join(s.binary.Dir, "data")}, flags...)...)
 	must(err)
 	s.exec(firstWrite)
 	s.wait()

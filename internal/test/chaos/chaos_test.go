@@ -20,7 +20,7 @@ func survive(t *testing.T, o options) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.standbyReads == 0 || result.keyReads == 0 || result.freshReads == result.standbyReads || result.equal != result.summaries {
+	if result.faults != o.faults || result.commits == 0 || result.reads == 0 || result.standbyReads == 0 || result.keyReads == 0 || result.feedCommits == 0 || result.freshReads == result.standbyReads || result.equal != result.summaries {
 		t.Error("the run did less than it was asked to")
 	}
 }

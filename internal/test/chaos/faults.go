@@ -29,7 +29,7 @@ type fault struct {
 // repertoire lists the faults of the run's mode.
 func (w *world) repertoire() []fault {
 	all := slices.Concat(w.processFaults(), w.serverFaults("PostgreSQL", &w.source), w.streamFaults(), w.operatorFaults(),
-		w.applicationFaults(), w.rotationFaults(), w.replaceFaults(), w.keyFaults())
+		w.applicationFaults(), w.rotationFaults(), w.replaceFaults(), w.keyFaults(), w.feedFaults())
 	if w.cluster {
 		return slices.Concat(all, w.serverFaults("the target", &w.target), w.clusterFaults())
 	}
@@ -108,11 +108,13 @@ func (w *world) streamFaults() []fault {
 			w.nats.Kill()
 			return errors.Join(w.moment(ctx)(), w.nats.Start())
 		}},
-		fault{"stream deleted", outsideStream, w.nats.DeleteStream},
-		fault{"stream's consumers deleted", outsideStream, w.nats.DeleteConsumers},
+		fault{"stream deleted", outsideStream, func(ctx context.Context) error { return w.nats.DeleteStream(ctx, streamName) }},
+		fault{"stream's consumers deleted", outsideStream, func(ctx context.Context) error {
+			return errors.Join(w.nats.DeleteConsumers(ctx, streamName), w.nats.DeleteConsumers(ctx, feedsStream))
+		}},
 		fault{"stream purged again and again", outsideStream, func(ctx context.Context) (err error) {
 			for range 10 {
-				err = errors.Join(err, w.nats.PurgeStream(ctx), sleep(ctx, 20*time.Millisecond))
+				err = errors.Join(err, w.nats.PurgeStream(ctx, streamName), sleep(ctx, 20*time.Millisecond))
 			}
 			return err
 		}})
@@ -181,7 +183,7 @@ func (w *world) clusterFaults() []fault {
 		{"consumer lost", anyStream, loseConsumer(w.killed)},
 		{"consumer frozen until it is replaced", anyStream, loseConsumer(w.frozen)},
 		{"stream's leader lost", anyStream, func(ctx context.Context) error {
-			leader, err := w.nats.Leader(ctx)
+			leader, err := w.nats.Leader(ctx, streamName)
 			if err != nil {
 				return err
 			}

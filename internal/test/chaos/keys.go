@@ -38,7 +38,7 @@ func (w *world) openLots(ctx context.Context) error {
 		return err
 	}
 	for _, s := range keyedSummaries {
-		if err := w.callWithoutTarget(ctx, "create", s.name, "--key", "lot", "--fresh-view", s.freshView(), "--query", s.query); err != nil {
+		if err := w.callWithoutTarget(ctx, "create", s.name, feedFlag(s.name), "--key", "lot", "--fresh-view", s.freshView(), "--query", s.query); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,7 @@
 //
 // It fails if a read finds an invariant broken or a summary gone backwards, if a fresh view differs from its query,
 // if a summary does not catch up after a fault, if a write, a migration or a dump fails while PostgreSQL is up,
-// if a logical subscriber stops, or if a summary ends up unequal to its query. One with frozen rows must equal its
+// if a logical subscriber stops, if a feed's subscriber gets a wrong state or a needless reset, or if a summary ends up unequal to its query. One with frozen rows must equal its
 // query over all the rows that were ever written.
 package main
 

@@ -32,6 +32,7 @@ type report struct {
 	faults, equal, summaries                int
 	commits, excusedWrites, failedWrites    int64
 	freshReads, standbyReads                int64
+	followers, feedCommits, feedResets      int
 	keyReads, heldKeys                      int64
 	reads, tornReads                        int64
 	rebuilds                                string
@@ -45,9 +46,11 @@ transactions    %d committed; the slowest took %s
 failed writes   %d, and %d while PostgreSQL was down
 reads           %d of tables, %d of fresh views (%d on a standby) and %d of one key, of which %d were wrong
 keys            %d held and healed
+feeds           %d subscribers equal their tables, after %d commits and %d resets
 at the end      %d of %d summaries equal their queries, after %s rebuilds`,
 		r.seed, r.faults, r.took.Round(time.Second), r.slowestRecovery.Round(time.Millisecond), r.commits, r.slowestStatement.Round(time.Millisecond),
-		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.keyReads, r.tornReads, r.heldKeys, r.equal, r.summaries, cmp.Or(r.rebuilds, "uncounted"))
+		r.failedWrites, r.excusedWrites, r.reads, r.freshReads, r.standbyReads, r.keyReads, r.tornReads, r.heldKeys,
+		r.followers, r.feedCommits, r.feedResets, r.equal, r.summaries, cmp.Or(r.rebuilds, "uncounted"))
 }
 
 // play sets the servers up, injects the faults under load, and compares the summaries with their queries.
@@ -149,6 +152,9 @@ func (w *world) inject(ctx context.Context, f fault, embedded bool) (time.Durati
 	if err == nil {
 		err = w.checkLots(ctx)
 	}
+	if err == nil {
+		err = w.checkFollowers(ctx, f.name)
+	}
 	if err = cmp.Or(err, w.checkRuns()); err == nil {
 		err = w.subscribe(ctx)
 	}
@@ -198,7 +204,7 @@ func (w *world) compare(ctx context.Context, r *report) error {
 		}
 		r.equal++
 	}
-	return errors.Join(w.call(ctx, "verify"), w.queryRow(ctx, "SELECT sum(rebuilds)::text FROM summaryctl.status", &r.rebuilds))
+	return errors.Join(w.compareFollowers(ctx, r), w.call(ctx, "verify"), w.queryRow(ctx, "SELECT sum(rebuilds)::text FROM summaryctl.status", &r.rebuilds))
 }
 
 func readAll(ctx context.Context, url, query string) (oracle.Result, error) {

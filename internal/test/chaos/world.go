@@ -36,6 +36,7 @@ type world struct {
 	ctl            product.Binary
 	runs           []*product.Process
 	embedded       bool
+	feeds          feeds
 }
 
 func newWorld(o options) *world {
@@ -60,7 +61,7 @@ func (w *world) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := w.openNATS(servers); err != nil {
+	if err := errors.Join(w.openNATS(servers), w.openFeeds(runs)); err != nil {
 		return err
 	}
 	if err := execute(ctx, w.source.url(), schema+";"+eventsSchema+"; CREATE TABLE heartbeat (beats int PRIMARY KEY); INSERT INTO heartbeat VALUES (0)"); err != nil {
@@ -84,11 +85,12 @@ func (w *world) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	w.follow(allRoutes...)
 	return w.subscribe(ctx)
 }
 
 func (w *world) create(ctx context.Context, s summary, flags ...string) error {
-	args := append([]string{"create", s.name, "--strategy", s.strategy, "--query", w.withExtra(s, s.query)}, flags...)
+	args := append([]string{"create", s.name, feedFlag(s.name), "--strategy", s.strategy, "--query", w.withExtra(s, s.query)}, flags...)
 	if w.home(s) == &w.source {
 		return w.callWithoutTarget(ctx, append(args, "--fresh-view", s.freshView())...)
 	}
@@ -131,6 +133,7 @@ func (w *world) openNATS(servers int) error {
 
 // close ends everything, and leaves the logs in the run's folder.
 func (w *world) close() (err error) {
+	w.unfollow(allRoutes...)
 	for _, run := range w.runs {
 		if run != nil {
 			run.Kill()
@@ -168,14 +171,18 @@ func (w *world) startRun(i int) (err error) {
 		args = append(args, "--target-url", w.target.proxiedURL())
 	}
 	if !w.embedded {
-		var urls []string
-		for _, p := range w.natsProxies {
-			urls = append(urls, "nats://"+p.Listen)
-		}
-		args = append(args, "--nats-url", strings.Join(urls, ","), "--nats-replicas", strconv.Itoa(len(urls)), "--nats-max-bytes", "64MiB")
+		args = append(args, "--nats-url", w.natsURLs(), "--nats-replicas", strconv.Itoa(len(w.nats)), "--nats-max-bytes", "64MiB")
 	}
-	w.runs[i], err = w.ctl.Start(args...)
+	w.runs[i], err = w.ctl.Start(append(args, w.feedFlags(i)...)...)
 	return err
+}
+
+func (w *world) natsURLs() string {
+	var urls []string
+	for _, p := range w.natsProxies {
+		urls = append(urls, "nats://"+p.Listen)
+	}
+	return strings.Join(urls, ",")
 }
 
 // planFailed matches what run logs when a plan's SQL fails. The rebuild that follows would hide that from the readers.
@@ -203,6 +210,7 @@ func (w *world) useStream(ctx context.Context, embedded bool) error {
 	if err := errors.Join(w.runs[0].Stop(), w.startRun(0)); err != nil {
 		return err
 	}
+	w.follow("NATS")
 	return w.awaitProgress(ctx, w.summaries)
 }
 

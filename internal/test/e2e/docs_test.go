@@ -64,6 +64,7 @@ func TestDocsCommandsRun(t *testing.T) {
 		"examples/metering/README.md": `SELECT string_agg(tenant || ':' || cents, ' ' ORDER BY tenant, month) = '7:196 7:696 8:224 8:248 9:189 9:252'
 			FROM bills WHERE tenant BETWEEN 7 AND 10`,
 		"docs/keys.md":     "SELECT key = 'deptno' AND state = 'live' FROM summaryctl.status",
+		"docs/feeds.md":    "SELECT feed AND rebuilds = 0 FROM summaryctl.status",
 		"docs/settings.md": "SELECT day = (SELECT max(hired_at) AT TIME ZONE 'America/New_York' FROM emp)::date FROM hires_by_day",
 		"docs/sql-interface.md": `SELECT to_regclass('raffle') IS NULL AND NOT EXISTS (SELECT FROM dept_counts WHERE deptno = 50)
 			AND has_table_privilege(current_user || '_reporting', 'summaryctl.status', 'SELECT')`,

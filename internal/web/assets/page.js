@@ -3,6 +3,10 @@
 
 const refreshEvery = 3000;
 
+/**
+ * @param {Element | ChildNode} shown
+ * @param {Element | ChildNode} fresh
+ */
 function update(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   const sameShape = shown.cloneNode().isEqualNode(fresh.cloneNode()) && shown.childNodes.length === fresh.childNodes.length;
@@ -20,7 +24,7 @@ async function refresh() {
     if (!fresh.getElementById("stale")) throw new Error("a proxy answered in the page's place");
     update(document.body, fresh.body);
   } catch {
-    document.getElementById("stale").hidden = false;
+    document.getElementById("stale")?.removeAttribute("hidden");
   }
   setTimeout(refresh, refreshEvery);
 }

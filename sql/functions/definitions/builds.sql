@@ -29,7 +29,8 @@ DECLARE
   relation regclass;
   own_index regclass;
 BEGIN
-  PERFORM summaryctl_private.remove_builds(summary, NULL);
+  PERFORM summaryctl_private.remove_builds(summary, NULL), summaryctl_private.clear_feed(summary);
+  PERFORM summaryctl_private.set_feed(summary, false) WHERE keep_table;
   DELETE FROM summaryctl_private.positions p WHERE uid = summary RETURNING p.relation INTO relation;
   IF NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r') THEN
     RETURN;

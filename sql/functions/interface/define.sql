@@ -69,7 +69,7 @@ END $$;
 -- Defines a summary, or gives one a new query. A new table or column is filled at once, so that a migration can go on
 -- to index it and grant on it; summaryctl run builds the state and keeps it current.
 CREATE OR REPLACE FUNCTION summaryctl.define(name text, query text, strategy text DEFAULT 'auto', every interval DEFAULT NULL,
-  fresh_view text DEFAULT NULL, key text DEFAULT NULL) RETURNS void
+  fresh_view text DEFAULT NULL, key text DEFAULT NULL, feed boolean DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   new record := summaryctl_private.new_name(name, pg_catalog.current_schema());
@@ -94,7 +94,7 @@ BEGIN
   IF summaryctl_private.fresh_view_differs(summary_id, fresh_view) THEN
     PERFORM summaryctl_private.name_fresh_view(summary_id, fresh_view);
   END IF;
-  PERFORM summaryctl_private.sync_policies(summary_id);
+  PERFORM summaryctl_private.sync_policies(summary_id), summaryctl_private.want_feed(summary_id, feed);
 END $$;
 
 -- Drops the definition views that depend on a table, so that ALTER COLUMN TYPE can run on a column that summaries read in

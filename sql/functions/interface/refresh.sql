@@ -51,6 +51,7 @@ BEGIN
   IF change = 'create' THEN
     PERFORM summaryctl_private.execute_with(settings, format('CREATE TABLE %s AS TABLE %s', s.name, d.view_name));
     PERFORM summaryctl_private.claim(s.name::regclass, s.uid, true);
+    PERFORM summaryctl_private.want_feed(summary_id, NULL);
   ELSIF change = 'update' THEN
     PERFORM summaryctl_private.run((summaryctl_private.key_sql(s.relation, NULL)).removal) WHERE s.wanted IS NOT NULL;
     PERFORM summaryctl_private.execute_with(settings,

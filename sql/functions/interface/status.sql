@@ -72,7 +72,7 @@ $$;
 CREATE OR REPLACE FUNCTION summaryctl_private.status() RETURNS TABLE (
   name text, state text, maintenance text, strategy text, target text, lag_seconds double precision, pending_changes bigint,
   applied_changes bigint, rebuilds bigint, errors bigint, state_bytes bigint, error text,
-  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint)
+  stall_cause text, query text, fresh_view text, frozen_column text, frozen_before text, busy_seconds double precision, key text, held_keys bigint, feed boolean)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '256kB' AS $$
   WITH RECURSIVE own AS MATERIALIZED (
     SELECT s.id, n.name,
@@ -96,7 +96,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         CASE WHEN stalled THEN t.detail END, CASE WHEN s.state <> 'live' THEN s.error END, damage,
         CASE WHEN o.lost THEN 'the outbox reached its limit before these changes were applied, so it will be rebuilt' END, u.stalled_by,
         NULLIF(concat_ws('; ', summaryctl_private.held_note(NULLIF(h.keys, 0)), s.error), '')) AS error,
-      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys,
+      CASE WHEN stalled THEN t.cause WHEN u.stalled_by IS NOT NULL AND s.state = 'live' AND NOT c.paused THEN 'upstream' END AS cause, d.key, h.keys, c.feed,
       d.id AS definition, z.column_name, z.value, COALESCE(p.busy_seconds, 0) AS busy
     FROM summaryctl_private.meta m, summaryctl_private.summaries s
     JOIN summaryctl_private.named n ON n.id = s.id
@@ -124,7 +124,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
   SELECT o.name, CASE WHEN held_up THEN 'stalled' WHEN o.state = 'live' AND i.building THEN 'building' ELSE o.state END,
     o.maintenance, o.strategy, o.target, GREATEST(o.lag, i.lag), o.pending, o.applied, o.rebuilds, o.errors, o.bytes,
     CASE WHEN held_up THEN i.trouble ELSE o.error END, CASE WHEN held_up THEN 'upstream' ELSE o.cause END,
-    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys
+    summaryctl_private.query_of(o.definition), summaryctl_private.fresh_view_name(o.id), o.column_name, o.value, o.busy, o.key, o.keys, o.feed
   FROM own o LEFT JOIN inherited i ON i.summary = o.id, LATERAL (SELECT o.state IN ('live', 'degraded') AND i.trouble IS NOT NULL) h(held_up)
   ORDER BY o.name
 $$;

@@ -34,7 +34,7 @@ DECLARE
   body text;
 BEGIN
   SELECT format('SELECT $json$%s$json$::jsonb', replace(jsonb_pretty(jsonb_strip_nulls(jsonb_build_object(
-    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied,
+    'uid', s.uid, 'schema_name', s.schema_name, 'table_name', s.table_name, 'target', s.target, 'applied', c.applied, 'feed', NULLIF(c.feed, false),
     -- The current definition, then its pending replacement, if any.
     'definitions', (SELECT jsonb_agg(jsonb_build_object('id', d.id, 'query', d.query, 'resolved', d.resolved, 'renamed', d.renamed,
         'settings', d.settings, 'strategy', d.strategy, 'every', d.every, 'view_name', d.view_name, 'key', d.key, 'key_place', d.key_place) ORDER BY d.id <> s.definition)
@@ -64,7 +64,7 @@ DECLARE
 BEGIN
   FOR t IN SELECT * FROM (VALUES
       ('summaryctl_private.summaries', 'id', 'definition, schema_name, table_name'),
-      ('summaryctl_private.controls', 'summary', 'wanted, applied'),
+      ('summaryctl_private.controls', 'summary', 'wanted, applied, feed'),
       ('summaryctl_private.definitions', 'summary', 'renamed, view_name')) v(name, summary, columns)
     WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = name::regclass AND tgname = 'keep_record')
   LOOP
@@ -121,8 +121,8 @@ BEGIN
     INSERT INTO summaryctl_private.definitions (id, summary, query, resolved, renamed, settings, strategy, every, view_name, key, key_place) OVERRIDING SYSTEM VALUE
     SELECT d.id, lost.id, d.query, d.resolved, d.renamed, d.settings, d.strategy, d.every, d.view_name, d.key, d.key_place
     FROM jsonb_populate_recordset(NULL::summaryctl_private.definitions, lost.content -> 'definitions') d ON CONFLICT DO NOTHING;
-    INSERT INTO summaryctl_private.controls (summary, wanted, applied)
-    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied') ON CONFLICT DO NOTHING;
+    INSERT INTO summaryctl_private.controls (summary, wanted, applied, feed)
+    VALUES (lost.id, (lost.content #>> '{definitions,1,id}')::bigint, lost.content -> 'applied', lost.content ? 'feed') ON CONFLICT DO NOTHING;
     INSERT INTO summaryctl_private.positions (uid, relation)
     SELECT s.uid, t FROM summaryctl_private.claimed_table(s.uid, s.schema_name, s.table_name) t WHERE t IS NOT NULL AND s.target = ''
     ON CONFLICT DO NOTHING;

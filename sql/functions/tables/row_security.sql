@@ -31,7 +31,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY SELECT c.oid::regclass FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspowner = c.relowner
   WHERE n.nspname = 'summaryctl_private' AND c.relkind = 'r' AND c.relrowsecurity <> (SELECT summaryctl_private.uses_row_security())
-    AND (c.relname = 'token' OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
+    AND (c.relname IN ('token', 'feed_log') OR c.relname ^@ 'outbox_' OR c.relname ^@ 'state_');
 END $$;
 
 -- Enables or disables row security on a table from tables_to_hide, unless the table is locked.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -94,15 +93,6 @@ func create(settings Settings, fill func(*Cluster) error) (_ *Cluster, err error
 		}
 	}
 	return nil, err
-}
-
-// FreePort returns a loopback port that nothing listens on at the moment.
-func FreePort() (int, error) {
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	return probe.Addr().(*net.TCPAddr).Port, probe.Close()
 }
 
 // Start starts a stopped or crashed server, and returns when it accepts connections.

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Cluster is one server or several, which hold one stream and ask for no credentials.
+// Cluster is one server or several, which ask for no credentials.
 type Cluster []*Server
 
 // Start starts every server.
@@ -32,8 +32,8 @@ func (c Cluster) Kill() {
 }
 
 // Leader returns the server that leads the stream, once the others have caught up with it.
-func (c Cluster) Leader(ctx context.Context) (leader *Server, err error) {
-	err = c.withStream(ctx, func(_ context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
+func (c Cluster) Leader(ctx context.Context, name string) (leader *Server, err error) {
+	err = c.withStream(ctx, name, func(_ context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
 		group := stream.CachedInfo().Cluster
 		at := slices.IndexFunc(c, func(s *Server) bool { return group != nil && s.Name == group.Leader })
 		if at < 0 || slices.ContainsFunc(group.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current }) {
@@ -45,23 +45,23 @@ func (c Cluster) Leader(ctx context.Context) (leader *Server, err error) {
 	return leader, err
 }
 
-// PurgeStream removes the stream's messages.
-func (c Cluster) PurgeStream(ctx context.Context) error {
-	return c.withStream(ctx, func(ctx context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
+// PurgeStream removes a stream's messages.
+func (c Cluster) PurgeStream(ctx context.Context, name string) error {
+	return c.withStream(ctx, name, func(ctx context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
 		return stream.Purge(ctx)
 	})
 }
 
-// DeleteStream removes the stream with its consumers.
-func (c Cluster) DeleteStream(ctx context.Context) error {
-	return c.withStream(ctx, func(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream) error {
-		return js.DeleteStream(ctx, stream.CachedInfo().Config.Name)
+// DeleteStream removes a stream with its consumers.
+func (c Cluster) DeleteStream(ctx context.Context, name string) error {
+	return c.withStream(ctx, name, func(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream) error {
+		return js.DeleteStream(ctx, name)
 	})
 }
 
-// DeleteConsumers removes the stream's consumers.
-func (c Cluster) DeleteConsumers(ctx context.Context) error {
-	return c.withStream(ctx, func(ctx context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
+// DeleteConsumers removes a stream's consumers.
+func (c Cluster) DeleteConsumers(ctx context.Context, name string) error {
+	return c.withStream(ctx, name, func(ctx context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
 		names := stream.ConsumerNames(ctx)
 		for name := range names.Name() {
 			if err := stream.DeleteConsumer(ctx, name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -73,15 +73,15 @@ func (c Cluster) DeleteConsumers(ctx context.Context) error {
 }
 
 // withStream tries for a minute, since a cluster answers nothing during an election.
-func (c Cluster) withStream(ctx context.Context, work func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
+func (c Cluster) withStream(ctx context.Context, name string, work func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		if err := c.tryStream(ctx, work); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+		if err := c.tryStream(ctx, name, work); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
-func (c Cluster) tryStream(ctx context.Context, work func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
+func (c Cluster) tryStream(ctx context.Context, name string, work func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
 	var urls []string
 	for _, s := range c {
 		urls = append(urls, s.URL())
@@ -97,10 +97,6 @@ func (c Cluster) tryStream(ctx context.Context, work func(context.Context, jetst
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	name, err := js.StreamNameBySubject(ctx, "summaryctl.>")
-	if err != nil {
-		return err
-	}
 	stream, err := js.Stream(ctx, name)
 	if err != nil {
 		return err
