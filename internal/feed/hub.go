@@ -62,7 +62,7 @@ func (h *Hub) Follow(ctx context.Context, s *Subscription, idle func() error) er
 		if err == nil {
 			continue
 		}
-		if s.failed == nil && ctx.Err() == nil {
+		if s.mayRetry(ctx, err) {
 			s.failed = idle()
 		}
 		if !s.mayRetry(ctx, err) {

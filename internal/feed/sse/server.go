@@ -121,9 +121,10 @@ func (s *Server) serveFeed(w http.ResponseWriter, r *http.Request) {
 		out.end(refused.text)
 		return
 	}
-	if refused.status == http.StatusUnauthorized {
+	switch refused.status {
+	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
-	} else if refused.status == http.StatusServiceUnavailable {
+	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 	}
 	http.Error(w, refused.text, refused.status)
