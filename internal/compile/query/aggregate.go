@@ -30,7 +30,7 @@ type grouping struct {
 
 func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	call := n.GetFuncCall()
-	name := builtin(call.Funcname)
+	name := Builtin(call.Funcname)
 	if e := b.accumulatedCall(call, s); e != nil {
 		return e
 	}
@@ -40,7 +40,7 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 	if call.AggWithinGroup && len(algebra.Uses(b.exprs(call.Args, s)...)) > 0 {
 		giveUp("an ordered-set aggregate whose direct argument is not a constant")
 	}
-	if call.AggDistinct && len(call.AggOrder) > 0 && readsTables(call) {
+	if call.AggDistinct && len(call.AggOrder) > 0 && ReadsTables(call) {
 		giveUp("an ordered DISTINCT aggregate of a subquery")
 	}
 	if !call.AggDistinct && !call.AggStar && !call.AggWithinGroup && !slices.Contains(ignoreOrder, name) {
@@ -54,7 +54,7 @@ func (b *binder) aggregateCall(n *pg.Node, s *scope) *algebra.Expr {
 
 // accumulatedCall returns nil unless the aggregate is among accumulatorRules.
 func (b *binder) accumulatedCall(call *pg.FuncCall, s *scope) *algebra.Expr {
-	name := builtin(call.Funcname)
+	name := Builtin(call.Funcname)
 	if accumulatorRules[name] == nil || len(call.Args) > 1 {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (b *binder) jsonAggregate(n *pg.Node, s *scope) *algebra.Expr {
 		giveUp("a SQL/JSON aggregate used as a window function")
 	}
 	if n.GetJsonArrayAgg() == nil {
-		if len(s.from.order) > 0 && builtin(call.GetOutput().GetTypeName().GetNames()) != "jsonb" {
+		if len(s.from.order) > 0 && Builtin(call.GetOutput().GetTypeName().GetNames()) != "jsonb" {
 			giveUp("JSON_OBJECTAGG over ordered rows")
 		}
 		return wrapAggregate(b.shallow(n, s))

@@ -43,7 +43,7 @@ func (b *binder) noteWindowTies(in algebra.Node, window *algebra.Expr) {
 	sorted := window.Args[0].Args
 	sorted = sorted[max(0, len(sorted)-len(call.Over.OrderClause)):]
 	if _, one := determined(in, plainCols(slices.Concat(sorted, window.Args[1:]))); !one {
-		b.note(names(call.Funcname)[len(call.Funcname)-1] + "() may take the rows that tie in its window in any order; " +
+		b.note(Names(call.Funcname)[len(call.Funcname)-1] + "() may take the rows that tie in its window in any order; " +
 			"end the window's ORDER BY with a unique key to fix which")
 	}
 }

@@ -37,7 +37,7 @@ func (b *binder) expr(n *pg.Node, s *scope) *algebra.Expr {
 	case *pg.Node_ColumnRef:
 		e := b.resolve(node.ColumnRef, s)
 		if e == nil {
-			refuseUnresolved(names(node.ColumnRef.Fields), s)
+			refuseUnresolved(Names(node.ColumnRef.Fields), s)
 		}
 		return e
 	case *pg.Node_SubLink:
@@ -82,8 +82,8 @@ func (b *binder) shallow(n *pg.Node, s *scope) *algebra.Expr {
 	defer st.restore()
 	filter := cmp.Or(n.GetFuncCall().GetAggFilter(), jsonConstructor(n).GetAggFilter())
 	bound := map[*pg.Node]*algebra.Expr{}
-	visit(n, func(child *pg.Node) bool {
-		if !isExpression(child) {
+	Visit(n, func(child *pg.Node) bool {
+		if !IsExpression(child) {
 			return true
 		}
 		bound[child] = b.expr(child, s)
@@ -136,10 +136,10 @@ func (b *binder) caseExpr(c *pg.CaseExpr, s *scope) *algebra.Expr {
 // cast leaves out the conversion of a domain to its base type, so that the column can serve as a key.
 func (b *binder) cast(n *pg.Node, s *scope) *algebra.Expr {
 	e, target := b.shallow(n, s), n.GetTypeCast().TypeName
-	if len(e.Args) == 1 && isExpression(n.GetTypeCast().Arg) {
+	if len(e.Args) == 1 && IsExpression(n.GetTypeCast().Arg) {
 		e.Args[0] = asStored(e.Args[0])
 		if col := e.Args[0].Col; col != nil && len(target.Typmods)+len(target.ArrayBounds) == 0 && col.Type.Domain != "" &&
-			col.Type.Name == cmp.Or(typeNames[builtin(target.Names)], builtin(target.Names), qualified(target.Names)) {
+			col.Type.Name == cmp.Or(typeNames[Builtin(target.Names)], Builtin(target.Names), Qualified(target.Names)) {
 			return col.Expr()
 		}
 	}
@@ -155,7 +155,7 @@ var typeNames = map[string]string{
 
 // clock returns now() and similar functions in terms of the summary's clock, and nil for anything else.
 func (b *binder) clock(n *pg.Node) *algebra.Expr {
-	if call := n.GetFuncCall(); call != nil && len(call.Args) == 0 && slices.Contains(clockFunctions, builtin(call.Funcname)) {
+	if call := n.GetFuncCall(); call != nil && len(call.Args) == 0 && slices.Contains(clockFunctions, Builtin(call.Funcname)) {
 		return b.Now.Expr()
 	}
 	value := n.GetSqlvalueFunction()
@@ -191,7 +191,7 @@ func (b *binder) isAggregate(call *pg.FuncCall) bool {
 	if call == nil || call.Over != nil {
 		return false
 	}
-	return call.AggWithinGroup || slices.Contains(b.definition.Aggregates, qualified(call.Funcname))
+	return call.AggWithinGroup || slices.Contains(b.definition.Aggregates, Qualified(call.Funcname))
 }
 
 func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
@@ -211,12 +211,12 @@ func (b *binder) call(original *pg.FuncCall, s *scope) *algebra.Expr {
 	}
 	e := b.shallow(n, s)
 	b.classify(e, n)
-	if slices.Contains(toJSON, builtin(call.Funcname)) && len(e.Args) == 1 && e.Args[0].Op == opAggregate && e.Args[0].Detail == nil {
+	if slices.Contains(toJSON, Builtin(call.Funcname)) && len(e.Args) == 1 && e.Args[0].Op == opAggregate && e.Args[0].Detail == nil {
 		// The aggregate may be an array of records, which no column could hold.
 		e.Args[0] = callText(e.Args[0])
 		return wrapAggregate(e)
 	}
-	if slices.Contains(b.definition.SetFunctions, qualified(call.Funcname)) {
+	if slices.Contains(b.definition.SetFunctions, Qualified(call.Funcname)) {
 		e.Op = opSet
 	}
 	return e

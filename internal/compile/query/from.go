@@ -51,15 +51,15 @@ func (b *binder) function(n *pg.Node, outer *scope) relation {
 	defer st.restore()
 	s := &scope{outer: outer}
 	arguments := b.fromClause(nil, nil).node
-	visit(n, func(link *pg.Node) bool {
-		if link.GetSubLink() == nil || !readsTables(link) {
+	Visit(n, func(link *pg.Node) bool {
+		if link.GetSubLink() == nil || !ReadsTables(link) {
 			return link.GetSubLink() == nil
 		}
 		values := b.attachAll(&arguments, []*algebra.Expr{b.expr(link, outer)})
 		var cols algebra.Cols
 		arguments, cols = b.compute(arguments, values)
 		s.from.fields = append(s.from.fields, field{name: cols[0].Name, col: cols[0]})
-		st.swap(link, columnRef(cols[0].Name))
+		st.swap(link, ColumnRef(cols[0].Name))
 		return false
 	})
 	r := b.opaque(selectAll(n), s, "")
@@ -85,7 +85,7 @@ func (b *binder) alias(r relation, name string, alias *pg.Alias, source *algebra
 
 func renamed(fields []field, aliases []*pg.Node) []field {
 	fields = slices.Clone(fields)
-	for i, name := range names(aliases) {
+	for i, name := range Names(aliases) {
 		fields[i].name = name
 	}
 	return fields
@@ -154,7 +154,7 @@ func (b *binder) scan(source *Relation, name *pg.RangeVar) relation {
 	// Triggers see a column that is generated on read as NULL, so it is computed here.
 	for i, column := range source.Columns {
 		if column.Virtual != "" {
-			e := b.expr(valueTemplate(column.Virtual), &scope{from: r})
+			e := b.expr(ValueTemplate(column.Virtual), &scope{from: r})
 			e = &algebra.Expr{Parts: []string{"", "::" + column.Type.Declared + column.Type.Collate()}, Args: []*algebra.Expr{e}, Collates: column.Type.Collation != ""}
 			r.node = algebra.Extend(r.node, algebra.Cols{r.fields[i].col}, []*algebra.Expr{e})
 		}
@@ -203,7 +203,7 @@ func (b *binder) readCTE(item *cte) relation {
 
 func (b *binder) cteBody(item *cte) relation {
 	name := item.syntax.Ctename
-	if item.scope.cte(name) != item || !slices.ContainsFunc(slices.Collect(tables(item.syntax)), func(n *pg.Node) bool {
+	if item.scope.cte(name) != item || !slices.ContainsFunc(slices.Collect(Tables(item.syntax)), func(n *pg.Node) bool {
 		return n.GetRangeVar().Relname == name && n.GetRangeVar().Schemaname == ""
 	}) {
 		r := b.selectStmt(item.syntax.Ctequery.GetSelectStmt(), item.scope)

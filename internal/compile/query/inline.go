@@ -57,10 +57,10 @@ func (f *Function) changesCalls() bool {
 // chooseFunctions returns the function that each call means, for those that have to be rewritten.
 func (b *binder) chooseFunctions(query *pg.SelectStmt, source *Source) map[*pg.FuncCall]*Function {
 	chosen := map[*pg.FuncCall]*Function{}
-	visit(query, func(n *pg.Node) bool {
+	Visit(query, func(n *pg.Node) bool {
 		call := n.GetFuncCall()
 		candidates := slices.DeleteFunc(slices.Clone(source.Functions), func(f *Function) bool {
-			return call == nil || f.Schema+"."+f.Name != qualified(call.Funcname) || len(call.Args) > len(f.Params) ||
+			return call == nil || f.Schema+"."+f.Name != Qualified(call.Funcname) || len(call.Args) > len(f.Params) ||
 				slices.ContainsFunc(f.arguments(call), func(arg *pg.Node) bool { return arg == nil })
 		})
 		if len(candidates) > 1 && slices.ContainsFunc(candidates, (*Function).changesCalls) {
@@ -77,13 +77,13 @@ func (b *binder) chooseFunctions(query *pg.SelectStmt, source *Source) map[*pg.F
 // overload asks PostgreSQL which of several functions of one name a call means, by writing the calls that look like it as
 // COALESCE(f(x), f(x)).
 func (b *binder) overload(call *pg.Node, candidates []*Function, source *Source) []*Function {
-	text := func(n *pg.Node) string { return deparse(selectNode(plainSelect([]*pg.Node{n}))) }
-	variant, wanted, name := parseSelect(source.SQL), text(call), candidates[0].Name
-	visit(variant, func(n *pg.Node) bool {
+	text := func(n *pg.Node) string { return Deparse(SelectNode(PlainSelect([]*pg.Node{n}))) }
+	variant, wanted, name := ParseSelect(source.SQL), text(call), candidates[0].Name
+	Visit(variant, func(n *pg.Node) bool {
 		if n.GetFuncCall() == nil || text(n) != wanted {
 			return true
 		}
-		n.Node = valueTemplate("COALESCE($1, $1)", &pg.Node{Node: n.Node}).Node
+		n.Node = ValueTemplate("COALESCE($1, $1)", &pg.Node{Node: n.Node}).Node
 		return false
 	})
 	called, err := source.Doubled((&stencil{b: b}).statement(variant).String())
@@ -126,7 +126,7 @@ func (b *binder) inlineCalls(query *pg.SelectStmt, source *Source, chosen map[*p
 	prepare := func(n *pg.Node) *Function {
 		call := n.GetFuncCall()
 		f := chosen[call]
-		visit(call, step)
+		Visit(call, step)
 		call.Args = f.arguments(call)
 		for i, arg := range call.Args {
 			if arg.Node == nil {
@@ -147,7 +147,7 @@ func (b *binder) inlineCalls(query *pg.SelectStmt, source *Source, chosen map[*p
 			return false
 		}
 		if field := n.GetAIndirection(); inlines(field.GetArg()) && chosen[field.Arg.GetFuncCall()].Result == "" && len(field.Indirection) == 1 {
-			n.Node = b.inlineValue(prepare(field.Arg), field.Arg.GetFuncCall(), names(field.Indirection)[0]).Node
+			n.Node = b.inlineValue(prepare(field.Arg), field.Arg.GetFuncCall(), Names(field.Indirection)[0]).Node
 			return false
 		}
 		if chosen[n.GetFuncCall()] == nil {
@@ -160,7 +160,7 @@ func (b *binder) inlineCalls(query *pg.SelectStmt, source *Source, chosen map[*p
 	}
 	if len(chosen) > 0 {
 		b.typeFunctionRows(query, chosen)
-		visit(query, step)
+		Visit(query, step)
 	}
 }
 
@@ -227,7 +227,7 @@ func (b *binder) inlineValue(f *Function, call *pg.FuncCall, field string) *pg.N
 		values = []string{"ROW(" + strings.Join(values, ", ") + ")::" + f.Result}
 	}
 	body := c.body
-	part, value := selectNode(body), "("+f.rows(values, from)+")"
+	part, value := SelectNode(body), "("+f.rows(values, from)+")"
 	switch {
 	case f.Set:
 		value = "ARRAY" + value
@@ -250,7 +250,7 @@ func (b *binder) inlineValue(f *Function, call *pg.FuncCall, field string) *pg.N
 	if c.explicit != "" && c.followsArguments() {
 		value += " COLLATE " + c.explicit
 	}
-	return valueTemplate(value, part, selectNode(plainSelect(call.Args)))
+	return ValueTemplate(value, part, SelectNode(PlainSelect(call.Args)))
 }
 
 // isOneValue reports whether a SELECT is just an expression.
@@ -268,5 +268,5 @@ func (b *binder) isOneValue(query *pg.SelectStmt) bool {
 // makesRows reports whether n is a window function or a set-returning function.
 func (b *binder) makesRows(n *pg.Node) bool {
 	call := n.GetFuncCall()
-	return call.GetOver() != nil || call != nil && slices.Contains(b.definition.SetFunctions, qualified(call.Funcname))
+	return call.GetOver() != nil || call != nil && slices.Contains(b.definition.SetFunctions, Qualified(call.Funcname))
 }

@@ -40,14 +40,14 @@ func (b *binder) inlinedCall(f *Function, call *pg.FuncCall) inlinedCall {
 	}
 	visitOwn(c.body, func(n *pg.Node) bool {
 		if target := n.GetResTarget(); target != nil && target.Val.GetColumnRef() != nil {
-			target.Name = targetName(target) // or it would be named after what replaces it
+			target.Name = TargetName(target) // or it would be named after what replaces it
 		}
-		path := names(n.GetColumnRef().GetFields())
+		path := Names(n.GetColumnRef().GetFields())
 		at := slices.IndexFunc(c.carriers, func(p Param) bool { return slices.Equal(path, []string{CallAlias, p.Name}) })
 		if at >= 0 && f.Parsed {
-			n.Node = valueTemplate(implicitly(CallAlias+"."+Quote(path[1]), c.carriers[at].Collation)).Node
+			n.Node = ValueTemplate(implicitly(CallAlias+"."+Quote(path[1]), c.carriers[at].Collation)).Node
 		} else if at >= 0 {
-			n.Node = valueTemplate(c.inCallsCollation(CallAlias+"."+Quote(path[1]), c.carriers[at].Type)).Node
+			n.Node = ValueTemplate(c.inCallsCollation(CallAlias+"."+Quote(path[1]), c.carriers[at].Type)).Node
 		}
 		return at < 0
 	})
@@ -56,7 +56,7 @@ func (b *binder) inlinedCall(f *Function, call *pg.FuncCall) inlinedCall {
 
 func collationName(clause *pg.CollateClause) string {
 	var parts []string
-	for _, name := range names(clause.GetCollname()) {
+	for _, name := range Names(clause.GetCollname()) {
 		parts = append(parts, Quote(name))
 	}
 	return strings.Join(parts, ".")

@@ -47,8 +47,8 @@ func (b *binder) inlineFrom(f *Function, call *pg.FuncCall, item *pg.RangeFuncti
 		rows = "SELECT " + strings.Join(shown, ", ") + ", row_number() OVER () FROM (" + rows + ") r" + nameList(own)
 		show()
 	}
-	replacement := template("SELECT FROM LATERAL (SELECT "+strings.Join(shown, ", ")+" FROM "+f.paramRow()+", LATERAL ("+rows+") r"+nameList(own)+") x",
-		selectNode(c.body), selectNode(plainSelect(call.Args))).FromClause[0]
+	replacement := Template("SELECT FROM LATERAL (SELECT "+strings.Join(shown, ", ")+" FROM "+f.paramRow()+", LATERAL ("+rows+") r"+nameList(own)+") x",
+		SelectNode(c.body), SelectNode(PlainSelect(call.Args))).FromClause[0]
 	replacement.GetRangeSubselect().Alias = alias
 	return replacement
 }
@@ -61,9 +61,9 @@ func (f *Function) withColumns(definitions []*pg.Node, alias *pg.Alias) (*Functi
 	defined, named := *f, &pg.Alias{Aliasname: alias.Aliasname, Colnames: alias.Colnames}
 	defined.Casts, defined.Collations = nil, slices.Clone(f.Collations)
 	for i, n := range definitions {
-		column, cast := n.GetColumnDef(), valueTemplate("NULL::int")
+		column, cast := n.GetColumnDef(), ValueTemplate("NULL::int")
 		cast.GetTypeCast().TypeName = column.TypeName
-		defined.Casts = append(defined.Casts, strings.TrimPrefix(deparse(selectNode(plainSelect([]*pg.Node{cast}))), "SELECT NULL::"))
+		defined.Casts = append(defined.Casts, strings.TrimPrefix(Deparse(SelectNode(PlainSelect([]*pg.Node{cast}))), "SELECT NULL::"))
 		defined.Collations[i] = cmp.Or(collationName(column.CollClause), f.Collations[i])
 		if len(alias.Colnames) == 0 {
 			named.Colnames = append(named.Colnames, pg.MakeStrNode(column.Colname))
@@ -106,7 +106,7 @@ func (b *binder) joinByPlace(item *pg.RangeFunction, known [][]int) *pg.Node {
 	if item.Ordinality {
 		shown = append(shown, place)
 	}
-	joined := template("SELECT FROM LATERAL (SELECT " + strings.Join(shown, ", ") + " FROM " + from + " ORDER BY " + place + ") x").FromClause[0]
+	joined := Template("SELECT FROM LATERAL (SELECT " + strings.Join(shown, ", ") + " FROM " + from + " ORDER BY " + place + ") x").FromClause[0]
 	functions := item.Functions
 	fromItems(joined.GetRangeSubselect().Subquery.GetSelectStmt(), func(one *pg.Node) {
 		one.GetRangeFunction().Functions, functions = functions[:1], functions[1:]

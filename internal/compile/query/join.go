@@ -25,7 +25,7 @@ func (b *binder) join(syntax *pg.JoinExpr, s *scope) relation {
 	r := beside(left, right)
 
 	var conds, merged []*algebra.Expr
-	using := names(syntax.UsingClause)
+	using := Names(syntax.UsingClause)
 	for _, name := range using {
 		cond, value := b.usingColumn(findField(left.fields, name), findField(right.fields, name), syntax.Jointype)
 		conds, merged = append(conds, cond), append(merged, value)

@@ -19,7 +19,7 @@ func visitOutputs(query *pg.SelectStmt, f func(*pg.Node) bool) {
 	var step func(n *pg.Node) bool
 	step = func(n *pg.Node) bool {
 		if args := inlinedArguments(n.GetSubLink().GetSubselect().GetSelectStmt()); args != nil {
-			visit(args, step)
+			Visit(args, step)
 			return false
 		}
 		return n.GetSelectStmt() == nil && f(n)
@@ -28,7 +28,7 @@ func visitOutputs(query *pg.SelectStmt, f func(*pg.Node) bool) {
 	if query.HavingClause != nil {
 		outputs = append(outputs, query.HavingClause)
 	}
-	visit(list(outputs...), step)
+	Visit(List(outputs...), step)
 }
 
 func (b *binder) hasGroups(query *pg.SelectStmt) bool {
@@ -55,7 +55,7 @@ func (b *binder) checkAggregateLevels(query *pg.SelectStmt, s *scope) {
 			}
 			within, ours, theirs := aliasesIn(call), false, false
 			visitOwn(call, func(n *pg.Node) bool {
-				if path := names(n.GetColumnRef().GetFields()); len(path) > 0 && !within[path[0]] {
+				if path := Names(n.GetColumnRef().GetFields()); len(path) > 0 && !within[path[0]] {
 					theirs = theirs || around[path[0]]
 					ours = ours || !around[path[0]] && path[0] != CallAlias && b.resolve(n.GetColumnRef(), s) != nil
 				}
@@ -76,28 +76,28 @@ func (b *binder) anchorAggregates(st *stencil, query *pg.SelectStmt) {
 	alias, from := b.hole+"anchor", query.FromClause
 	visitOutputs(query, func(n *pg.Node) bool {
 		call := n.GetFuncCall()
-		if !b.isAggregate(call) || !contains(n, func(part *pg.Node) bool { return b.clock(part) != nil }) {
+		if !b.isAggregate(call) || !Contains(n, func(part *pg.Node) bool { return b.clock(part) != nil }) {
 			return true
 		}
 		within, hasColumn := aliasesIn(n), false
 		visitOwn(n, func(part *pg.Node) bool {
-			path := names(part.GetColumnRef().GetFields())
+			path := Names(part.GetColumnRef().GetFields())
 			hasColumn = hasColumn || len(path) > 0 && !within[path[0]]
 			return true
 		})
 		if !hasColumn {
 			filter := call.AggFilter
 			st.undo = append(st.undo, func() { call.AggFilter, query.FromClause = filter, from })
-			call.AggFilter = valueTemplate(alias+".yes AND $1", cmp.Or(filter, valueTemplate("true")))
-			query.FromClause = slices.Concat(from, template("SELECT FROM (SELECT true) "+alias+"(yes)").FromClause)
+			call.AggFilter = ValueTemplate(alias+".yes AND $1", cmp.Or(filter, ValueTemplate("true")))
+			query.FromClause = slices.Concat(from, Template("SELECT FROM (SELECT true) "+alias+"(yes)").FromClause)
 		}
 		return false
 	})
 }
 
-// visitOwn is visit without the bodies of inlined functions, whose names are their own.
+// visitOwn is Visit without the bodies of inlined functions, whose names are their own.
 func visitOwn(message proto.Message, f func(*pg.Node) bool) {
-	visit(message, func(n *pg.Node) bool {
+	Visit(message, func(n *pg.Node) bool {
 		if args := inlinedArguments(n.GetSelectStmt()); args != nil {
 			visitOwn(args, f)
 			return false
@@ -119,7 +119,7 @@ func aliasesIn(syntax proto.Message) map[string]bool {
 		if n.GetRangeVar().GetAlias() == nil {
 			inner[n.GetRangeVar().GetRelname()] = true
 		}
-		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
+		for _, name := range Names(n.GetJoinExpr().GetUsingClause()) {
 			inner[name] = true
 		}
 		return true

@@ -51,24 +51,24 @@ func (b *binder) opaque(query *pg.SelectStmt, s *scope, why string) relation {
 // givesOrder reports whether the rows of a SELECT come in an order that does not depend on how tables are stored.
 func givesOrder(query *pg.SelectStmt) bool {
 	several := len(query.FromClause) > 0 || len(query.ValuesLists) > 1 || query.Op != pg.SetOperation_SETOP_NONE ||
-		contains(query, func(n *pg.Node) bool { return n.GetFuncCall() != nil })
-	return len(query.SortClause) > 0 || query.WithClause.GetRecursive() || several && !readsTables(query)
+		Contains(query, func(n *pg.Node) bool { return n.GetFuncCall() != nil })
+	return len(query.SortClause) > 0 || query.WithClause.GetRecursive() || several && !ReadsTables(query)
 }
 
 // takeInputs makes an input of node from each table, view or outer WITH item that the query reads. If a LIMIT may be
 // all that ends a recursion in one of those, that one has to run as part of the query.
 func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectStmt, s *scope, limited bool) {
-	if contains(query, func(n *pg.Node) bool { return n.GetRangeTableSample() != nil }) {
+	if Contains(query, func(n *pg.Node) bool { return n.GetRangeTableSample() != nil }) {
 		refuseSample()
 	}
 	mentioned := mentionedNames(query)
-	for _, inner := range selects(query) {
+	for _, inner := range Selects(query) {
 		b.groupByDependents(st, inner, mentioned)
 		limited = limited || inner.LimitCount != nil && len(inner.SortClause) == 0
 	}
 	b.typeWholeRows(st, query)
 	b.cutOuterNames(st, query, s)
-	for _, n := range slices.Collect(tables(query)) {
+	for _, n := range slices.Collect(Tables(query)) {
 		name := n.GetRangeVar()
 		input, source := b.named(name, s)
 		alias := Quote(cmp.Or(name.GetAlias().GetAliasname(), name.Relname))
@@ -85,7 +85,7 @@ func (b *binder) takeInputs(st *stencil, node *algebra.Opaque, query *pg.SelectS
 		default:
 			view := b.read(b.definition.Views[source.OID])
 			b.takeInputs(st, node, view, nil, true)
-			st.swap(n, template("SELECT FROM (SELECT $1) "+alias+nameList(fieldNames(fields)), selectNode(view)).FromClause[0])
+			st.swap(n, Template("SELECT FROM (SELECT $1) "+alias+nameList(fieldNames(fields)), SelectNode(view)).FromClause[0])
 		}
 	}
 }
@@ -109,7 +109,7 @@ func (b *binder) takeInput(node *algebra.Opaque, input relation, fields []field,
 	if len(order) > 0 {
 		rows += " ORDER BY " + strings.Join(order, ", ")
 	}
-	return template("SELECT FROM (" + rows + ") " + alias + nameList(fieldNames(fields))).FromClause[0]
+	return Template("SELECT FROM (" + rows + ") " + alias + nameList(fieldNames(fields))).FromClause[0]
 }
 
 // groupByDependents takes any one value of the columns that a grouped primary key implies, since a copy has no key.
@@ -118,10 +118,10 @@ func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned 
 		return
 	}
 	refersTo := func(n *pg.Node, alias, column string) bool {
-		path := names(n.GetColumnRef().GetFields())
+		path := Names(n.GetColumnRef().GetFields())
 		return slices.Equal(path, []string{alias, column}) || slices.Equal(path, []string{column})
 	}
-	visit(list(query.FromClause...), func(n *pg.Node) bool {
+	Visit(List(query.FromClause...), func(n *pg.Node) bool {
 		name := n.GetRangeVar()
 		if name.GetSchemaname() == "" {
 			return n.GetJoinExpr() != nil && n.GetJoinExpr().Alias == nil
@@ -130,7 +130,7 @@ func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned 
 		if !table.HasPrimaryKey {
 			return false
 		}
-		alias, aliases := cmp.Or(name.GetAlias().GetAliasname(), name.Relname), names(name.GetAlias().GetColnames())
+		alias, aliases := cmp.Or(name.GetAlias().GetAliasname(), name.Relname), Names(name.GetAlias().GetColnames())
 		var keys []*pg.Node
 		sampled := []string{""} // the name of a whole row
 		for i, column := range table.Columns {
@@ -144,21 +144,21 @@ func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned 
 			case !column.Type.Equality:
 				sampled = append(sampled, column.Name)
 			case mentioned[column.Name]:
-				keys = append(keys, columnRef(alias, column.Name))
+				keys = append(keys, ColumnRef(alias, column.Name))
 			}
 		}
 		query.GroupClause = append(query.GroupClause, keys...)
 		sample := func(n *pg.Node) bool {
 			if target := n.GetResTarget(); target != nil {
-				target.Name = targetName(target)
+				target.Name = TargetName(target)
 			}
 			if slices.ContainsFunc(sampled, func(column string) bool { return refersTo(n, alias, column) }) {
-				st.swap(n, valueTemplate(algebra.AnyValue+"($1)", &pg.Node{Node: n.Node}))
+				st.swap(n, ValueTemplate(algebra.AnyValue+"($1)", &pg.Node{Node: n.Node}))
 				return false
 			}
 			return !b.aggregates(n)
 		}
-		visitOwn(list(slices.Concat(query.TargetList, query.SortClause, []*pg.Node{cmp.Or(query.HavingClause, &pg.Node{})})...), sample)
+		visitOwn(List(slices.Concat(query.TargetList, query.SortClause, []*pg.Node{cmp.Or(query.HavingClause, &pg.Node{})})...), sample)
 		return false
 	})
 }
@@ -166,8 +166,8 @@ func (b *binder) groupByDependents(st *stencil, query *pg.SelectStmt, mentioned 
 // mentionedNames returns every column name in the query, and "*" if it names a whole row.
 func mentionedNames(query *pg.SelectStmt) map[string]bool {
 	mentioned := map[string]bool{}
-	visit(query, func(n *pg.Node) bool {
-		for _, name := range names(n.GetJoinExpr().GetUsingClause()) {
+	Visit(query, func(n *pg.Node) bool {
+		for _, name := range Names(n.GetJoinExpr().GetUsingClause()) {
 			mentioned[name] = true
 		}
 		if join := n.GetJoinExpr(); len(join.GetAlias().GetColnames()) > 0 {
@@ -182,7 +182,7 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 		}
 		return true
 	})
-	if readsTables(query) {
+	if ReadsTables(query) {
 		for _, name := range strings.Fields("ctid xmin xmax cmin cmax tableoid") {
 			if mentioned[name] {
 				refuseSystemColumn(name)
@@ -194,22 +194,22 @@ func mentionedNames(query *pg.SelectStmt) map[string]bool {
 
 // cutOuterNames cuts out the clock, and the columns of enclosing queries, from syntax that stays text.
 func (b *binder) cutOuterNames(st *stencil, syntax proto.Message, s *scope) {
-	for _, query := range selects(syntax) {
+	for _, query := range Selects(syntax) {
 		b.anchorAggregates(st, query)
 	}
 	inner := aliasesIn(syntax)
 	visitOwn(syntax, func(n *pg.Node) bool {
 		if target := n.GetResTarget(); target != nil && target.Val.GetColumnRef() != nil {
-			target.Name = targetName(target) // or it would be named after what replaces it
+			target.Name = TargetName(target) // or it would be named after what replaces it
 		}
-		if path := names(n.GetColumnRef().GetFields()); len(path) > 0 && !inner[path[0]] {
+		if path := Names(n.GetColumnRef().GetFields()); len(path) > 0 && !inner[path[0]] {
 			if e := b.resolve(n.GetColumnRef(), s); e != nil {
 				st.cut(n, e)
 			}
 		}
 		return true
 	})
-	visit(syntax, func(n *pg.Node) bool {
+	Visit(syntax, func(n *pg.Node) bool {
 		if now := b.clock(n); now != nil {
 			st.cut(n, now)
 		}

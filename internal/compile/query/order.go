@@ -23,12 +23,12 @@ var (
 
 // consumesOrder reports whether something in the query takes rows in an order that it does not itself give.
 func (b *binder) consumesOrder(query *pg.SelectStmt) bool {
-	return slices.ContainsFunc(selects(query), func(q *pg.SelectStmt) bool {
+	return slices.ContainsFunc(Selects(query), func(q *pg.SelectStmt) bool {
 		limited := (q.LimitCount != nil || q.LimitOffset != nil) && len(q.SortClause) == 0
 		return limited || b.limitsSets(q) || len(q.DistinctClause) > 0 && q.DistinctClause[0].Node != nil && len(q.SortClause) <= len(q.DistinctClause)
-	}) || contains(query, func(n *pg.Node) bool {
+	}) || Contains(query, func(n *pg.Node) bool {
 		call := n.GetFuncCall()
-		_, accumulates := accumulatorRules[builtin(call.GetFuncname())]
+		_, accumulates := accumulatorRules[Builtin(call.GetFuncname())]
 		return n.GetSubLink().GetSubLinkType() == pg.SubLinkType_ARRAY_SUBLINK || jsonConstructor(n) != nil ||
 			call.GetOver() != nil && len(call.Over.OrderClause) == 0 ||
 			b.isAggregate(call) && !accumulates && len(call.AggOrder) == 0 && !call.AggDistinct
@@ -84,9 +84,9 @@ func onlyWindow(query *pg.SelectStmt, s *scope) *pg.WindowDef {
 	visitOutputs(query, func(n *pg.Node) bool {
 		if over := n.GetFuncCall().GetOver(); over != nil {
 			if window := s.window(over); len(window.PartitionClause)+len(window.OrderClause) > 0 {
-				keys := plainSelect(window.PartitionClause)
+				keys := PlainSelect(window.PartitionClause)
 				keys.SortClause = window.OrderClause
-				sorts[deparse(selectNode(keys))] = window
+				sorts[Deparse(SelectNode(keys))] = window
 			}
 		}
 		return true
@@ -108,7 +108,7 @@ func orderKey(item *pg.SortBy, value *algebra.Expr) algebra.OrderKey {
 	key := algebra.OrderKey{Value: value}
 	key.Desc = item.SortbyDir == pg.SortByDir_SORTBY_DESC
 	key.NullsFirst = item.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || key.Desc && item.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST
-	if path := names(item.UseOp); len(path) == 1 {
+	if path := Names(item.UseOp); len(path) == 1 {
 		key.Using = path[0]
 	} else if len(path) == 2 {
 		key.Using = "OPERATOR(" + Quote(path[0]) + "." + path[1] + ")"
@@ -136,7 +136,7 @@ func inheritOrder(own []*pg.Node, s *scope) ([]*pg.Node, *scope) {
 	wider.from.fields, own = slices.Clone(s.from.fields), slices.Clone(own)
 	for _, key := range distinctKeys(s.from.order, nil) {
 		wider.from.fields = append(wider.from.fields, field{name: key.Col.Name, col: key.Col})
-		own = append(own, template("SELECT ORDER BY "+key.Col.Name+key.SQL()).SortClause...)
+		own = append(own, Template("SELECT ORDER BY "+key.Col.Name+key.SQL()).SortClause...)
 	}
 	return own, &wider
 }

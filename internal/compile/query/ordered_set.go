@@ -12,7 +12,7 @@ import (
 
 // orderedSetCall binds mode(), and a percentile whose fractions are literals. It returns nil for any other call.
 func (b *binder) orderedSetCall(call *pg.FuncCall, s *scope) *algebra.Expr {
-	name := builtin(call.Funcname)
+	name := Builtin(call.Funcname)
 	if !slices.Contains([]string{"mode", "percentile_cont", "percentile_disc"}, name) || call.AggOrder[0].GetSortBy().SortbyDir == pg.SortByDir_SORTBY_USING {
 		return nil
 	}
@@ -34,7 +34,7 @@ func (b *binder) orderedSetCall(call *pg.FuncCall, s *scope) *algebra.Expr {
 // literalText returns a literal as it is written, under casts that do not round it, or nothing.
 func literalText(n *pg.Node) string {
 	for ; n.GetTypeCast() != nil; n = n.GetTypeCast().Arg {
-		if cast := n.GetTypeCast(); len(cast.TypeName.Typmods) > 0 || !slices.Contains([]string{"float8", "numeric"}, builtin(cast.TypeName.Names)) &&
+		if cast := n.GetTypeCast(); len(cast.TypeName.Typmods) > 0 || !slices.Contains([]string{"float8", "numeric"}, Builtin(cast.TypeName.Names)) &&
 			(castTarget(cast) != "int4" || cast.Arg.GetAConst().GetSval() == nil) {
 			return ""
 		}

@@ -21,7 +21,7 @@ func (b *binder) parameters(call *pg.SelectStmt, s *scope) (*scope, algebra.Subs
 	for _, target := range inlinedArguments(call).TargetList {
 		values = append(values, asStored(b.expr(target.GetResTarget().Val, s)))
 	}
-	for i, name := range names(call.FromClause[0].GetRangeSubselect().Alias.Colnames) {
+	for i, name := range Names(call.FromClause[0].GetRangeSubselect().Alias.Colnames) {
 		col := b.NewCol(name, b.Types(b.typeOnly(values[i]))[0])
 		params.fields, arguments[col] = append(params.fields, field{name: name, col: col}), values[i].InPlaceOf(col)
 	}
@@ -74,7 +74,7 @@ func (b *binder) inlinedRows(call *pg.SelectStmt, s *scope) relation {
 // checkArguments refuses arguments that would mean something else in the subquery that an inlined call is as text.
 func (b *binder) checkArguments(args *pg.SelectStmt) {
 	visitOutputs(args, func(n *pg.Node) bool {
-		if b.makesRows(n) || b.aggregates(n) && !contains(n, func(n *pg.Node) bool { return n.GetColumnRef() != nil }) {
+		if b.makesRows(n) || b.aggregates(n) && !Contains(n, func(n *pg.Node) bool { return n.GetColumnRef() != nil }) {
 			giveUp("count(*), a window function or a set function as the argument of a function that reads tables or the clock")
 		}
 		return true

@@ -144,10 +144,10 @@ type binder struct {
 // Bind builds the operators of a definition.
 func Bind(definition Definition, catalog Catalog) (*Query, error) {
 	b := &binder{
-		Builder:    algebra.NewBuilder(unusedPrefix("c", definition.Texts), catalog.Describe),
+		Builder:    algebra.NewBuilder(UnusedPrefix("c", definition.Texts), catalog.Describe),
 		catalog:    catalog,
 		definition: definition,
-		hole:       unusedPrefix("hole", definition.Texts),
+		hole:       UnusedPrefix("hole", definition.Texts),
 		sortedBy:   map[*algebra.Col]algebra.Cols{},
 		rowNames:   map[*pg.RowExpr][]string{},
 	}
@@ -169,7 +169,8 @@ func Bind(definition Definition, catalog Catalog) (*Query, error) {
 	return &Query{Root: algebra.Keep(result.node, out), Out: out, Builder: b.Builder, RowTypes: b.rowTypes, Ambiguities: b.ambiguities, binder: b}, nil
 }
 
-func unusedPrefix(prefix string, texts []string) string {
+// UnusedPrefix returns a start for generated names that no text has.
+func UnusedPrefix(prefix string, texts []string) string {
 	for slices.ContainsFunc(texts, regexp.MustCompile(prefix+`(\d|paren|row)`).MatchString) {
 		prefix += "_"
 	}
@@ -178,17 +179,18 @@ func unusedPrefix(prefix string, texts []string) string {
 
 // read parses a source, puts back what printing lost, and replaces the calls that have to be followed.
 func (b *binder) read(source *Source) *pg.SelectStmt {
-	query := parseSelect(source.SQL)
+	query := ParseSelect(source.SQL)
 	chosen := b.chooseFunctions(query, source)
 	b.restore(query, source)
 	b.inlineCalls(query, source, chosen)
-	b.wholeRows = b.wholeRows || contains(query, func(n *pg.Node) bool { return n.GetAStar() != nil })
+	b.wholeRows = b.wholeRows || Contains(query, func(n *pg.Node) bool { return n.GetAStar() != nil })
 	b.needsOrder = b.needsOrder || b.consumesOrder(query)
 	b.endless = b.endless || hasEndlessRecursion(query)
 	return query
 }
 
-func parseSelect(sql string) *pg.SelectStmt {
+// ParseSelect parses one SELECT, or aborts.
+func ParseSelect(sql string) *pg.SelectStmt {
 	tree, err := parse(plainCycleMarks(sql))
 	if err != nil {
 		refuse("the query cannot be analysed: %v", err)

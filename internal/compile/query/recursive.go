@@ -14,7 +14,7 @@ import (
 func (b *binder) recursive(item *cte) relation {
 	query := selectAll(pg.MakeSimpleRangeVarNode(item.syntax.Ctename, 0))
 	query.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: item.syntax}}}}
-	if !readsTables(query) || b.definition.OpaqueRecursion != "" {
+	if !ReadsTables(query) || b.definition.OpaqueRecursion != "" {
 		return b.opaque(query, item.scope, b.definition.OpaqueRecursion)
 	}
 	var r relation
@@ -142,7 +142,7 @@ func (r recursion) add(seed *algebra.Expr, step func(before *algebra.Col) *algeb
 
 // placesOf returns those in Out of some of the user's columns.
 func (r recursion) placesOf(columns []*pg.Node) (places []int) {
-	for _, name := range names(columns) {
+	for _, name := range Names(columns) {
 		places = append(places, slices.Index(r.Out, findField(r.fields, name)))
 	}
 	return places
@@ -186,7 +186,7 @@ func (r recursion) search(clause *pg.CTESearchClause) []computedField {
 	for _, at := range places {
 		f.sorted = append(f.sorted, r.Out[at])
 	}
-	f.value = r.namedRow(f.sorted.Exprs(), append([]string{"*DEPTH*"}, names(clause.SearchColList)...))
+	f.value = r.namedRow(f.sorted.Exprs(), append([]string{"*DEPTH*"}, Names(clause.SearchColList)...))
 	return []computedField{f}
 }
 
@@ -211,7 +211,7 @@ func (r recursion) cycle(clause *pg.CTECycleClause) []computedField {
 		}
 		return n
 	})
-	marks := r.exprs([]*pg.Node{cmp.Or(clause.CycleMarkValue, valueTemplate("true")), cmp.Or(clause.CycleMarkDefault, valueTemplate("false"))}, nil)
+	marks := r.exprs([]*pg.Node{cmp.Or(clause.CycleMarkValue, ValueTemplate("true")), cmp.Or(clause.CycleMarkDefault, ValueTemplate("false"))}, nil)
 	if marks[0].Equal(marks[1]) {
 		giveUp("a CYCLE clause whose two marks are the same")
 	}

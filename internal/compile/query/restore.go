@@ -12,16 +12,16 @@ import (
 
 // restore undoes what PostgreSQL's printer changes or loses, and writes each use of the clock in the plain way.
 func (b *binder) restore(query *pg.SelectStmt, source *Source) {
-	visit(query, func(n *pg.Node) bool {
+	Visit(query, func(n *pg.Node) bool {
 		if plain := plainClock(n); plain != nil {
 			n.Node = plain.Node
 		}
 		if value, kept := b.definition.Settings[settingRead(n)]; kept {
-			n.Node = valueTemplate("$1::text", pg.MakeAConstStrNode(value, 0)).Node
+			n.Node = ValueTemplate("$1::text", pg.MakeAConstStrNode(value, 0)).Node
 		}
 		// The fields that IN compares are printed as (a, b), so a ROW() there is one value.
 		if link := n.GetSubLink(); link.GetTestexpr().GetRowExpr().GetRowFormat() == pg.CoercionForm_COERCE_EXPLICIT_CALL {
-			link.Testexpr = valueTemplate("ROW($1)", link.Testexpr)
+			link.Testexpr = ValueTemplate("ROW($1)", link.Testexpr)
 		}
 		// A comparison of rows is printed with the first pair's operator, though each pair has its own.
 		if link := n.GetSubLink(); len(link.GetTestexpr().GetRowExpr().GetArgs()) > 1 {
@@ -33,7 +33,7 @@ func (b *binder) restore(query *pg.SelectStmt, source *Source) {
 		return true
 	})
 	b.restoreRowNames(query, source.RowNames)
-	for _, inner := range selects(query) {
+	for _, inner := range Selects(query) {
 		for _, grouping := range source.Groupings {
 			restoreGrouping(inner, grouping)
 		}
@@ -41,7 +41,7 @@ func (b *binder) restore(query *pg.SelectStmt, source *Source) {
 }
 
 func (b *binder) unqualified(operator []*pg.Node) []*pg.Node {
-	if len(operator) == 2 && slices.Contains(b.definition.SearchPath, names(operator)[0]) {
+	if len(operator) == 2 && slices.Contains(b.definition.SearchPath, Names(operator)[0]) {
 		return operator[1:]
 	}
 	return operator
@@ -67,13 +67,13 @@ func clockText(n *pg.Node) string {
 }
 
 func isAge(call *pg.FuncCall) bool {
-	return builtin(call.GetFuncname()) == "age" && len(call.Args) == 1
+	return Builtin(call.GetFuncname()) == "age" && len(call.Args) == 1
 }
 
 // plainClock returns age(x) and 'now'::text::timestamp in terms of the clock's own names, and nil for anything else.
 func plainClock(n *pg.Node) *pg.Node {
 	if isAge(n.GetFuncCall()) {
-		return valueTemplate("pg_catalog.age(CURRENT_DATE, $1)", n.GetFuncCall().Args[0])
+		return ValueTemplate("pg_catalog.age(CURRENT_DATE, $1)", n.GetFuncCall().Args[0])
 	}
 	text := clockText(n)
 	if text == "" {
@@ -82,13 +82,13 @@ func plainClock(n *pg.Node) *pg.Node {
 	if clockWords[text] == "" {
 		refuse("'%s' reads the clock in a way that cannot be followed (write it with current_date)", text)
 	}
-	n.GetTypeCast().Arg = valueTemplate(clockWords[text])
+	n.GetTypeCast().Arg = ValueTemplate(clockWords[text])
 	return n
 }
 
 // settingRead returns the name that a call of current_setting gives as a literal, in lower case.
 func settingRead(n *pg.Node) string {
-	if call := n.GetFuncCall(); builtin(call.GetFuncname()) == "current_setting" && len(call.Args) > 0 {
+	if call := n.GetFuncCall(); Builtin(call.GetFuncname()) == "current_setting" && len(call.Args) > 0 {
 		return strings.ToLower(constantIn(call.Args[0]).GetSval().GetSval())
 	}
 	return ""
@@ -100,13 +100,13 @@ func (b *binder) restoreRowNames(query *pg.SelectStmt, rows [][]string) {
 		return
 	}
 	found := 0
-	visit(query, func(n *pg.Node) bool {
+	Visit(query, func(n *pg.Node) bool {
 		var fields []string
 		for _, arg := range n.GetRowExpr().GetArgs() {
 			for arg.GetTypeCast() != nil {
 				arg = arg.GetTypeCast().Arg
 			}
-			fields = append(fields, targetName(&pg.ResTarget{Val: arg}))
+			fields = append(fields, TargetName(&pg.ResTarget{Val: arg}))
 		}
 		if slices.ContainsFunc(rows, func(row []string) bool { return slices.Equal(row, fields) }) {
 			b.rowNames[n.GetRowExpr()] = fields
@@ -125,7 +125,7 @@ func (b *binder) restoreRowNames(query *pg.SelectStmt, rows [][]string) {
 // restoreGrouping replaces the keys of a GROUP BY by the places of their output columns, if the grouping is its own.
 func restoreGrouping(query *pg.SelectStmt, grouping Grouping) {
 	var keys []*pg.Node
-	visit(list(query.GroupClause...), func(n *pg.Node) bool {
+	Visit(List(query.GroupClause...), func(n *pg.Node) bool {
 		if n.GetGroupingSet() != nil || n.GetRowExpr().GetRowFormat() == pg.CoercionForm_COERCE_IMPLICIT_CAST {
 			return true
 		}
@@ -139,7 +139,7 @@ func restoreGrouping(query *pg.SelectStmt, grouping Grouping) {
 		if constant := constantIn(n); constant != nil {
 			n = &pg.Node{Node: &pg.Node_AConst{AConst: constant}} // a key is printed with its type
 		}
-		return deparse(selectNode(plainSelect([]*pg.Node{n})))
+		return Deparse(SelectNode(PlainSelect([]*pg.Node{n})))
 	}
 	for i, place := range grouping.Places {
 		if place > 0 && text(keys[i]) != text(query.TargetList[place-1].GetResTarget().Val) {

@@ -36,8 +36,8 @@ func (q *Query) Rewritten(rows func(summary int32) string, filter func(algebra.T
 // replaceTables reads each table from what from gives for it, unless that is empty.
 func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(table algebra.Table, only bool) string) {
 	mentioned := mentionedNames(query)
-	items := slices.Collect(tables(query))
-	for _, inner := range selects(query) {
+	items := slices.Collect(Tables(query))
+	for _, inner := range Selects(query) {
 		b.sampleGroupedArguments(st, inner)
 		b.groupByDependents(st, inner, mentioned)
 	}
@@ -48,7 +48,7 @@ func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(tabl
 		var own, shown []string
 		for i, column := range found.Columns {
 			as := column.Name
-			if aliases := names(name.GetAlias().GetColnames()); i < len(aliases) {
+			if aliases := Names(name.GetAlias().GetColnames()); i < len(aliases) {
 				as = aliases[i]
 			}
 			if mentioned[as] || mentioned["*"] || found.Definition != "" {
@@ -58,7 +58,7 @@ func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(tabl
 		alias := Quote(cmp.Or(name.GetAlias().GetAliasname(), name.Relname)) + nameList(shown)
 		if source := b.definition.Views[found.Table.OID]; source == nil {
 			if item := from(found.Table, !name.Inh); item != "" {
-				st.swap(n, template("SELECT FROM (SELECT " + strings.Join(own, ", ") + " FROM " + item + ") " + alias).FromClause[0])
+				st.swap(n, Template("SELECT FROM (SELECT " + strings.Join(own, ", ") + " FROM " + item + ") " + alias).FromClause[0])
 			}
 		} else {
 			view, fence := b.read(source), ""
@@ -66,7 +66,7 @@ func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(tabl
 			if source.Barrier {
 				fence = " OFFSET 0"
 			}
-			st.swap(n, template("SELECT FROM (SELECT * FROM (SELECT $1) v"+fence+") "+alias, selectNode(view)).FromClause[0])
+			st.swap(n, Template("SELECT FROM (SELECT * FROM (SELECT $1) v"+fence+") "+alias, SelectNode(view)).FromClause[0])
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (b *binder) replaceTables(st *stencil, query *pg.SelectStmt, from func(tabl
 // sampleGroupedArguments fixes the inlined calls whose arguments use an expression of GROUP BY. Inlining puts them in a
 // subquery, where PostgreSQL allows an aggregate of the outer query, but does not match such an expression.
 func (b *binder) sampleGroupedArguments(st *stencil, query *pg.SelectStmt) {
-	printed := func(n *pg.Node) string { return deparse(selectNode(plainSelect([]*pg.Node{n}))) }
+	printed := func(n *pg.Node) string { return Deparse(SelectNode(PlainSelect([]*pg.Node{n}))) }
 	var keys []string
 	for _, item := range query.GroupClause {
 		if item.GetGroupingSet() != nil {
@@ -86,10 +86,10 @@ func (b *binder) sampleGroupedArguments(st *stencil, query *pg.SelectStmt) {
 	if len(keys) == 0 {
 		return
 	}
-	isKey := func(n *pg.Node) bool { return isExpression(n) && slices.Contains(keys, printed(n)) }
+	isKey := func(n *pg.Node) bool { return IsExpression(n) && slices.Contains(keys, printed(n)) }
 	sample := func(n *pg.Node) bool {
 		if isKey(n) {
-			st.swap(n, valueTemplate("summaryctl_private.any_value($1)", &pg.Node{Node: n.Node}))
+			st.swap(n, ValueTemplate("summaryctl_private.any_value($1)", &pg.Node{Node: n.Node}))
 			return false
 		}
 		return !b.aggregates(n)
@@ -98,7 +98,7 @@ func (b *binder) sampleGroupedArguments(st *stencil, query *pg.SelectStmt) {
 	if query.HavingClause != nil {
 		outputs = append(outputs, query.HavingClause)
 	}
-	visit(list(outputs...), func(n *pg.Node) bool {
+	Visit(List(outputs...), func(n *pg.Node) bool {
 		if args := inlinedArguments(n.GetSelectStmt()); args != nil {
 			visitOwn(args, sample)
 		}

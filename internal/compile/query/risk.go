@@ -34,7 +34,7 @@ func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 			e.Op = algebra.OpTrue
 		}
 	case *pg.Node_NullTest:
-		if e.Args = mapExprs(e.Args, asStored); node.NullTest.Nulltesttype == pg.NullTestType_IS_NULL && isExpression(node.NullTest.Arg) {
+		if e.Args = mapExprs(e.Args, asStored); node.NullTest.Nulltesttype == pg.NullTestType_IS_NULL && IsExpression(node.NullTest.Arg) {
 			e.Op = algebra.OpIsNull
 		}
 	case *pg.Node_BooleanTest, *pg.Node_MinMaxExpr, *pg.Node_AIndirection:
@@ -49,7 +49,7 @@ func (b *binder) classify(e *algebra.Expr, n *pg.Node) {
 		e.Scale, e.Trend = castScale(e, node.TypeCast), b.castTrend(e, node.TypeCast)
 		e.Risky = e.Risky && !b.ignoresRows(e)
 	case *pg.Node_FuncCall:
-		name := builtin(node.FuncCall.Funcname)
+		name := Builtin(node.FuncCall.Funcname)
 		e.Risky = !slices.Contains(safeFunctions, name) &&
 			(!slices.Contains(safeWithConstantFirst, name) || constantIn(node.FuncCall.Args[0]) == nil) &&
 			(name != "substring" && name != "substr" || !isSlice(node.FuncCall.Args))
@@ -82,7 +82,7 @@ func isSlice(args []*pg.Node) bool {
 }
 
 func classifyOperator(e *algebra.Expr, syntax *pg.A_Expr) {
-	path := names(syntax.Name)
+	path := Names(syntax.Name)
 	name, own := path[len(path)-1], len(path) == 1
 	switch {
 	case slices.Contains(comparisons, name), own && slices.Contains(safeOperators, name):
@@ -101,7 +101,7 @@ func classifyOperator(e *algebra.Expr, syntax *pg.A_Expr) {
 			e.Against = algebra.Literal{Operator: algebra.Mirrored[name], Text: literalText(syntax.Lexpr)}
 		}
 	}
-	if len(e.Args) != 2 || !isExpression(syntax.Lexpr) || !isExpression(syntax.Rexpr) || e.Args[0].Op == algebra.OpRow || e.Args[1].Op == algebra.OpRow {
+	if len(e.Args) != 2 || !IsExpression(syntax.Lexpr) || !IsExpression(syntax.Rexpr) || e.Args[0].Op == algebra.OpRow || e.Args[1].Op == algebra.OpRow {
 		return
 	}
 	switch syntax.Kind {
@@ -120,9 +120,9 @@ func isNumeric(e *algebra.Expr) bool {
 // castTarget returns the parser's name of a built-in type, and nothing for any other.
 func castTarget(cast *pg.TypeCast) string {
 	if len(cast.TypeName.ArrayBounds) > 0 {
-		return builtin(cast.TypeName.Names) + "[]"
+		return Builtin(cast.TypeName.Names) + "[]"
 	}
-	return builtin(cast.TypeName.Names)
+	return Builtin(cast.TypeName.Names)
 }
 
 func classifyCast(e *algebra.Expr, cast *pg.TypeCast) {

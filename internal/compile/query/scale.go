@@ -37,14 +37,14 @@ func commonScale(exprs []*algebra.Expr) algebra.Scale {
 
 // operandScale returns the scale of an operand, which is either a literal or the argument of e at the given place.
 func operandScale(n *pg.Node, e *algebra.Expr, place int) algebra.Scale {
-	if isExpression(n) {
+	if IsExpression(n) {
 		return e.Args[place].FixedScale()
 	}
 	return literalScale(n.GetAConst())
 }
 
 func operatorScale(e *algebra.Expr, syntax *pg.A_Expr) algebra.Scale {
-	name := builtin(syntax.Name)
+	name := Builtin(syntax.Name)
 	if syntax.Kind != pg.A_Expr_Kind_AEXPR_OP || name != "+" && name != "-" && name != "*" {
 		return algebra.Scale{}
 	}

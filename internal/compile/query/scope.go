@@ -88,7 +88,7 @@ func (s *scope) cte(name string) *cte {
 
 // resolve returns what a column reference means, or nil if the scope does not have it.
 func (b *binder) resolve(ref *pg.ColumnRef, s *scope) *algebra.Expr {
-	path := names(ref.Fields)
+	path := Names(ref.Fields)
 	name := path[len(path)-1]
 	if len(path) == 1 {
 		for ; s != nil; s = s.outer {

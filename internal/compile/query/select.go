@@ -11,10 +11,10 @@ import (
 
 // selectStmt binds a SELECT. If no rule fits, that SELECT alone becomes opaque.
 func (b *binder) selectStmt(query *pg.SelectStmt, outer *scope) relation {
-	if args := inlinedArguments(query); args != nil && !readsTables(args) {
+	if args := inlinedArguments(query); args != nil && !ReadsTables(args) {
 		return b.inlinedRows(query, outer)
 	}
-	if !readsTables(query) {
+	if !ReadsTables(query) {
 		return b.opaque(query, outer, "")
 	}
 	var r relation
@@ -54,7 +54,7 @@ func (l *selectList) place(e *algebra.Expr) int {
 
 // placeOf finds an item of ORDER BY or DISTINCT ON, where a bare name means an output column first.
 func (b *binder) placeOf(n *pg.Node, l *selectList, s *scope) int {
-	if path := names(n.GetColumnRef().GetFields()); len(path) == 1 && b.resolve(n.GetColumnRef(), s) == nil && slices.Contains(l.labels, path[0]) {
+	if path := Names(n.GetColumnRef().GetFields()); len(path) == 1 && b.resolve(n.GetColumnRef(), s) == nil && slices.Contains(l.labels, path[0]) {
 		return slices.Index(l.labels, path[0])
 	}
 	return l.place(b.expr(n, s))
@@ -73,7 +73,7 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 	l := &selectList{}
 	for _, target := range query.TargetList {
 		l.exprs = append(l.exprs, asStored(b.expr(target.GetResTarget().Val, s)))
-		l.labels = append(l.labels, targetName(target.GetResTarget()))
+		l.labels = append(l.labels, TargetName(target.GetResTarget()))
 	}
 	var distinctPlaces []int
 	for _, item := range query.DistinctClause {
@@ -127,8 +127,9 @@ func (b *binder) simpleSelect(query *pg.SelectStmt, outer *scope) relation {
 	return r
 }
 
-func targetName(target *pg.ResTarget) string {
-	if path := names(target.Val.GetColumnRef().GetFields()); target.Name == "" && len(path) > 0 {
+// TargetName returns the name of an output column.
+func TargetName(target *pg.ResTarget) string {
+	if path := Names(target.Val.GetColumnRef().GetFields()); target.Name == "" && len(path) > 0 {
 		return path[len(path)-1]
 	}
 	if target.Name == "" {
@@ -180,7 +181,7 @@ func constantCount(n *pg.Node, absent int64) int64 {
 
 // hasEndlessRecursion reports whether some recursive WITH item has no condition that could end it.
 func hasEndlessRecursion(query *pg.SelectStmt) bool {
-	return contains(query, func(n *pg.Node) bool {
+	return Contains(query, func(n *pg.Node) bool {
 		item := n.GetCommonTableExpr()
 		step := item.GetCtequery().GetSelectStmt().GetRarg()
 		return len(step.GetFromClause()) == 1 && step.WhereClause == nil && step.FromClause[0].GetRangeVar().GetRelname() == item.Ctename

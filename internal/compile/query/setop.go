@@ -164,7 +164,7 @@ func (b *binder) values(query *pg.SelectStmt, s *scope) relation {
 	}
 	var rows []relation
 	for _, list := range query.ValuesLists {
-		row := plainSelect(list.GetList().Items)
+		row := PlainSelect(list.GetList().Items)
 		for i, target := range row.TargetList {
 			target.GetResTarget().Name = "column" + strconv.Itoa(i+1)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/summaryctl/summaryctl/internal/compile/algebra"
 )
@@ -25,7 +26,7 @@ func (s *stencil) swap(n, other *pg.Node) {
 }
 
 func (s *stencil) cut(n *pg.Node, e *algebra.Expr) {
-	s.swap(n, columnRef(s.b.hole+strconv.Itoa(len(s.args))))
+	s.swap(n, ColumnRef(s.b.hole+strconv.Itoa(len(s.args))))
 	s.args = append(s.args, e)
 }
 
@@ -41,7 +42,7 @@ func (s *stencil) restore() {
 // leaves out some parentheses that it needs, which could change a meaning without any error.
 func (s *stencil) parenthesise(query *pg.SelectStmt, marker string) {
 	var wrapped []*pg.Node
-	visit(query, func(n *pg.Node) bool {
+	Visit(query, func(n *pg.Node) bool {
 		switch node := n.Node.(type) {
 		case *pg.Node_AExpr, *pg.Node_BoolExpr, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_CollateClause,
 			*pg.Node_JsonIsPredicate, *pg.Node_SubLink:
@@ -63,10 +64,10 @@ func (s *stencil) parenthesise(query *pg.SelectStmt, marker string) {
 
 // nameRows gives the whole rows of joins their field names, which only a subquery's row can carry.
 func (s *stencil) nameRows(query *pg.SelectStmt) {
-	visit(query, func(n *pg.Node) bool {
+	Visit(query, func(n *pg.Node) bool {
 		if fields := s.b.rowNames[n.GetRowExpr()]; fields != nil {
 			alias := s.b.hole + "row"
-			s.swap(n, valueTemplate("(SELECT "+alias+" FROM (SELECT $1) "+alias+nameList(fields)+")", selectNode(plainSelect(n.GetRowExpr().Args))))
+			s.swap(n, ValueTemplate("(SELECT "+alias+" FROM (SELECT $1) "+alias+nameList(fields)+")", SelectNode(PlainSelect(n.GetRowExpr().Args))))
 		}
 		return true
 	})
@@ -77,7 +78,7 @@ func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
 	marker := s.b.hole + "paren"
 	s.nameRows(query)
 	s.parenthesise(query, marker)
-	sql := plainCycleMarks(strings.ReplaceAll(deparse(selectNode(query)), marker+"(", "("))
+	sql := plainCycleMarks(strings.ReplaceAll(Deparse(SelectNode(query)), marker+"(", "("))
 	e := &algebra.Expr{}
 	end := 0
 	for _, match := range regexp.MustCompile(s.b.hole+`(\d+)`).FindAllStringSubmatchIndex(sql, -1) {
@@ -89,14 +90,22 @@ func (s *stencil) statement(query *pg.SelectStmt) *algebra.Expr {
 	return e
 }
 
+// Bracketed prints a SELECT with parentheses around every operator, and with special syntax as calls.
+func Bracketed(query *pg.SelectStmt) string {
+	query = proto.CloneOf(query)
+	marker := UnusedPrefix("hole", []string{query.String()}) + "paren"
+	(&stencil{}).parenthesise(query, marker)
+	return plainCycleMarks(strings.ReplaceAll(Deparse(SelectNode(query)), marker+"(", "("))
+}
+
 func (s *stencil) expression(n *pg.Node) *algebra.Expr {
-	e := s.statement(plainSelect([]*pg.Node{n}))
+	e := s.statement(PlainSelect([]*pg.Node{n}))
 	e.Parts[0] = strings.TrimPrefix(e.Parts[0], "SELECT ")
 	return e
 }
 
-// isExpression reports whether n may stand in parentheses as a value of its own.
-func isExpression(n *pg.Node) bool {
+// IsExpression reports whether n may stand in parentheses as a value of its own.
+func IsExpression(n *pg.Node) bool {
 	switch n.GetNode().(type) {
 	case *pg.Node_ColumnRef, *pg.Node_AExpr, *pg.Node_BoolExpr, *pg.Node_FuncCall, *pg.Node_TypeCast,
 		*pg.Node_CaseExpr, *pg.Node_SubLink, *pg.Node_NullTest, *pg.Node_BooleanTest, *pg.Node_CoalesceExpr,

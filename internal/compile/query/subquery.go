@@ -30,7 +30,7 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 			return algebra.Implicit(b.expr(value, s))
 		}
 	}
-	if !readsTables(link.Subselect) {
+	if !ReadsTables(link.Subselect) {
 		st := &stencil{b: b}
 		defer st.restore()
 		if link.Testexpr != nil {
@@ -41,7 +41,7 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 		e.Risky = true
 		return e
 	}
-	sub := &subquery{kind: link.SubLinkType, operator: names(link.OperName), result: b.selectStmt(link.Subselect.GetSelectStmt(), s)}
+	sub := &subquery{kind: link.SubLinkType, operator: Names(link.OperName), result: b.selectStmt(link.Subselect.GetSelectStmt(), s)}
 	if sub.result.recursive && b.endless {
 		giveUp(limitedRecursion) // EXISTS and IN stop at the first match
 	}
@@ -65,7 +65,7 @@ func (b *binder) subLink(link *pg.SubLink, n *pg.Node, s *scope) *algebra.Expr {
 	args = mapExprs(args, asStored)
 	sub.outer = algebra.Free(sub.result.node)
 	// The text only has to tell this subquery from others.
-	e := algebra.List(deparse(selectNode(plainSelect([]*pg.Node{n})))+" ", append(args, sub.outer.Exprs()...), ", ", "")
+	e := algebra.List(Deparse(SelectNode(PlainSelect([]*pg.Node{n})))+" ", append(args, sub.outer.Exprs()...), ", ", "")
 	e.Op, e.Detail = opSubquery, sub
 	return e
 }

@@ -11,11 +11,11 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// walk calls f on each message under the given one in a fixed order, and goes below those for which it returns true.
-func walk(message proto.Message, f func(proto.Message) bool) {
+// Walk calls f on each message under the given one in a fixed order, and goes below those for which it returns true.
+func Walk(message proto.Message, f func(proto.Message) bool) {
 	step := func(child protoreflect.Message) {
 		if m := child.Interface(); f(m) {
-			walk(m, f)
+			Walk(m, f)
 		}
 	}
 	m := message.ProtoReflect()
@@ -41,20 +41,20 @@ func walk(message proto.Message, f func(proto.Message) bool) {
 	}
 }
 
-// visit is walk for the nodes alone.
-func visit(message proto.Message, f func(*pg.Node) bool) {
-	walk(message, func(m proto.Message) bool {
+// Visit is Walk for the nodes alone.
+func Visit(message proto.Message, f func(*pg.Node) bool) {
+	Walk(message, func(m proto.Message) bool {
 		n, ok := m.(*pg.Node)
 		return !ok || f(n)
 	})
 }
 
-// selects returns every SELECT that syntax is or has, the branches of set operations included.
-func selects(syntax proto.Message) (all []*pg.SelectStmt) {
+// Selects returns every SELECT that syntax is or has, the branches of set operations included.
+func Selects(syntax proto.Message) (all []*pg.SelectStmt) {
 	if query, ok := syntax.(*pg.SelectStmt); ok {
 		all = append(all, query)
 	}
-	walk(syntax, func(m proto.Message) bool {
+	Walk(syntax, func(m proto.Message) bool {
 		if inner, ok := m.(*pg.SelectStmt); ok {
 			all = append(all, inner)
 		}
@@ -63,19 +63,21 @@ func selects(syntax proto.Message) (all []*pg.SelectStmt) {
 	return all
 }
 
-func list(nodes ...*pg.Node) *pg.List { return &pg.List{Items: nodes} }
+// List wraps nodes so that Visit shows them too.
+func List(nodes ...*pg.Node) *pg.List { return &pg.List{Items: nodes} }
 
-func contains(message proto.Message, test func(*pg.Node) bool) bool {
+// Contains reports whether some node under message passes the test.
+func Contains(message proto.Message, test func(*pg.Node) bool) bool {
 	found := false
-	visit(message, func(n *pg.Node) bool {
+	Visit(message, func(n *pg.Node) bool {
 		found = found || test(n)
 		return !found
 	})
 	return found
 }
 
-// tables yields each FROM item under message that names something other than one of its own WITH items.
-func tables(message proto.Message) iter.Seq[*pg.Node] {
+// Tables yields each FROM item under message that names something other than one of its own WITH items.
+func Tables(message proto.Message) iter.Seq[*pg.Node] {
 	return func(yield func(*pg.Node) bool) {
 		more := true
 		var under func(proto.Message, []string)
@@ -92,7 +94,7 @@ func tables(message proto.Message) iter.Seq[*pg.Node] {
 					under(item, own[:outer+i])
 				}
 			}
-			walk(parent, func(m proto.Message) bool {
+			Walk(parent, func(m proto.Message) bool {
 				switch m := m.(type) {
 				case *pg.WithClause:
 					return m != with && more
@@ -114,14 +116,16 @@ func tables(message proto.Message) iter.Seq[*pg.Node] {
 	}
 }
 
-func readsTables(message proto.Message) bool {
-	for range tables(message) {
+// ReadsTables reports whether Tables yields anything.
+func ReadsTables(message proto.Message) bool {
+	for range Tables(message) {
 		return true
 	}
 	return false
 }
 
-func names(nodes []*pg.Node) []string {
+// Names returns the parts of a name. A star is empty.
+func Names(nodes []*pg.Node) []string {
 	var all []string
 	for _, n := range nodes {
 		all = append(all, n.GetString_().GetSval())
@@ -129,17 +133,17 @@ func names(nodes []*pg.Node) []string {
 	return all
 }
 
-// qualified returns "schema.name"; pg_get_viewdef leaves only pg_catalog out.
-func qualified(nodes []*pg.Node) string {
+// Qualified returns "schema.name"; pg_get_viewdef leaves only pg_catalog out.
+func Qualified(nodes []*pg.Node) string {
 	if len(nodes) == 1 {
-		return "pg_catalog." + names(nodes)[0]
+		return "pg_catalog." + Names(nodes)[0]
 	}
-	return strings.Join(names(nodes), ".")
+	return strings.Join(Names(nodes), ".")
 }
 
-// builtin returns the bare name of something in pg_catalog, and nothing for anything else.
-func builtin(nodes []*pg.Node) string {
-	if name, ok := strings.CutPrefix(qualified(nodes), "pg_catalog."); ok {
+// Builtin returns the bare name of something in pg_catalog, and nothing for anything else.
+func Builtin(nodes []*pg.Node) string {
+	if name, ok := strings.CutPrefix(Qualified(nodes), "pg_catalog."); ok {
 		return name
 	}
 	return ""
@@ -148,9 +152,11 @@ func builtin(nodes []*pg.Node) string {
 // Quote returns an identifier in double quotes.
 func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
-func selectNode(s *pg.SelectStmt) *pg.Node { return &pg.Node{Node: &pg.Node_SelectStmt{SelectStmt: s}} }
+// SelectNode wraps a SELECT.
+func SelectNode(s *pg.SelectStmt) *pg.Node { return &pg.Node{Node: &pg.Node_SelectStmt{SelectStmt: s}} }
 
-func plainSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
+// PlainSelect makes a SELECT with no other clause than FROM.
+func PlainSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
 	s := &pg.SelectStmt{FromClause: from, Op: pg.SetOperation_SETOP_NONE, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
 	for _, target := range targets {
 		s.TargetList = append(s.TargetList, pg.MakeResTargetNodeWithVal(target, 0))
@@ -158,7 +164,8 @@ func plainSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
 	return s
 }
 
-func columnRef(path ...string) *pg.Node {
+// ColumnRef makes a reference to a column.
+func ColumnRef(path ...string) *pg.Node {
 	var fields []*pg.Node
 	for _, name := range path {
 		fields = append(fields, pg.MakeStrNode(name))
@@ -166,10 +173,10 @@ func columnRef(path ...string) *pg.Node {
 	return pg.MakeColumnRefNode(fields, 0)
 }
 
-// template parses a SELECT in which $1, $2 and so on stand for parts; a part that is a SELECT stands as "SELECT $1".
-func template(sql string, parts ...*pg.Node) *pg.SelectStmt {
-	query := parseSelect(sql)
-	visit(query, func(n *pg.Node) bool {
+// Template parses a SELECT in which $1, $2 and so on stand for parts; a part that is a SELECT stands as "SELECT $1".
+func Template(sql string, parts ...*pg.Node) *pg.SelectStmt {
+	query := ParseSelect(sql)
+	Visit(query, func(n *pg.Node) bool {
 		param := n.GetParamRef()
 		if targets := n.GetSelectStmt().GetTargetList(); len(targets) == 1 {
 			if only := targets[0].GetResTarget().Val.GetParamRef(); only != nil && parts[only.Number-1].GetSelectStmt() != nil {
@@ -184,13 +191,13 @@ func template(sql string, parts ...*pg.Node) *pg.SelectStmt {
 	return query
 }
 
-// valueTemplate is template for one expression.
-func valueTemplate(sql string, parts ...*pg.Node) *pg.Node {
-	return template("SELECT "+sql, parts...).TargetList[0].GetResTarget().Val
+// ValueTemplate is Template for one expression.
+func ValueTemplate(sql string, parts ...*pg.Node) *pg.Node {
+	return Template("SELECT "+sql, parts...).TargetList[0].GetResTarget().Val
 }
 
 func selectAll(from *pg.Node) *pg.SelectStmt {
-	return plainSelect([]*pg.Node{pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, 0)}, from)
+	return PlainSelect([]*pg.Node{pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, 0)}, from)
 }
 
 // treeVersion is what the printer wants to see on a tree.
@@ -204,7 +211,8 @@ func Print(statement *pg.Node) (string, error) {
 	return pg.Deparse(&pg.ParseResult{Version: treeVersion(), Stmts: []*pg.RawStmt{{Stmt: statement}}})
 }
 
-func deparse(statement *pg.Node) string {
+// Deparse is Print, and aborts on an error.
+func Deparse(statement *pg.Node) string {
 	sql, err := Print(statement)
 	if err != nil {
 		refuse("the query cannot be analysed: %v", err)
@@ -215,7 +223,7 @@ func deparse(statement *pg.Node) string {
 // Relations returns the bare name of each table, view or summary that a statement reads.
 func Relations(statement *pg.Node) []string {
 	var found []string
-	for table := range tables(statement) {
+	for table := range Tables(statement) {
 		found = append(found, table.GetRangeVar().Relname)
 	}
 	return found

@@ -183,7 +183,7 @@ func Select(text string) (string, error) {
 		return "", errors.New("the query is not a SELECT; give the SELECT whose result the summary should hold")
 	case syntax.IntoClause != nil:
 		return "", errors.New("SELECT INTO makes a table of its own; remove the INTO")
-	case len(syntax.LockingClause) > 0 || contains(syntax, func(n *pg.Node) bool { return n.GetLockingClause() != nil }):
+	case len(syntax.LockingClause) > 0 || Contains(syntax, func(n *pg.Node) bool { return n.GetLockingClause() != nil }):
 		return "", errors.New("a summary locks no rows; remove FOR UPDATE or FOR SHARE")
 	}
 	return statements[0].Text, nil

@@ -21,8 +21,8 @@ func (b *binder) trend(e *algebra.Expr) algebra.Trend {
 }
 
 func (b *binder) operatorTrend(e *algebra.Expr, syntax *pg.A_Expr) algebra.Trend {
-	name := builtin(syntax.Name)
-	if name != "+" && name != "-" || !isExpression(syntax.Lexpr) || len(e.Args) > 1 && !isFixed(e.Args[1]) {
+	name := Builtin(syntax.Name)
+	if name != "+" && name != "-" || !IsExpression(syntax.Lexpr) || len(e.Args) > 1 && !isFixed(e.Args[1]) {
 		return algebra.NoTrend
 	}
 	if step := constantIn(syntax.Rexpr); step.GetIval() != nil || timeOnly.MatchString(step.GetSval().GetSval()) {
@@ -32,7 +32,7 @@ func (b *binder) operatorTrend(e *algebra.Expr, syntax *pg.A_Expr) algebra.Trend
 }
 
 func (b *binder) castTrend(e *algebra.Expr, cast *pg.TypeCast) algebra.Trend {
-	if !isExpression(cast.Arg) {
+	if !IsExpression(cast.Arg) {
 		return algebra.NoTrend
 	}
 	switch castTarget(cast) {
@@ -45,7 +45,7 @@ func (b *binder) castTrend(e *algebra.Expr, cast *pg.TypeCast) algebra.Trend {
 }
 
 func (b *binder) callTrend(e *algebra.Expr, call *pg.FuncCall) algebra.Trend {
-	name := builtin(call.Funcname)
+	name := Builtin(call.Funcname)
 	if len(e.Args) != 2 || len(call.Args) != 2 || !isFixed(e.Args[0]) {
 		return algebra.NoTrend
 	}

@@ -42,11 +42,11 @@ func ReadUses(sql string) (u Uses, err error) {
 	if err != nil {
 		return u, err
 	}
-	for table := range tables(tree) {
+	for table := range Tables(tree) {
 		u.Tables = append(u.Tables, table.GetRangeVar().Relname)
 	}
 	last := func(path []*pg.Node) string { return path[len(path)-1].GetString_().GetSval() }
-	visit(tree, func(n *pg.Node) bool {
+	Visit(tree, func(n *pg.Node) bool {
 		switch node := n.Node.(type) {
 		case *pg.Node_FuncCall:
 			u.call(n)
@@ -74,7 +74,7 @@ func ReadUses(sql string) (u Uses, err error) {
 
 func (u *Uses) call(n *pg.Node) {
 	call := n.GetFuncCall()
-	path, name := names(call.Funcname), builtin(call.Funcname)
+	path, name := Names(call.Funcname), Builtin(call.Funcname)
 	u.Calls = append(u.Calls, Call{Schema: strings.Join(path[:len(path)-1], "."), Name: path[len(path)-1], Arguments: len(call.Args)})
 	u.Clock = u.Clock || isAge(call) || len(call.Args) == 0 && slices.Contains(clockFunctions, name)
 	if name == "current_setting" {

@@ -47,18 +47,18 @@ func NumberVariables(sql string, params []string, aliases map[string]string, all
 		return sql // resolving it reports that
 	}
 	replacements := map[int32]string{} // by the place of a name
-	for _, query := range selects(tree) {
+	for _, query := range Selects(tree) {
 		for _, target := range query.TargetList {
 			if ref := target.GetResTarget().Val.GetColumnRef(); len(ref.GetFields()) == 1 && target.GetResTarget().Name == "" {
-				replacements[ref.Location] = " AS " + Quote(targetName(target.GetResTarget()))
+				replacements[ref.Location] = " AS " + Quote(TargetName(target.GetResTarget()))
 			}
 		}
 	}
 	outputs := outputNamesInOrder(tree)
 	var places []int32
-	visit(tree, func(n *pg.Node) bool {
-		if ref := n.GetColumnRef(); ref != nil && number(names(ref.Fields)[0]) != "" && !outputs[ref] {
-			replacements[ref.Location] = fmt.Sprintf("(%s)%s", number(names(ref.Fields)[0]), replacements[ref.Location])
+	Visit(tree, func(n *pg.Node) bool {
+		if ref := n.GetColumnRef(); ref != nil && number(Names(ref.Fields)[0]) != "" && !outputs[ref] {
+			replacements[ref.Location] = fmt.Sprintf("(%s)%s", number(Names(ref.Fields)[0]), replacements[ref.Location])
 			places = append(places, ref.Location)
 		}
 		return true
@@ -74,7 +74,7 @@ func NumberVariables(sql string, params []string, aliases map[string]string, all
 // outputNamesInOrder returns the bare names in ORDER BY and DISTINCT ON that mean an output column, before any variable.
 func outputNamesInOrder(tree *pg.ParseResult) map[*pg.ColumnRef]bool {
 	found := map[*pg.ColumnRef]bool{}
-	for _, query := range selects(tree) {
+	for _, query := range Selects(tree) {
 		first := query
 		for first.Larg != nil {
 			first = first.Larg
@@ -82,7 +82,7 @@ func outputNamesInOrder(tree *pg.ParseResult) map[*pg.ColumnRef]bool {
 		for _, item := range slices.Concat(query.SortClause, query.DistinctClause) {
 			ref := cmp.Or(item.GetSortBy().GetNode(), item).GetColumnRef()
 			found[ref] = len(ref.GetFields()) == 1 && slices.ContainsFunc(first.TargetList, func(target *pg.Node) bool {
-				return targetName(target.GetResTarget()) == names(ref.Fields)[0]
+				return TargetName(target.GetResTarget()) == Names(ref.Fields)[0]
 			})
 		}
 	}

@@ -39,7 +39,7 @@ func spellWholeRows(st *stencil, query *pg.SelectStmt, alias string, columns []s
 		if len(path) != 2 || path[0].GetString_().GetSval() != alias || path[1].GetAStar() == nil {
 			return true
 		}
-		st.swap(n, valueTemplate("CASE WHEN "+Quote(alias)+".* IS DISTINCT FROM NULL THEN ROW("+strings.Join(values, ", ")+")::"+rowType+" END"))
+		st.swap(n, ValueTemplate("CASE WHEN "+Quote(alias)+".* IS DISTINCT FROM NULL THEN ROW("+strings.Join(values, ", ")+")::"+rowType+" END"))
 		return false
 	})
 }
@@ -49,14 +49,14 @@ func (b *binder) typeWholeRows(st *stencil, query *pg.SelectStmt) {
 	if !b.wholeRows {
 		return
 	}
-	for _, inner := range selects(query) {
+	for _, inner := range Selects(query) {
 		fromItems(inner, func(item *pg.Node) {
 			name := item.GetRangeVar()
 			if name.GetSchemaname() == "" {
 				return
 			}
 			found := b.relation(name)
-			columns := slices.Clone(names(name.GetAlias().GetColnames()))
+			columns := slices.Clone(Names(name.GetAlias().GetColnames()))
 			for _, column := range found.Columns[len(columns):] {
 				columns = append(columns, column.Name)
 			}
@@ -67,14 +67,14 @@ func (b *binder) typeWholeRows(st *stencil, query *pg.SelectStmt) {
 
 // typeFunctionRows permanently spells out the whole rows of the table functions that are about to be inlined.
 func (b *binder) typeFunctionRows(query *pg.SelectStmt, chosen map[*pg.FuncCall]*Function) {
-	for _, inner := range selects(query) {
+	for _, inner := range Selects(query) {
 		fromItems(inner, func(n *pg.Node) {
 			item := n.GetRangeFunction()
 			if len(item.GetFunctions()) != 1 || item.Ordinality {
 				return
 			}
 			if f := chosen[callsOf(item)[0].GetFuncCall()]; f != nil && f.Body != nil && f.Result != "" && len(f.Fields) > 0 {
-				spellWholeRows(&stencil{b: b}, inner, item.Alias.Aliasname, names(item.Alias.Colnames), f.Result)
+				spellWholeRows(&stencil{b: b}, inner, item.Alias.Aliasname, Names(item.Alias.Colnames), f.Result)
 			}
 		})
 	}

@@ -47,7 +47,7 @@ func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
 		}
 		call.Over.OrderClause, s = inheritOrder(call.Over.OrderClause, s)
 	}
-	syntax := windowSyntax{syntax: call, call: algebra.WindowCall{Name: builtin(call.Funcname), Frame: b.frame(call.Over, s)}}
+	syntax := windowSyntax{syntax: call, call: algebra.WindowCall{Name: Builtin(call.Funcname), Frame: b.frame(call.Over, s)}}
 	over := call.Over
 	call.Over = nil
 	if syntax.aggregate = b.accumulatedCall(call, s); syntax.aggregate != nil {
@@ -75,7 +75,7 @@ func (b *binder) windowCall(n *pg.Node, s *scope) *algebra.Expr {
 // steps returns the count that a window function such as lag, nth_value or ntile takes, if that is a constant.
 func steps(call *pg.FuncCall) *int64 {
 	at := 1
-	if builtin(call.Funcname) == "ntile" {
+	if Builtin(call.Funcname) == "ntile" {
 		at = 0
 	}
 	if len(call.Args) <= at {
@@ -164,7 +164,7 @@ const (
 
 // seesTies reports whether a window function's result depends on the order of the rows that tie in its window.
 func seesTies(call *pg.FuncCall) bool {
-	name, frame := builtin(call.Funcname), call.Over.FrameOptions
+	name, frame := Builtin(call.Funcname), call.Over.FrameOptions
 	_, accumulates := accumulatorRules[name]
 	if accumulates || slices.Contains(ignoreOrder, name) {
 		return frame&frameRows != 0 && frame != wholePartition
@@ -174,7 +174,7 @@ func seesTies(call *pg.FuncCall) bool {
 
 // takesMoreKeys reports whether more sort keys would leave the function the same rows, given a ROWS frame or none.
 func takesMoreKeys(call *pg.FuncCall) bool {
-	name, frame := builtin(call.Funcname), call.Over.FrameOptions
+	name, frame := Builtin(call.Funcname), call.Over.FrameOptions
 	switch {
 	case slices.Contains([]string{"row_number", "ntile", "lag", "lead"}, name):
 		return true
