@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 10 AND summaryctl_private.script_digest(true) = 'ec7c23d8e15942947b9ba52bd14b730e' THEN
+    IF installed_version = 10 AND summaryctl_private.script_digest(true) = '1710b4f68fb09deff71e351feb16745b' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -2527,6 +2527,10 @@ DECLARE
   named record;
 BEGIN
   SELECT * INTO STRICT named FROM summaryctl_private.named WHERE id = summary;
+  IF summaryctl_private.tenant_view(summary) IS NOT NULL THEN
+    RAISE EXCEPTION '% has its query from the view %', named.name, summaryctl_private.tenant_view(summary) USING ERRCODE = 'feature_not_supported',
+      SCHEMA = 'summaryctl', HINT = 'Drop the summary, change the view, and adopt it again.';
+  END IF;
   INSERT INTO summaryctl_private.definitions (id, summary, query, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);
@@ -4454,7 +4458,7 @@ BEGIN
       EXECUTE format('DROP VIEW %s', present);
     END IF;
     PERFORM summaryctl_private.unbind_policies(summary);
-    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) THEN
+    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) AND summaryctl_private.tenant_view(summary) IS NULL THEN
       PERFORM summaryctl_private.drop_fresh_functions(summary);
     END IF;
     RETURN;
@@ -5112,6 +5116,181 @@ BEGIN
 END $$;
 $file$;
 
+-- functions/tenant_views/tenant_views.sql
+EXECUTE $file$
+-- A tenant view is a user's view that gives each reader its own key of one summary. Three views make it up:
+--   the user's own, which keeps its grants and its readers, and only selects from the next;
+--   summaryctl.tenant_<n>, which checks the sources and reads the summary;
+--   summaryctl_private.original_<n>, a copy of the query as it was.
+-- They need no row of the catalog, so they also work in a database that was loaded from a schema-only dump.
+
+CREATE OR REPLACE FUNCTION summaryctl_private.tenant_view(summary integer) RETURNS regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  own oid := to_regclass('summaryctl.tenant_' || summary);
+BEGIN
+  RETURN (SELECT r.ev_class FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = own AND r.ev_class <> own ORDER BY r.ev_class::bigint LIMIT 1);
+END $$;
+
+-- Returns the summary under a tenant view, the query that the view had, and whether that ran as the reader.
+CREATE OR REPLACE FUNCTION summaryctl_private.original_of(view oid, OUT summary integer, OUT original regclass, OUT invoker boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  SELECT id, copy, strpos(summaryctl_private.view_tree(c.oid), format(':relid %s ', copy::oid)) > 0 INTO summary, original, invoker
+  FROM pg_class c, CAST(substring(c.relname FROM '^tenant_(\d+)$') AS integer) id, to_regclass('summaryctl_private.original_' || id) copy
+  WHERE c.relnamespace = 'summaryctl'::regnamespace AND summaryctl_private.tenant_view(id) = view;
+END $$;
+
+-- Lists the policies that filter a role's reads of a table. The role public has only those that are for everybody.
+CREATE OR REPLACE FUNCTION summaryctl_private.policies_for(relation oid, role name) RETURNS TABLE (permissive boolean, test pg_node_tree)
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  reader oid := to_regrole(quote_ident(role));
+BEGIN
+  IF EXISTS (SELECT FROM pg_class c LEFT JOIN pg_roles r ON r.oid = reader WHERE c.oid = relation AND relrowsecurity
+      AND (rolsuper OR rolbypassrls OR NOT relforcerowsecurity AND pg_has_role(reader, relowner, 'USAGE')) IS NOT TRUE) THEN
+    RETURN NEXT; -- a row of NULLs says that row security applies, even if no policy does
+    RETURN QUERY SELECT polpermissive, polqual FROM pg_policy WHERE polrelid = relation AND polcmd IN ('r', '*') AND polqual IS NOT NULL
+      AND EXISTS (SELECT FROM unnest(polroles) granted WHERE granted = 0 OR pg_has_role(reader, granted, 'USAGE')) ORDER BY polname;
+  END IF;
+END $$;
+
+-- Digests all that decides which rows a role gets from a table or a view. The portable digest stays the same in a restored
+-- copy, and the other when something is renamed.
+CREATE OR REPLACE FUNCTION summaryctl_private.source_digest(relation oid, role name, portable boolean) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  c pg_class := (SELECT r FROM pg_class r WHERE oid = relation);
+BEGIN
+  IF c.relkind = 'v' THEN
+    RETURN md5(summaryctl_private.is_security_invoker(relation)
+      || CASE WHEN portable THEN summaryctl_private.view_text(relation) ELSE summaryctl_private.view_tree(relation) END);
+  ELSIF NOT c.relrowsecurity THEN
+    RETURN md5('');
+  ELSIF summaryctl_private.policy_digest(relation, false) IS NULL THEN
+    RETURN NULL; -- the caller's snapshot is older than the policies
+  END IF;
+  RETURN (SELECT md5(COALESCE(string_agg(concat(permissive, ';', CASE WHEN portable THEN summaryctl_private.policy_text(test, relation) ELSE test::text END), ' '), ''))
+    FROM summaryctl_private.policies_for(relation, role));
+END $$;
+
+CREATE OR REPLACE FUNCTION summaryctl_private.policy_text(test pg_node_tree, relation oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
+BEGIN
+  RETURN pg_get_expr(test, relation);
+END $$;
+
+-- Refuses a read unless the sources' policies and grants are those that the summary was made for. Each source is read as
+-- the owner of a view, or with NULL as the reader. Returns whether the reader has the policies of the usual role.
+CREATE OR REPLACE FUNCTION summaryctl_private.check_tenant_view(summary integer, original regclass, sources regclass[], views regclass[],
+  digests text[], portable_digests text[], usual name, reader name)
+RETURNS boolean LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  view regclass := summaryctl_private.tenant_view(summary);
+  role name;
+  digest text;
+  is_usual boolean := true;
+BEGIN
+  FOR i IN 1..cardinality(sources) LOOP
+    role := CASE WHEN views[i] IS NULL THEN usual
+      ELSE (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = COALESCE(NULLIF(views[i], original), view)) END;
+    digest := summaryctl_private.source_digest(sources[i], role, false);
+    IF ((digest = digests[i] OR summaryctl_private.source_digest(sources[i], role, true) = portable_digests[i])
+        AND (views[i] IS NULL OR has_table_privilege(role, sources[i], 'SELECT'))) IS NOT TRUE THEN
+      RAISE EXCEPTION 'the policies, grants or definition of % have changed since the view % was adopted', sources[i], view
+        USING ERRCODE = 'object_not_in_prerequisite_state', HINT = format('Run summaryctl adopt %s again.', view);
+    END IF;
+    is_usual := is_usual AND (views[i] IS NOT NULL OR summaryctl_private.source_digest(sources[i], reader, false) = digest);
+  END LOOP;
+  RETURN is_usual;
+END $$;
+
+-- Says why the summary that a definition describes cannot serve a tenant view with these sources, or returns NULL.
+CREATE OR REPLACE FUNCTION summaryctl_private.tenant_obstacle(view regclass, definition bigint, sources oid[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  SELECT COALESCE(
+    (SELECT format('role %I does not own it; connect as its owner, %s, or GRANT %2$s TO %1$I', current_user, relowner::regrole)
+      FROM pg_class WHERE oid = view AND NOT pg_has_role(relowner, 'USAGE')),
+    (SELECT format('a function in it reads %s, with the rights of each reader; join that table instead', min(id)::regclass)
+      FROM summaryctl_private.objects_under(summaryctl_private.view_of(definition)) WHERE class = 'pg_class'::regclass AND in_function HAVING count(*) > 0),
+    (SELECT format('it compares with operators of the schema %s, and its text would pick others; add that to search_path', schema)
+      FROM unnest(sources || view::oid) source, unnest(summaryctl_private.operator_schemas(concat(summaryctl_private.view_tree(source),
+        (SELECT string_agg(polqual::text, ' ') FROM pg_policy WHERE polrelid = source)))) schema, summaryctl_private.definitions d
+      WHERE d.id = definition AND NOT string_to_array(replace(d.settings ->> 'search_path', '"', ''), ', ') @> ARRAY[replace(schema, '"', '')] LIMIT 1))
+$$;
+
+-- Returns the options of a view that an adoption has to keep.
+CREATE OR REPLACE FUNCTION summaryctl_private.kept_options(view oid) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(SELECT option FROM pg_class, unnest(reloptions) option WHERE oid = view AND NOT option ^@ 'security_invoker')
+$$;
+
+-- Puts a summary under a view. The argument read is the view's query over summaryctl_rows, which has the rows of the key
+-- that value gives. Sources is a JSON array of what check_tenant_view takes.
+CREATE OR REPLACE FUNCTION summaryctl_private.write_tenant_view(summary integer, view regclass, read text, value text, sources jsonb, usual name, from_table boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  own text := 'summaryctl.tenant_' || summary;
+  original text := 'summaryctl_private.original_' || summary;
+  relation regclass := (SELECT relid FROM summaryctl_private.named WHERE id = summary);
+  k record := summaryctl_private.key_column(summary, relation);
+  key text := format('(SELECT (%s)::%s)', value, k.wide);
+  columns text := (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(view));
+  schemas text[] := (SELECT string_to_array(settings ->> 'search_path', ', ') FROM summaryctl_private.definitions d WHERE d.summary = write_tenant_view.summary);
+  listed record;
+  rows text;
+BEGIN
+  PERFORM summaryctl_private.execute_printed(format('CREATE VIEW %s WITH (%s) AS %s', original,
+    array_to_string(summaryctl_private.kept_options(view) || 'security_invoker = true'::text, ', '), summaryctl_private.view_text(view)), schemas);
+  PERFORM summaryctl_private.make_private(original::regclass);
+  SELECT string_agg(format('%L::regclass', s.relation::regclass), ', ') AS sources, array_agg(digest) AS digests, array_agg(portable) AS portable_digests,
+    string_agg(format('%L::regclass', CASE via WHEN view THEN original::regclass ELSE NULLIF(via, 0)::regclass END), ', ') AS views,
+    bool_or(c.relrowsecurity) AS secured
+  INTO listed FROM jsonb_to_recordset(sources) s(relation oid, via oid, digest text, portable text) JOIN pg_class c ON c.oid = s.relation;
+  IF listed.secured THEN
+    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', relation); -- against members of pg_read_all_data
+  END IF;
+  EXECUTE format('CREATE INDEX ON %s (%s)', relation, k.name);
+
+  IF from_table THEN
+    rows := format('SELECT * FROM ONLY %s WHERE %s = %s', relation, k.name, key);
+  ELSE
+    PERFORM summaryctl_private.create_fresh_functions(summary, relation);
+    rows := summaryctl_private.key_rows_sql(summary, relation, 'true', format(' WHERE %s IS NOT NULL AND', key), key);
+  END IF;
+  -- Where the view ran as its reader, the copy makes PostgreSQL check the reader's grants, and serves those with other policies.
+  PERFORM summaryctl_private.execute_printed(summaryctl_private.fill($sql$CREATE VIEW {own} ({columns}) WITH (security_barrier = true) AS
+    WITH summaryctl_check AS MATERIALIZED (SELECT summaryctl_private.check_tenant_view({summary}, {copy}::regclass, ARRAY[{sources}], ARRAY[{views}],
+      {digests}, {portable_digests}, {usual}, current_user)), summaryctl_rows AS NOT MATERIALIZED ({rows})
+    SELECT * FROM ({read}) tenant WHERE (TABLE summaryctl_check){others}$sql$,
+    'own', own, 'columns', columns, 'summary', summary::text, 'copy', quote_literal(original), 'sources', listed.sources, 'views', listed.views,
+    'digests', quote_literal(listed.digests), 'portable_digests', quote_literal(listed.portable_digests), 'usual', quote_literal(usual), 'rows', rows, 'read', read,
+    'others', CASE WHEN summaryctl_private.is_security_invoker(view) THEN format(' UNION ALL SELECT * FROM %s WHERE NOT (TABLE summaryctl_check)', original) ELSE '' END), schemas);
+  PERFORM summaryctl_private.make_private(own::regclass);
+  EXECUTE format('GRANT SELECT ON %s TO %s', own, (SELECT relowner::regrole FROM pg_class WHERE oid = view));
+  EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_barrier = true) AS SELECT %s FROM %s', view,
+    (SELECT string_agg(format('%s::%s%s AS %1$s', name, declared, collate_clause), ', ') FROM summaryctl_private.fresh_columns(view)), own);
+END $$;
+
+-- Gives the view over a summary its query back, if there is one.
+CREATE OR REPLACE FUNCTION summaryctl_private.release_tenant_view(summary integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+  view regclass := summaryctl_private.tenant_view(summary);
+  was record := summaryctl_private.original_of(view);
+BEGIN
+  IF view IS NOT NULL THEN
+    PERFORM summaryctl_private.execute_printed(format('CREATE OR REPLACE VIEW %s (%s) %s AS %s', view,
+      (SELECT string_agg(name, ', ') FROM summaryctl_private.fresh_columns(view)),
+      'WITH (' || NULLIF(array_to_string(summaryctl_private.kept_options(was.original) || CASE WHEN was.invoker THEN 'security_invoker = true' END, ', '), '') || ')',
+      summaryctl_private.view_text(was.original)), summaryctl_private.operator_schemas(summaryctl_private.view_tree(was.original)));
+  END IF;
+  EXECUTE format('DROP VIEW IF EXISTS summaryctl.tenant_%s, summaryctl_private.original_%1$s', summary);
+END $$;
+$file$;
+
 -- functions/interface/define.sql
 EXECUTE $file$
 -- Returns the schema and the name that a summary's fresh view would get, or says why it cannot have them. A bare name
@@ -5252,6 +5431,7 @@ BEGIN
     RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
       USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
   END IF;
+  PERFORM summaryctl_private.release_tenant_view(summary_id);
   PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
   PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
   PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
@@ -5282,13 +5462,15 @@ BEGIN
 END $$;
 
 -- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
--- user's. Where the table has row security, the view then checks each reader's own privileges.
+-- user's. Where the table has row security, the view then checks each reader's own privileges. Tenant views get their
+-- queries back.
 CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
   keyed record;
 BEGIN
+  PERFORM summaryctl_private.release_tenant_view(id) FROM summaryctl_private.summaries;
   FOR keyed IN SELECT n.id, function, fresh, k.place FROM summaryctl_private.named n, summaryctl_private.key_function(n.id) function,
       to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh, summaryctl_private.key_column(n.id, n.relid) k WHERE function IS NOT NULL LOOP
     IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = keyed.function) THEN
@@ -5480,6 +5662,47 @@ BEGIN
   IF warning IS NOT NULL THEN
     RAISE WARNING '%', warning;
   END IF;
+END $$;
+$file$;
+
+-- functions/interface/read_summary.sql
+EXECUTE $file$
+-- Says what summaryctl why needs to know of a summary and of those beneath it, to a role that may read it. The name may also
+-- be that of its fresh view or its tenant view. The rows themselves are read by the caller.
+CREATE OR REPLACE FUNCTION summaryctl.read_summary(name text, path text[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+  reader regrole := quote_ident(summaryctl_private.session_role());
+  parts name[] := parse_ident($1);
+  shown oid := (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relname = parts[cardinality(parts)]
+    AND (parts = ARRAY[n.nspname, c.relname] OR cardinality(parts) = 1 AND n.nspname = ANY (path)) ORDER BY array_position(path, n.nspname::text) LIMIT 1);
+  top integer := (SELECT id FROM summaryctl_private.summaries WHERE shown IN (to_regclass(summaryctl_private.fresh_view_name(id)), summaryctl_private.tenant_view(id)));
+  is_view boolean := top IS NOT NULL;
+BEGIN
+  IF NOT is_view THEN
+    SELECT id, relid INTO top, shown FROM summaryctl_private.named WHERE id = (SELECT summaryctl_private.find($1, path));
+  END IF;
+  IF NOT has_table_privilege(reader, shown, 'SELECT') THEN
+    RAISE EXCEPTION 'permission denied for %', shown::regclass USING ERRCODE = 'insufficient_privilege', SCHEMA = 'summaryctl',
+      HINT = format('Role %s needs SELECT on it, and on the tables under it.', reader);
+  END IF;
+  RETURN (SELECT jsonb_agg(jsonb_build_object(
+      'name', n.name, 'shown', CASE WHEN is_view AND s.id = top THEN shown::regclass::text ELSE n.name END, 'target', s.target,
+      'relations', array_remove(ARRAY[n.relid, to_regclass(t.fresh_view)::oid]::bigint[], NULL), 'settings', d.settings,
+      'query', summaryctl_private.view_text(COALESCE((SELECT original FROM summaryctl_private.original_of(shown) WHERE summary = s.id), summaryctl_private.view_of(d.id))),
+      'in_functions', ARRAY(SELECT DISTINCT ARRAY[ns.nspname, c.relname] FROM summaryctl_private.objects_under(summaryctl_private.view_of(d.id)) o
+        JOIN pg_class c ON o.class = 'pg_class'::regclass AND c.oid = o.id AND c.relkind <> 'v' JOIN pg_namespace ns ON ns.oid = c.relnamespace WHERE o.in_function),
+      'state', t.state, 'behind', t.pending_changes > 0 OR t.strategy = 'recompute' OR t.state NOT IN ('live', 'degraded'),
+      'frozen', (SELECT jsonb_build_object('place', f.place, 'bound', format('%L::%s', f.value, f.type)) FROM summaryctl_private.bound_of(s.uid) f WHERE f.uid IS NOT NULL),
+      'key_place', d.key_place, 'any_held', t.held_keys > 0,
+      -- Keys are values of rows, which a policy may hide.
+      'held', CASE WHEN has_table_privilege(reader, 'summaryctl.exceptions', 'SELECT')
+          OR has_table_privilege(reader, n.relid, 'SELECT') AND NOT summaryctl_private.hides_rows(n.relid, reader)
+        THEN COALESCE(jsonb_path_query_array(p.held, '$[*].key'), '[]') END) ORDER BY u.level DESC)
+    FROM summaryctl_private.with_upstream(ARRAY[top]) u JOIN summaryctl_private.summaries s ON s.id = u.summary JOIN summaryctl_private.named n ON n.id = s.id
+    JOIN summaryctl_private.definitions d ON d.id = s.definition JOIN summaryctl_private.status() t ON t.name = n.name
+    LEFT JOIN summaryctl_private.positions p ON p.uid = s.uid);
 END $$;
 $file$;
 
@@ -6103,11 +6326,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
--- view, a summary's index or a fresh view. A feed's reader checks its caller itself.
+-- view, a summary's index or a fresh view. read_feed and read_summary check their caller.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|read_feed|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-  'check_policies(_now|_first)?|check_unrestricted|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
+RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|read_feed|read_summary|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+  'check_policies(_now|_first)?|check_unrestricted|check_tenant_view|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
 -- objects that existed before, which keep their privileges. An object recreated under the same name gets its old
@@ -6262,7 +6485,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'ec7c23d8e15942947b9ba52bd14b730e' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '1710b4f68fb09deff71e351feb16745b' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 10, identity = COALESCE(identity, summaryctl_private.identity());

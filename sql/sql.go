@@ -30,7 +30,7 @@ var files embed.FS
 
 // subjects are the folders of functions, in the order in which they run; the files of each run in the order of their
 // names. A view, a parsed function body and a statement that runs at once have to come after what they name.
-var subjects = []string{"basics", "capture", "definitions", "tables", "fresh_views", "restores", "feeds", "interface", "finish"}
+var subjects = []string{"basics", "capture", "definitions", "tables", "fresh_views", "restores", "feeds", "tenant_views", "interface", "finish"}
 
 var parts = readParts()
 

@@ -36,10 +36,12 @@ type Definition struct {
 	Feed bool
 	// DropFeed takes away the feed of a replaced summary, if Feed is false.
 	DropFeed bool
+	// FromTable has a tenant view that Adopt keeps read the summary's table, which is cheaper than its fresh rows.
+	FromTable bool
 }
 
 func (d Definition) inner() create.Definition {
-	inner := create.Definition{Name: d.Name, Query: d.Query, Strategy: d.Strategy, Target: d.Target, Every: d.Every, Replace: d.Replace}
+	inner := create.Definition{Name: d.Name, Query: d.Query, Strategy: d.Strategy, Target: d.Target, Every: d.Every, Replace: d.Replace, FromTable: d.FromTable}
 	if d.FreshView != "" || d.DropFreshView {
 		inner.FreshView = &d.FreshView
 	}
@@ -61,8 +63,10 @@ func (c *Client) Create(ctx context.Context, d Definition) (*Plan, error) {
 
 // Adopt turns the view or materialized view d.Name into a summary of the same name, with its indexes, grants,
 // comments and the views that read it. It takes the query from the view, and from d only the strategy, the interval,
-// the key, the feed and the fresh view. It refuses a view whose rows depend on who reads or owns it, and one that a trigger refreshes.
-// It notes other functions that refresh it.
+// the key, the feed and the fresh view. It refuses a view that a trigger refreshes, and notes other functions that do.
+//
+// A plain view that compares a column with a value of the session, in its text or its tables' policies, stays a view. It gets one
+// summary for all readers beneath it, whose plan is returned. Any other view whose rows depend on who reads or owns it is refused.
 func (c *Client) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 	return planOf(c.creator().Adopt(ctx, d.inner()))
 }

@@ -16,9 +16,10 @@ func (a *app) adoptCommand() *cobra.Command {
 	var f definitionFlags
 	var dryRun, all bool
 	cmd := &cobra.Command{
-		Use:     "adopt (VIEW | --all)",
-		Short:   "Turn a view or a materialized view into a summary of the same name",
-		Long:    "Turn a view or a materialized view into a summary of the same name, with its indexes, grants, comments and readers.",
+		Use:   "adopt (VIEW | --all)",
+		Short: "Turn a view or a materialized view into a summary of the same name",
+		Long: "Turn a view or a materialized view into a summary of the same name, with its indexes, grants, comments and readers.\n" +
+			"A plain view that shows each tenant its own rows stays a view, over one summary for all tenants.",
 		Example: "  summaryctl adopt --dry-run\n  summaryctl adopt daily_sales\n  summaryctl adopt --all",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
@@ -53,6 +54,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how the view, or every materialized one, would be maintained")
 	cmd.Flags().BoolVar(&all, "all", false, "adopt every materialized view that can be, each after those that it reads")
 	cmd.MarkFlagsMutuallyExclusive("all", "fresh-view")
+	cmd.Flags().BoolVar(&f.FromTable, "from-table", false, "have a tenant view read the summary's table, which is cheaper and milliseconds behind")
 	cmd.MarkFlagsMutuallyExclusive("all", "key")
 	return a.withJSON(cmd)
 }

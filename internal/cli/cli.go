@@ -137,7 +137,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 a difference found.`,
 	root.AddCommand(
 		a.runCommand(), a.createCommand(), a.applyCommand(), a.adoptCommand(), a.waitCommand(), a.statusCommand(), a.verifyCommand(),
 		a.explainCommand(), a.rebuildCommand(), a.pauseCommand(), a.resumeCommand(), a.dropCommand(), a.exceptionsCommand(),
-		a.showCommand(), a.freezeCommand(), a.thawCommand(), a.watchCommand(), a.tokenCommand(),
+		a.suggestCommand(), a.whyCommand(), a.showCommand(), a.freezeCommand(), a.thawCommand(), a.watchCommand(), a.tokenCommand(),
 		a.doctorCommand(), a.sqlCommand(), a.streamConfigCommand(), a.uninstallCommand(),
 	)
 	return root

@@ -72,18 +72,28 @@ func (f *definitionFlags) check() error {
 	return nil
 }
 
+// readQueries reads a file, or for - the standard input.
+func (a *app) readQueries(file string) (text string, err error) {
+	if file == "-" {
+		text, err = definitions.ReadText(a.stdin)
+	} else {
+		text, err = definitions.ReadFile(file)
+	}
+	if err != nil {
+		err = fmt.Errorf("read the query: %w", err)
+	}
+	return text, err
+}
+
 // withDefinition reads the query, and names its file in any mistake that work finds in it.
 func (a *app) withDefinition(f *definitionFlags, work func(summaries.Definition) error) (err error) {
 	if err := f.check(); err != nil {
 		return err
 	}
-	if f.file == "-" {
-		f.Query, err = definitions.ReadText(a.stdin)
-	} else if f.file != "" {
-		f.Query, err = definitions.ReadFile(f.file)
-	}
-	if err != nil {
-		return fmt.Errorf("read the query: %w", err)
+	if f.file != "" {
+		if f.Query, err = a.readQueries(f.file); err != nil {
+			return err
+		}
 	}
 	err = work(f.Definition)
 	if mistake := (*query.TextError)(nil); errors.As(err, &mistake) && f.file != "" && f.file != "-" {

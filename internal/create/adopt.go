@@ -60,7 +60,7 @@ func judge(view store.View, routines []store.Routine) adoption {
 	return a
 }
 
-// Adopt turns a view or a materialized view into a summary.
+// Adopt turns a view or a materialized view into a summary, or puts one under a view whose rows depend on its reader.
 func (c Creator) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 	if d.Name == "" {
 		return nil, errors.New("name the view to adopt")
@@ -77,10 +77,11 @@ func (c Creator) Adopt(ctx context.Context, d Definition) (*Plan, error) {
 		return nil, view.refusal
 	}
 	plan, err := c.Fulfil(ctx, Request{Definition: view.definition(d), replaces: view.OID})
-	if err == nil {
-		plan.Remarks = view.notes
+	if err != nil {
+		return c.forTenants(ctx, view, d, err, false)
 	}
-	return plan, err
+	plan.Remarks = view.notes
+	return plan, nil
 }
 
 // Candidate is documented as summaries.Candidate.
@@ -113,6 +114,9 @@ func (c Creator) Candidates(ctx context.Context, d Definition) ([]Candidate, err
 	var adopted []uint32
 	for _, view := range found {
 		plan, refusal := c.rehearseAdoption(ctx, view, d, adopted)
+		if refusal != nil {
+			plan, refusal = c.forTenants(ctx, view, d, refusal, true)
+		}
 		if candidates, err = addCandidate(ctx, candidates, view.Name, plan, refusal); err != nil {
 			return nil, err
 		}

@@ -29,6 +29,8 @@ type Definition struct {
 	Key *string
 	// Feed says whether it is to have a feed, or is nil to leave that as it is.
 	Feed *bool
+	// FromTable has an adopted tenant view read the table, and not its fresh rows.
+	FromTable bool
 }
 
 // Check validates what it can without a database, and fills in the defaults.

@@ -1,10 +1,13 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/jackc/pgerrcode"
 )
 
 // ErrGaveWay ends long work that has let go of its locks, because DDL was queued behind them.
@@ -77,4 +80,28 @@ func (c *Conn) WithLockTimeout(ctx context.Context, timeout time.Duration, work 
 		}
 		return work()
 	})
+}
+
+// Exclusively runs work that blocks readers, inside a transaction. It takes all its locks or none, so that nobody queues
+// behind it for long.
+func (c *Conn) Exclusively(ctx context.Context, waiting func(), work func() error) error {
+	var outdated error
+	err := RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
+		before, err := Value[string](ctx, c, "SHOW lock_timeout")
+		if err == nil {
+			err = c.Do(ctx, fmt.Sprintf("SAVEPOINT exclusive; SET LOCAL lock_timeout = %d", timeout.Milliseconds()))
+		}
+		if err != nil {
+			return err
+		}
+		switch err := work(); {
+		case HasCode(err, pgerrcode.SerializationFailure):
+			outdated = err // every retry in this snapshot would fail too, so the caller has to take a new one
+			return nil
+		case err != nil:
+			return errors.Join(err, c.Do(ctx, "ROLLBACK TO exclusive"))
+		}
+		return c.Do(ctx, "RELEASE exclusive; SET LOCAL lock_timeout = "+Literal(before))
+	})
+	return cmp.Or(err, outdated)
 }

@@ -1,13 +1,8 @@
 package rebuild
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
-
-	"github.com/jackc/pgerrcode"
 
 	"github.com/summaryctl/summaryctl/internal/compile/plan"
 	"github.com/summaryctl/summaryctl/internal/database"
@@ -127,26 +122,6 @@ func (t *summaryTable) reshape(ctx context.Context) error {
 	return t.refill(ctx, kept)
 }
 
-// exclusively runs work that blocks readers. It takes all its locks or none, so that nobody queues behind it for long.
 func (t *summaryTable) exclusively(ctx context.Context, work func() error) error {
-	waiting := func() { t.report("waiting for the readers of "+t.name, 0, 1) }
-	var outdated error
-	err := database.RetryLockConflicts(ctx, waiting, func(timeout time.Duration) error {
-		before, err := database.Value[string](ctx, t.Target, "SHOW lock_timeout")
-		if err == nil {
-			err = t.Target.Do(ctx, fmt.Sprintf("SAVEPOINT exclusive; SET LOCAL lock_timeout = %d", timeout.Milliseconds()))
-		}
-		if err != nil {
-			return err
-		}
-		switch err := work(); {
-		case database.HasCode(err, pgerrcode.SerializationFailure):
-			outdated = err // every retry in this snapshot would fail too, so Pinned has to take a new one
-			return nil
-		case err != nil:
-			return errors.Join(err, t.Target.Do(ctx, "ROLLBACK TO exclusive"))
-		}
-		return t.Target.Do(ctx, "RELEASE exclusive; SET LOCAL lock_timeout = "+database.Literal(before))
-	})
-	return cmp.Or(err, outdated)
+	return t.Target.Exclusively(ctx, func() { t.report("waiting for the readers of "+t.name, 0, 1) }, work)
 }

@@ -11,8 +11,10 @@ import (
 // View is a view or a materialized view that may be adopted. Reading one needs no catalog.
 type View struct {
 	OID uint32
-	// Name is quoted and qualified. Table is its last part, unquoted.
-	Name, Table string
+	// Name is quoted and qualified. Schema and Table are its parts, unquoted.
+	Name, Schema, Table string
+	// Plain is set unless it is materialized.
+	Plain bool
 	// Query is printed for the user's search path.
 	Query string
 	// Obstacle says why a table cannot replace the view.
@@ -28,7 +30,7 @@ const selectViews = `WITH RECURSIVE chosen AS (
   JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_catalog.pg_class'::regclass
   WHERE d.refobjid <> relid AND depth < 100
 )
-SELECT c.oid, pg_catalog.format('%I.%I', n.nspname, c.relname), c.relname::text, pg_catalog.pg_get_viewdef(c.oid), CASE
+SELECT c.oid, pg_catalog.format('%I.%I', n.nspname, c.relname), n.nspname::text, c.relname::text, c.relkind = 'v', pg_catalog.pg_get_viewdef(c.oid), CASE
   WHEN EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid) OR EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN')
     THEN 'it takes writes through a trigger or a rule, and a summary takes none'
   ELSE '' END

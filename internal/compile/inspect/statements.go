@@ -50,15 +50,15 @@ var printing = map[string]string{
 }
 
 // withSettings runs work under other settings, and then rolls back all that it did.
-func (r *reader) withSettings(settings map[string]string, work func() error) error {
-	if err := r.conn.Do(r.ctx, "SAVEPOINT aside"); err != nil {
+func (in *inspector) withSettings(settings map[string]string, work func() error) error {
+	if err := in.conn.Do(in.ctx, "SAVEPOINT aside"); err != nil {
 		return err
 	}
-	err := r.conn.Do(r.ctx, store.UseSettings, settings)
+	err := in.conn.Do(in.ctx, store.UseSettings, settings)
 	if err == nil {
 		err = work()
 	}
-	if undone := r.conn.Do(r.ctx, "ROLLBACK TO aside; RELEASE aside"); err == nil {
+	if undone := in.conn.Do(in.ctx, "ROLLBACK TO aside; RELEASE aside"); err == nil {
 		return undone
 	}
 	return err

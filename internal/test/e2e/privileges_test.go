@@ -26,11 +26,13 @@ func (l *ledger) otherRole() (string, ledgerSession) {
 
 // openToAll has the only privileges on our objects that a role gets with no grant of the user's, each with its reason.
 var openToAll = map[string]string{
-	`USAGE on summaryctl`:                    "a role that is granted a routine of the interface has to be able to name it",
-	`EXECUTE on \S+\.status`:                 "the view summaryctl.status calls it; it takes no argument, and returns what that view shows",
-	`EXECUTE on \S+\.spelling_hash`:          "a summary's index calls it, as the caller",
-	`EXECUTE on \S+\.(changes|query)_\d+`:    "a fresh view calls them; they answer only to its token",
-	`EXECUTE on \S+\.(visible|policies)_\d+`: "they apply a summary's policies, as the caller",
+	`USAGE on summaryctl`:                        "a role that is granted a routine of the interface has to be able to name it",
+	`EXECUTE on \S+\.status`:                     "the view summaryctl.status calls it; it takes no argument, and returns what that view shows",
+	`EXECUTE on summaryctl\.read_(feed|summary)`: "they check that their caller may read the summary",
+	`EXECUTE on \S+\.check_tenant_view`:          "a tenant view calls it; it only compares what the system catalog shows everybody",
+	`EXECUTE on \S+\.spelling_hash`:              "a summary's index calls it, as the caller",
+	`EXECUTE on \S+\.(changes|query)_\d+`:        "a fresh view calls them; they answer only to its token",
+	`EXECUTE on \S+\.(visible|policies)_\d+`:     "they apply a summary's policies, as the caller",
 	`EXECUTE on \S+\.(is_restricted|has_any_role|planned_role|require_bound|policy_digest|check_policies\w*|check_unrestricted|may_read|policies_read_only)`: "a fresh view " +
 		"checks with them, as the caller, that its policies are the table's and that the caller may read it",
 }
@@ -56,7 +58,7 @@ func (l *ledger) expectClosed() {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(reasons)), func(pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(fields[0]) }) {
 			l.t.Errorf("%s is granted to %s for no known reason", fields[0], fields[1])
 		}
-		if fields[1] == "-" && fields[2] == "t" && !regexp.MustCompile(`\.(changes|query)_\d+$`).MatchString(fields[0]) {
+		if fields[1] == "-" && fields[2] == "t" && !regexp.MustCompile(`\.((changes|query)_\d+|read_feed|read_summary|check_tenant_view)$`).MatchString(fields[0]) {
 			l.t.Errorf("everybody has %s, which runs as its owner and takes arguments", fields[0])
 		}
 	}

@@ -163,6 +163,10 @@ DECLARE
   named record;
 BEGIN
   SELECT * INTO STRICT named FROM summaryctl_private.named WHERE id = summary;
+  IF summaryctl_private.tenant_view(summary) IS NOT NULL THEN
+    RAISE EXCEPTION '% has its query from the view %', named.name, summaryctl_private.tenant_view(summary) USING ERRCODE = 'feature_not_supported',
+      SCHEMA = 'summaryctl', HINT = 'Drop the summary, change the view, and adopt it again.';
+  END IF;
   INSERT INTO summaryctl_private.definitions (id, summary, query, settings, strategy, every, view_name) OVERRIDING SYSTEM VALUE
   VALUES (added, summary, query, settings, strategy, every, format('summaryctl_private.%I', summaryctl_private.view_name_for(added, named.table_name)));
   PERFORM summaryctl_private.resolve(added);

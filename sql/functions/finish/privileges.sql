@@ -11,11 +11,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Says whether everybody may execute a routine. PostgreSQL checks that against whoever reaches it through the status
--- view, a summary's index or a fresh view. A feed's reader checks its caller itself.
+-- view, a summary's index or a fresh view. read_feed and read_summary check their caller.
 CREATE OR REPLACE FUNCTION summaryctl_private.is_public_routine(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|read_feed|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
-  'check_policies(_now|_first)?|check_unrestricted|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
+RETURN name OPERATOR(pg_catalog.~) '^summaryctl(_private)?[.](status|read_feed|read_summary|spelling_hash|is_restricted|has_any_role|planned_role|require_bound|policy_digest|'
+  'check_policies(_now|_first)?|check_unrestricted|check_tenant_view|may_read|policies_read_only|(changes|query|visible|policies)_[0-9]+)$';
 
 -- Revokes what default privileges granted on the objects that the install script created. The argument earlier lists the
 -- objects that existed before, which keep their privileges. An object recreated under the same name gets its old

@@ -99,7 +99,7 @@ BEGIN
       EXECUTE format('DROP VIEW %s', present);
     END IF;
     PERFORM summaryctl_private.unbind_policies(summary);
-    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) THEN
+    IF NOT EXISTS (SELECT FROM summaryctl_private.dependencies WHERE upstream = set_fresh_view.summary) AND summaryctl_private.tenant_view(summary) IS NULL THEN
       PERFORM summaryctl_private.drop_fresh_functions(summary);
     END IF;
     RETURN;

@@ -20,6 +20,7 @@ BEGIN
     RAISE EXCEPTION '% is read by %', (SELECT name FROM summaryctl_private.named WHERE id = summary_id), readers
       USING ERRCODE = 'dependent_objects_still_exist', SCHEMA = 'summaryctl', HINT = 'Drop those first, or use summaryctl drop --cascade.';
   END IF;
+  PERFORM summaryctl_private.release_tenant_view(summary_id);
   PERFORM summaryctl_private.set_fresh_view(summary_id, NULL, NULL);
   PERFORM summaryctl_private.remove_definition(id) FROM summaryctl_private.definitions WHERE summary = summary_id;
   PERFORM summaryctl_private.drop_output(uid, discard_frozen) FROM summaryctl_private.summaries WHERE id = summary_id;
@@ -50,13 +51,15 @@ BEGIN
 END $$;
 
 -- Makes each fresh view that something depends on a plain view of its table, so that an uninstall drops nothing of the
--- user's. Where the table has row security, the view then checks each reader's own privileges.
+-- user's. Where the table has row security, the view then checks each reader's own privileges. Tenant views get their
+-- queries back.
 CREATE OR REPLACE FUNCTION summaryctl_private.release_fresh_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   statement text;
   keyed record;
 BEGIN
+  PERFORM summaryctl_private.release_tenant_view(id) FROM summaryctl_private.summaries;
   FOR keyed IN SELECT n.id, function, fresh, k.place FROM summaryctl_private.named n, summaryctl_private.key_function(n.id) function,
       to_regclass(summaryctl_private.fresh_view_name(n.id)) fresh, summaryctl_private.key_column(n.id, n.relid) k WHERE function IS NOT NULL LOOP
     IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = keyed.function) THEN

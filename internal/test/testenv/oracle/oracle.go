@@ -38,10 +38,10 @@ func Compare(ctx context.Context, conn *pgx.Conn, table, query string) (string, 
 	return Diff(got, want), nil
 }
 
-// Read runs a query. Like the wire protocol, it reports a domain as its base type.
-func Read(ctx context.Context, conn *pgx.Conn, query string) (Result, error) {
+// Read runs a query, with its parameters as text or nil. Like the wire protocol, it reports a domain as its base type.
+func Read(ctx context.Context, conn *pgx.Conn, query string, parameters ...[]byte) (Result, error) {
 	var result Result
-	reader := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, nil)
+	reader := conn.PgConn().ExecParams(ctx, query, parameters, nil, nil, nil)
 	for _, field := range reader.FieldDescriptions() {
 		column := Column{Name: field.Name, Type: strconv.Itoa(int(field.DataTypeOID))}
 		if known, ok := conn.TypeMap().TypeForOID(field.DataTypeOID); ok {
