@@ -16,7 +16,7 @@ func TestAdoptRefusesWhatDependsOnARoleAndItsDryRunAgrees(t *testing.T) {
 		CREATE VIEW as_reader WITH (security_invoker) AS TABLE secured;
 		CREATE VIEW over_forced AS TABLE forced; CREATE MATERIALIZED VIEW kept_forced AS TABLE over_forced;
 		CREATE VIEW over_invoker AS TABLE as_reader; CREATE VIEW through_function AS SELECT secured_rows();
-		CREATE VIEW by_setting AS SELECT k FROM t WHERE v = tenant(); CREATE VIEW by_user AS SELECT k FROM t WHERE v = current_user;
+		CREATE VIEW by_setting AS SELECT k FROM t WHERE v > tenant(); CREATE VIEW by_user AS SELECT k, current_user FROM t WHERE v = current_user;
 		CREATE MATERIALIZED VIEW stored AS SELECT k FROM t; CREATE TABLE archive (old stored);
 		CREATE VIEW as_owner AS TABLE secured; CREATE MATERIALIZED VIEW kept_as_owner AS SELECT secured_rows();
 		SET search_path = public, ext; CREATE VIEW off_the_path AS SELECT k FROM t WHERE label IS DISTINCT FROM 'hidden'`)

@@ -89,14 +89,15 @@ as_server() (
   fi
 )
 
-# start_postgres DIR creates a cluster in DIR, starts it on a free loopback port, and prints the port.
+# start_postgres DIR [OPTION...] creates a cluster in DIR, starts it on a free loopback port, and prints the port.
 start_postgres() {
   local dir=$1 port
+  shift
   if [[ $EUID -eq 0 ]]; then chown nobody "$dir"; fi
   as_server "$dir" initdb -D data -A trust -U postgres -E UTF8 --no-locale --no-sync >/dev/null || die "initdb failed"
   for _ in 1 2 3 4 5; do
     port=$((20000 + RANDOM % 10000))
-    if as_server "$dir" pg_ctl -D data -l log -w -o "-p $port -h 127.0.0.1 -k '' -c fsync=off" start >/dev/null 2>&1; then
+    if as_server "$dir" pg_ctl -D data -l log -w -o "-p $port -h 127.0.0.1 -k '' -c fsync=off $*" start >/dev/null 2>&1; then
       echo "$port"
       return
     fi

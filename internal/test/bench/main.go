@@ -25,7 +25,7 @@ type workload struct {
 
 // workloads are in the order in which they run. The last three share their tables, which only grow.
 var workloads = []workload{
-	idle, twenty, writers, unreadUpdates, bulkInsert, drains, strategy, sevenTables, star, fresh, keys, feeds, partitions, orders, targets, accounts, latency, openTransaction, create,
+	idle, twenty, writers, unreadUpdates, bulkInsert, drains, strategy, sevenTables, star, fresh, keys, feeds, suggestions, partitions, orders, targets, accounts, latency, openTransaction, create,
 }
 
 type options struct {
