@@ -35,7 +35,7 @@ ELSE
       USING HINT = 'Use a newer summaryctl.';
   END IF;
   BEGIN
-    IF installed_version = 10 AND summaryctl_private.script_digest(true) = '1710b4f68fb09deff71e351feb16745b' THEN
+    IF installed_version = 10 AND summaryctl_private.script_digest(true) = 'd93687b959bd25c3f18e898299cb8e3e' THEN
       PERFORM pg_catalog.set_config('client_min_messages', callers_messages, true);
       RETURN;
     END IF;
@@ -628,7 +628,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
 $$;
 
--- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
+-- Returns the summary that a SQL name means, or that is under a tenant view. A bare name is looked up along path, then among all summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -638,6 +638,11 @@ DECLARE
 BEGIN
   SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
   FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
+  IF found IS NULL THEN
+    SELECT array_agg(s.id ORDER BY array_position(path, n.nspname::text)), bool_or(n.nspname = ANY (path)) INTO found, on_path
+    FROM summaryctl_private.summaries s JOIN pg_class v ON v.oid = summaryctl_private.tenant_view(s.id) JOIN pg_namespace n ON n.oid = v.relnamespace
+    WHERE parts::name[] IN (ARRAY[v.relname], ARRAY[n.nspname, v.relname]);
+  END IF;
   IF found IS NULL THEN
     RAISE EXCEPTION 'there is no summary named %', name
       USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'summaryctl status lists the summaries.';
@@ -2951,7 +2956,7 @@ BEGIN
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
     -- The rest goes with the summary's state, or with its fresh view.
     WHERE CASE d.class WHEN 'pg_proc'::regclass THEN d.id IS DISTINCT FROM summaryctl_private.key_function(summary_id)
-      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL END
+      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL OR c.relname ~ '^(tenant|original)_\d+$' END
     ORDER BY d.depth, d.id
   LOOP
     IF v.class = 'pg_proc'::regclass THEN
@@ -5124,13 +5129,15 @@ EXECUTE $file$
 --   summaryctl_private.original_<n>, a copy of the query as it was.
 -- They need no row of the catalog, so they also work in a database that was loaded from a schema-only dump.
 
+-- Finds the user's view. Anybody can make a view that names ours, but only the owner of the user's may read it.
 CREATE OR REPLACE FUNCTION summaryctl_private.tenant_view(summary integer) RETURNS regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   own oid := to_regclass('summaryctl.tenant_' || summary);
 BEGIN
   RETURN (SELECT r.ev_class FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = own AND r.ev_class <> own ORDER BY r.ev_class::bigint LIMIT 1);
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = own AND r.ev_class <> own
+    ORDER BY (SELECT has_table_privilege(relowner, own, 'SELECT') FROM pg_class WHERE oid = r.ev_class) DESC, r.ev_class LIMIT 1);
 END $$;
 
 -- Returns the summary under a tenant view, the query that the view had, and whether that ran as the reader.
@@ -6485,7 +6492,7 @@ $file$;
 
 -- The digest of this script. If asked to check, it is NULL once a function has been changed or dropped.
 EXECUTE pg_catalog.format($file$CREATE OR REPLACE FUNCTION summaryctl_private.script_digest(checked boolean DEFAULT false) RETURNS text
-  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN '1710b4f68fb09deff71e351feb16745b' END; END $$
+  LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN CASE WHEN NOT checked OR summaryctl_private.functions_digest() = %L THEN 'd93687b959bd25c3f18e898299cb8e3e' END; END $$
 $file$, summaryctl_private.functions_digest());
 
 UPDATE summaryctl_private.meta SET version = 10, identity = COALESCE(identity, summaryctl_private.identity());

@@ -46,7 +46,12 @@ func (l *lockedText) String() string {
 
 func newFixture(t *testing.T, setup string) *fixture {
 	t.Helper()
-	f := &fixture{DB: testenv.Postgres(t), t: t, queries: map[string]string{}, log: &lockedText{}, poll: testenv.PollInterval, retryDelay: 50 * time.Millisecond}
+	return fixtureOn(t, testenv.Postgres(t), setup)
+}
+
+func fixtureOn(t *testing.T, db *testenv.DB, setup string) *fixture {
+	t.Helper()
+	f := &fixture{DB: db, t: t, queries: map[string]string{}, log: &lockedText{}, poll: testenv.PollInterval, retryDelay: 50 * time.Millisecond}
 	var err error
 	if f.Client, err = summaries.Open(summaries.Config{DatabaseURL: f.URL, Log: slog.New(slog.NewTextHandler(f.log, nil))}); err != nil {
 		t.Fatal(err)

@@ -59,6 +59,8 @@ func TestAnAdoptedTenantViewShowsEachReaderWhatItDid(t *testing.T) {
 		"in its text": {"CREATE VIEW mine AS SELECT * FROM orders WHERE org = my_org()", [][2]string{
 			{"", "SELECT note, count(*), avg(cents) FROM orders WHERE org = my_org() GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3"},
 			{"", "SELECT count(*) AS n, sum(cents), string_agg(note, '' ORDER BY id) FROM orders WHERE buyer = (SELECT auth.uid())"},
+			{"", "SELECT note, max(cents) FROM orders WHERE current_setting('app.org') = org::text GROUP BY 1"},
+			{"", "SELECT DISTINCT note FROM orders WHERE clerk::name = current_user UNION ALL SELECT 'all' FROM orders WHERE id < 3 AND clerk::name = current_user"},
 			{"WITH (check_option = local)", "SELECT id, note FROM orders WHERE clerk = current_user AND org = my_org()"},
 			{invoker, "SELECT id, rank() OVER (ORDER BY note), (SELECT sum(n) FROM items WHERE \"order\" = m.id AND org = my_org()) FROM mine m"},
 		}},
@@ -205,4 +207,22 @@ func TestAnyOtherDependenceOnTheReaderIsRefusedByName(t *testing.T) {
 		}
 	}
 	f.expect("SELECT count(*) FROM pg_namespace WHERE nspname ^@ 'summaryctl'", "0")
+}
+
+func TestATenantViewOverASummaryFollowsItsReplace(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, tenantTables)
+	const byNote = "SELECT org, note, sum(cents) AS cents%s FROM orders GROUP BY 1, 2"
+	f.create("by_note", fmt.Sprintf(byNote, ""))
+	f.Exec("ALTER TABLE by_note ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON by_note USING (org = my_org()); GRANT SELECT ON by_note TO PUBLIC")
+	f.twins("v", "WITH (security_invoker)", "SELECT max(cents) FROM by_note")
+	f.adopt("v", false)
+	_, ann := f.role("ann", "")
+	f.run()
+	_, err := f.Create(t.Context(), summaries.Definition{Name: "by_note", Query: "SELECT 0 AS first, * FROM (" + fmt.Sprintf(byNote, ", count(*)") + ") q", Replace: true})
+	f.must(err)
+	f.Exec("UPDATE orders SET cents = 999 WHERE id = 1")
+	f.must(f.Rebuild(t.Context(), "v"))
+	f.wait()
+	ann.seesAsBefore("v")
 }

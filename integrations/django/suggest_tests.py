@@ -98,4 +98,4 @@ class SuggestTest(unittest.TestCase):
         # The benchmark times the statements in this file.
         timed = Path("shop/reports.sql").read_text(encoding="utf-8")
         for statement in (query["sql"] for query in sent):
-            self.assertTrue(any(constants(line.rstrip(";"), statement) for line in timed.splitlines()), statement)
+            self.assertTrue(any(constants(line.split(";")[0], statement) for line in timed.splitlines()), statement)

@@ -46,7 +46,7 @@ func (c Creator) forTenants(ctx context.Context, view adoption, d Definition, re
 		}
 		return c.Adopt(ctx, d)
 	case t.original.Summary != 0 && err != nil:
-		return nil, client.Errorf(client.Refused, "%s cannot be adopted again as it is: %s; summaryctl drop of the summary under it makes it a plain view", view.Name, database.Explain(err))
+		return nil, client.Errorf(client.Refused, "%s cannot be adopted again as it is: %s; summaryctl drop %[1]s makes it a plain view", view.Name, database.Explain(err))
 	case sameForAll || err != nil && database.Explain(err) == database.Explain(refusal):
 		return nil, refusal
 	case err != nil:

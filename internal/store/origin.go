@@ -35,7 +35,7 @@ type Origin struct {
 func Origins(ctx context.Context, conn *database.Conn, name string) ([]Origin, error) {
 	present, err := database.Value[bool](ctx, conn, "SELECT to_regproc('summaryctl.read_summary') IS NOT NULL")
 	if err == nil && !present {
-		err = Upgrade(ctx, conn)
+		err = Check(ctx, conn)
 	}
 	if err != nil {
 		return nil, err

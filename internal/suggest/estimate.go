@@ -134,8 +134,8 @@ func (a *adviser) measure(ctx context.Context, s *statement) (err error) {
 		s.notes = append(s.notes, reason)
 	}
 	if s.size.rows > most*s.size.input {
-		return fmt.Errorf("a summary by (%s) would have about %s rows for the %s that it is made of, so an index would do as well; "+
-			"compare a date in place of a time%s", strings.Join(s.summary.Groups(), ", "), count(s.size.rows), count(s.size.input), a.ask())
+		return fmt.Errorf("an index would do: a summary by (%s) would have about %s rows for the %s that it is made of; "+
+			"a range of dates can be totalled, where one of times cannot%s", strings.Join(s.summary.Groups(), ", "), count(s.size.rows), count(s.size.input), a.ask())
 	}
 	return nil
 }

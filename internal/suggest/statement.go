@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -21,6 +22,7 @@ import (
 type statement struct {
 	usage
 	signature inspect.Signature
+	cast      map[int]bool // the parameters that it casts itself
 	resolved  *pg.SelectStmt
 	summary   *lift.Summary
 	read      *lift.Read
@@ -80,7 +82,9 @@ func hasParameters(text string) bool {
 // resolve has PostgreSQL say what a statement means. Printing it first turns such things as "interval $1" into SQL.
 func (a *adviser) resolve(s *statement, text string) {
 	written := query.ParseSelect(text)
+	s.cast = map[int]bool{}
 	query.Visit(written, func(n *pg.Node) bool {
+		s.cast[int(n.GetTypeCast().GetArg().GetParamRef().GetNumber())] = true
 		// One parameter may stand for a whole list, and PostgreSQL would make an equality of it.
 		if list := n.GetAExpr().GetRexpr().GetList(); n.GetAExpr().GetKind() == pg.A_Expr_Kind_AEXPR_IN && len(list.GetItems()) == 1 && list.Items[0].GetParamRef() != nil {
 			list.Items = append(list.Items, list.Items[0])
@@ -110,21 +114,24 @@ func (a *adviser) serve(s *statement, summary *lift.Summary) (*lift.Read, error)
 	if err != nil {
 		return nil, err
 	}
+	// A parameter may hide a constant of another type than PostgreSQL infers for it, so casts are the last resort.
 	var found inspect.Signature
-	for try := range 3 {
+	cast := make([]bool, len(s.signature.Parameters))
+	for try := range 4 {
 		err = algebra.Try(func() {
 			found = a.catalog.Signature(fmt.Sprintf("WITH summaryctl_rows AS (%s) %s", summary.SQL(), read.SQL("", "summaryctl_rows")))
 		})
-		if try == 2 || database.IsTransient(err) || err == nil && slices.Equal(found.Parameters, s.signature.Parameters) {
+		if try == 3 || database.IsTransient(err) || err == nil && slices.Equal(found.Parameters, s.signature.Parameters) {
 			break
 		}
 		for i, name := range s.signature.Parameters {
-			if err != nil || found.Parameters[i] != name {
+			if !cast[i] && (err == nil && found.Parameters[i] != name || err != nil && (try > 0 || s.cast[i+1])) {
 				read.Cast(i+1, name)
+				cast[i] = true
 			}
 		}
 	}
-	if err == nil && !(slices.Equal(found.Parameters, s.signature.Parameters) && slices.Equal(found.Types, s.signature.Types) && slices.Equal(found.Names, s.signature.Names)) {
+	if err == nil && !reflect.DeepEqual(found, s.signature) {
 		err = fmt.Errorf("its rewriting would have the parameters and columns %v, where it has %v", found, s.signature)
 	}
 	return read, err

@@ -56,6 +56,7 @@ func readWorkload(ctx context.Context, conn *database.Conn) (*workload, error) {
 		if err := conn.Do(ctx, "SET LOCAL role TO DEFAULT"); err != nil {
 			return err
 		}
+		// Our own statements all have our name in them.
 		all, err := database.Structs[usage](ctx, conn, `SELECT query, sum(calls)::bigint, sum(total_exec_time + total_plan_time) / 1000, sum(rows)::bigint,
 			ARRAY(SELECT rolname::text FROM pg_roles WHERE oid = ANY (array_agg(userid)) ORDER BY 1) FROM `+schemas[0]+`.pg_stat_statements
 			WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND calls > 0 AND query !~ 'summaryctl' GROUP BY query ORDER BY 3 DESC, 1`)

@@ -88,7 +88,9 @@ func split(scripts []string) (given []usage, err error) {
 			return nil, cmp.Or(err, errors.New("there is no statement in it; give a SELECT"))
 		}
 		for _, s := range statements {
-			given = append(given, usage{Query: strings.TrimSpace(s.Text)})
+			// A comment after the statement before counts as the start of this one.
+			tokens, _ := query.Tokens(s.Text) // it has been parsed
+			given = append(given, usage{Query: strings.TrimSpace(s.Text[tokens[0].Start:])})
 		}
 	}
 	return given, nil

@@ -112,7 +112,7 @@ func (a *Answer) find(ctx context.Context, s store.Sessions, origins []store.Ori
 // read returns the first rows of a SELECT as text.
 func read(ctx context.Context, conn *database.Conn, sql string, limit int) (Rows, error) {
 	found := Rows{Rows: []map[string]*string{}}
-	result := conn.PgConn().ExecParams(ctx, fmt.Sprintf("%s LIMIT %d", sql, limit), nil, nil, nil, nil)
+	result := conn.PgConn().ExecParams(ctx, fmt.Sprintf("%s LIMIT %d /* summaryctl */", sql, limit), nil, nil, nil, nil)
 	for _, field := range result.FieldDescriptions() {
 		found.Columns = append(found.Columns, field.Name)
 	}
@@ -134,7 +134,7 @@ func list(ctx context.Context, conn *database.Conn, name, sql string, limit int)
 	found, err := read(ctx, conn, sql, limit)
 	found.Name, found.SQL, found.Exact, found.Count = name, sql, true, int64(len(found.Rows))
 	if err == nil && len(found.Rows) == limit {
-		found.Count, err = database.Value[int64](ctx, conn, "SELECT pg_catalog.count(*) FROM ("+sql+") found", database.Unprepared)
+		found.Count, err = database.Value[int64](ctx, conn, "SELECT pg_catalog.count(*) FROM ("+sql+") summaryctl", database.Unprepared)
 	}
 	return found, err
 }

@@ -97,7 +97,10 @@ func (in *inliner) divide(view *printed.Relation) (d *Division, err error) {
 	if d.Read, err = d.Summary.Serve(in.catalog, q); err != nil {
 		return nil, err
 	}
-	return d, d.Read.OnlyKeys(functions)
+	if err := d.Read.OnlyKeys(functions); err != nil || len(d.Read.Keys) == 0 {
+		return nil, cmp.Or(err, ErrSameForAll)
+	}
+	return d, nil
 }
 
 func refuse(reason string) {

@@ -14,7 +14,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM regexp_matches(search_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') m, COALESCE(replace(m[1], '""', '"'), lower(m[2])) schema)
 $$;
 
--- Returns the summary that a SQL name means. A bare name is looked up along path, then among all summaries.
+-- Returns the summary that a SQL name means, or that is under a tenant view. A bare name is looked up along path, then among all summaries.
 CREATE OR REPLACE FUNCTION summaryctl_private.find(name text, path text[]) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -24,6 +24,11 @@ DECLARE
 BEGIN
   SELECT array_agg(n.id ORDER BY array_position(path, n.schema_name)), bool_or(n.schema_name = ANY (path)) INTO found, on_path
   FROM summaryctl_private.named n WHERE parts IN (ARRAY[n.table_name], ARRAY[n.schema_name, n.table_name]);
+  IF found IS NULL THEN
+    SELECT array_agg(s.id ORDER BY array_position(path, n.nspname::text)), bool_or(n.nspname = ANY (path)) INTO found, on_path
+    FROM summaryctl_private.summaries s JOIN pg_class v ON v.oid = summaryctl_private.tenant_view(s.id) JOIN pg_namespace n ON n.oid = v.relnamespace
+    WHERE parts::name[] IN (ARRAY[v.relname], ARRAY[n.nspname, v.relname]);
+  END IF;
   IF found IS NULL THEN
     RAISE EXCEPTION 'there is no summary named %', name
       USING ERRCODE = 'undefined_object', SCHEMA = 'summaryctl', HINT = 'summaryctl status lists the summaries.';

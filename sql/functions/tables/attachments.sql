@@ -152,7 +152,7 @@ BEGIN
     LEFT JOIN summaryctl_private.definitions f ON to_regclass(f.view_name) = c.oid LEFT JOIN summaryctl_private.named n ON n.id = f.summary
     -- The rest goes with the summary's state, or with its fresh view.
     WHERE CASE d.class WHEN 'pg_proc'::regclass THEN d.id IS DISTINCT FROM summaryctl_private.key_function(summary_id)
-      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL END
+      ELSE s.nspname NOT IN ('summaryctl', 'summaryctl_private') OR f.id IS NOT NULL OR c.relname ~ '^(tenant|original)_\d+$' END
     ORDER BY d.depth, d.id
   LOOP
     IF v.class = 'pg_proc'::regclass THEN

@@ -4,13 +4,15 @@
 --   summaryctl_private.original_<n>, a copy of the query as it was.
 -- They need no row of the catalog, so they also work in a database that was loaded from a schema-only dump.
 
+-- Finds the user's view. Anybody can make a view that names ours, but only the owner of the user's may read it.
 CREATE OR REPLACE FUNCTION summaryctl_private.tenant_view(summary integer) RETURNS regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   own oid := to_regclass('summaryctl.tenant_' || summary);
 BEGIN
   RETURN (SELECT r.ev_class FROM pg_depend d JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
-    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = own AND r.ev_class <> own ORDER BY r.ev_class::bigint LIMIT 1);
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = own AND r.ev_class <> own
+    ORDER BY (SELECT has_table_privilege(relowner, own, 'SELECT') FROM pg_class WHERE oid = r.ev_class) DESC, r.ev_class LIMIT 1);
 END $$;
 
 -- Returns the summary under a tenant view, the query that the view had, and whether that ran as the reader.
