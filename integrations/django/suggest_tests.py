@@ -11,9 +11,10 @@ import time
 import unittest
 from pathlib import Path
 
-import django
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+
+import django
 
 django.setup()
 

@@ -78,6 +78,8 @@ func TestDocsListEveryJSONField(t *testing.T) {
 	sections := commandSections(t)
 	for command, results := range map[string][]any{
 		"apply":      {summaries.Action{}},
+		"suggest":    {summaries.Advice{}, summaries.Suggestion{}, summaries.Estimates{}, summaries.Skipped{}, summaries.Refreshed{}},
+		"why":        {summaries.Lineage{}},
 		"show":       {summaries.File{}},
 		"freeze":     {summaries.Frozen{}},
 		"adopt":      {summaries.Candidate{}},
@@ -90,7 +92,7 @@ func TestDocsListEveryJSONField(t *testing.T) {
 		for _, result := range results {
 			for _, field := range reflect.VisibleFields(reflect.TypeOf(result)) {
 				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-				if field.IsExported() && name != "-" && !strings.Contains(sections[command], "`"+name+"`") {
+				if field.IsExported() && !field.Anonymous && name != "-" && !strings.Contains(sections[command], "`"+name+"`") {
 					t.Errorf("docs/commands.md lacks the field %q of %s", name, command)
 				}
 			}

@@ -58,14 +58,17 @@ func TestDocsCommandsRun(t *testing.T) {
 	}
 	t.Parallel()
 	for page, outcome := range map[string]string{
-		"README.md":           "SELECT sum = 500 FROM sales WHERE region = 'north'",
+		"README.md":           "SELECT sum_cents = 500 FROM sale_by_region WHERE region = 'north'",
 		"docs/fresh-views.md": "SELECT NOT EXISTS (SELECT FROM dept_counts_now WHERE deptno = 50)",
 		"examples/README.md":  "SELECT claims > 0 FROM workable_claims WHERE queue_id = 9",
 		"examples/metering/README.md": `SELECT string_agg(tenant || ':' || cents, ' ' ORDER BY tenant, month) = '7:196 7:696 8:224 8:248 9:189 9:252'
 			FROM bills WHERE tenant BETWEEN 7 AND 10`,
-		"docs/keys.md":     "SELECT key = 'deptno' AND state = 'live' FROM summaryctl.status",
-		"docs/feeds.md":    "SELECT feed AND rebuilds = 0 FROM summaryctl.status",
-		"docs/settings.md": "SELECT day = (SELECT max(hired_at) AT TIME ZONE 'America/New_York' FROM emp)::date FROM hires_by_day",
+		"docs/suggestions.md":  "SELECT key = 'deptno' FROM summaryctl.status",
+		"docs/tenant-views.md": "SELECT NOT EXISTS (TABLE summaryctl.status) AND reloptions IS NULL FROM pg_class WHERE relname = 'my_payroll'",
+		"docs/why.md":          "SELECT count(*) = 1 FROM summaryctl.status",
+		"docs/keys.md":         "SELECT key = 'deptno' AND state = 'live' FROM summaryctl.status",
+		"docs/feeds.md":        "SELECT feed AND rebuilds = 0 FROM summaryctl.status",
+		"docs/settings.md":     "SELECT day = (SELECT max(hired_at) AT TIME ZONE 'America/New_York' FROM emp)::date FROM hires_by_day",
 		"docs/sql-interface.md": `SELECT to_regclass('raffle') IS NULL AND NOT EXISTS (SELECT FROM dept_counts WHERE deptno = 50)
 			AND has_table_privilege(current_user || '_reporting', 'summaryctl.status', 'SELECT')`,
 		"docs/materialized-views.md": "SELECT relkind = 'm' AND NOT EXISTS (TABLE summaryctl.status) FROM pg_class WHERE relname = 'payroll'",

@@ -33,6 +33,10 @@ func TestKeysInATarget(t *testing.T) {
 	expectIn(t, target, meterRows, "20 14 14 8 12 18")
 	expectIn(t, source, "SELECT state || held_keys || (SELECT key FROM summaryctl.exceptions) FROM summaryctl.status", "degraded11")
 
+	if said := s.call("why", "bill", "org=1", "--json"); !strings.Contains(said, `"held": true`) || !strings.Contains(said, `"per": "0"`) {
+		t.Errorf("why does not show the held key and its bad row: %s", said)
+	}
+
 	target.Exec("ALTER TABLE bill ADD CONSTRAINT small CHECK (n < 100)")
 	source.Exec("UPDATE meter SET per = 1")
 	testenv.Eventually(t, "the constraint holds the key", func() bool { return source.Value("SELECT min(sqlstate) FROM summaryctl.exceptions") == "23514" })
