@@ -98,13 +98,15 @@ func TestARewritingNeverMergesValuesThatItsStatementTellsApart(t *testing.T) {
 		CREATE TABLE t (name text COLLATE caseless, price numeric); CREATE TABLE u (name text);
 		CREATE AGGREGATE product(numeric) (SFUNC = numeric_mul, STYPE = numeric, INITCOND = 1)`)
 	for statement, reason := range map[string]string{
-		"SELECT count(*) FROM t WHERE price / $1 = 0.33333333333333333333":                        "digit for digit",
-		"SELECT count(*) FROM t WHERE name || $1 = 'a'":                                           "digit for digit",
-		"SELECT count(*) FROM u WHERE name = $1 COLLATE caseless":                                 "collation",
-		"SELECT count(*) FROM t WHERE name = $1 AND EXISTS (SELECT FROM u WHERE u.name = $1)":     "subquery",
-		"SELECT count(*) FROM t WHERE random() < $1":                                              "volatile",
-		"SELECT product(price) FROM t WHERE name = $1":                                            "no rows",
-		"SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY price) FROM t WHERE name IN ($1, $2)": "totalled again",
+		"SELECT count(*) FROM t WHERE price / $1 = 0.33333333333333333333":                                    "digit for digit",
+		"SELECT count(*) FROM t WHERE name || $1 = 'a'":                                                       "digit for digit",
+		"SELECT count(*) FROM u WHERE name = $1 COLLATE caseless":                                             "collation",
+		"SELECT count(*) FROM t WHERE name = $1 AND EXISTS (SELECT FROM u WHERE u.name = $1)":                 "subquery",
+		"SELECT count(*) FROM t WHERE random() < $1":                                                          "volatile",
+		"SELECT product(price) FROM t WHERE name = $1":                                                        "no rows",
+		"SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY price) FROM t WHERE name IN ($1, $2)":             "totalled again",
+		"WITH RECURSIVE r(n) AS (SELECT price FROM t UNION ALL SELECT n + 1 FROM r) SELECT n FROM r LIMIT $1": "in a recursion",
+		"SELECT to_jsonb(j), count(*) FROM t a JOIN t b USING (price) AS j GROUP BY 1":                        "USING",
 		"DELETE FROM t": "not a SELECT",
 	} {
 		advice, err := f.Suggest(t.Context(), statement)

@@ -54,6 +54,7 @@ func TestWhyFollowsEachConstruct(t *testing.T) {
 		{"SELECT org FROM plans EXCEPT SELECT org FROM usage", "org=3", "plans[3]"},
 		{"SELECT org, id FROM usage ORDER BY units DESC LIMIT 3", "org=2", "usage[11]"},
 		{"SELECT id, lag(units) OVER (PARTITION BY org ORDER BY id) FROM usage", "id=5", "usage?[11 2 5 8]"},
+		{"SELECT to_jsonb(j) AS doc FROM plans JOIN plans b USING (org) AS j", `doc={"org":2}`, "plans?[1 2 3]"},
 		{"SELECT id, rate_of(org) FROM usage", "id=5", "plans?[1 2 3] usage[5]"},
 		{"WITH RECURSIVE up(org) AS (SELECT 1 UNION SELECT p.org FROM up JOIN plans p ON p.org = up.org + 1) TABLE up", "org=2", "plans?[1 2 3]"},
 	} {

@@ -86,6 +86,9 @@ func (s *Summary) Serve(catalog printed.Catalog, q *pg.SelectStmt) (read *Read, 
 		for query.Contains(q, func(n *pg.Node) bool { return printed.Alias(n) == l.alias }) {
 			l.alias += "_"
 		}
+		if construct := printed.Misprinted(q); construct != "" {
+			stuck(nil, "has "+construct)
+		}
 		tidied := proto.CloneOf(q)
 		l.tidy(tidied)
 		read = l.lift(s, tidied)
@@ -116,8 +119,10 @@ func (l *lifter) lift(s *Summary, q *pg.SelectStmt) (read *Read) {
 }
 
 func (l *lifter) liftSelect(s *Summary, q *pg.SelectStmt) *Read {
-	if q.WithClause != nil || len(q.FromClause) == 0 {
-		stuck(l.parameter(q), "is in a recursion, or in subqueries that nothing joins")
+	if q.WithClause != nil || len(q.ValuesLists) > 0 {
+		stuck(l.parameter(q), "is in a recursion or in VALUES")
+	} else if q.LimitCount != nil && len(q.SortClause) == 0 && slices.ContainsFunc(query.Selects(q), func(own *pg.SelectStmt) bool { return own.WithClause != nil }) {
+		stuck(nil, "comes from a recursion that only its LIMIT may end")
 	}
 	l.raise(q)
 	b := l.newBuilder(s, q)

@@ -82,8 +82,12 @@ func Follow(catalog printed.Catalog, text string, conditions []Condition) (trace
 		for _, c := range conditions {
 			fixed[c.Place], tests = c.Literal != "", append(tests, c.On(fmt.Sprint("q.c", c.Place+1)))
 		}
-		for _, l := range t.trace(q, fixed) {
-			t.follow(l, []string{l.from(len(printed.OutputNames(q)), tests)}, nil, false)
+		if construct := printed.Misprinted(q); construct != "" {
+			t.giveUp(q, "a query that has "+construct)
+		} else {
+			for _, l := range t.trace(q, fixed) {
+				t.follow(l, []string{l.from(len(printed.OutputNames(q)), tests)}, nil, false)
+			}
 		}
 		for item := range query.Tables(q) {
 			table := catalog.Relation(item.GetRangeVar())

@@ -193,3 +193,20 @@ func Unlimited(q *pg.SelectStmt) *pg.SelectStmt {
 	q.SortClause, q.LimitCount, q.LimitOffset, q.LimitOption = nil, nil, nil, pg.LimitOption_LIMIT_OPTION_DEFAULT
 	return q
 }
+
+// Misprinted names a construct of a SELECT whose printed text may mean something else, if it has one.
+func Misprinted(q *pg.SelectStmt) string {
+	if query.Contains(q, func(n *pg.Node) bool { return n.GetJoinExpr().GetJoinUsingAlias() != nil }) &&
+		query.Contains(q, func(n *pg.Node) bool { return n.GetRowExpr() != nil }) {
+		return "a row that may be that of a USING alias"
+	}
+	for _, own := range query.Selects(q) {
+		keys, inSets := GroupKeys(own)
+		for _, key := range keys {
+			if inSets && len(slices.DeleteFunc(Values(own), func(n *pg.Node) bool { return ValueText(n) != ValueText(key) })) > 1 {
+				return "grouping sets whose key is in two columns"
+			}
+		}
+	}
+	return ""
+}
