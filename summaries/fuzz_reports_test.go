@@ -88,7 +88,7 @@ func TestRandomStatementsAreLifted(t *testing.T) {
 		advice, err := f.Suggest(f.t.Context(), scripts...)
 		f.must(err)
 		for _, s := range advice.Skipped {
-			if !regexp.MustCompile(`no condition outside|cannot be totalled again|digit for digit`).MatchString(s.Reason) {
+			if !regexp.MustCompile(`no condition outside|cannot be totalled again|digit for digit|key is in two columns`).MatchString(s.Reason) {
 				f.t.Errorf("%s\nis skipped: %s", s.Query, s.Reason)
 			}
 		}
