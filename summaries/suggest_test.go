@@ -42,7 +42,9 @@ func TestSuggestReadsWhatRailsAndPrismaSent(t *testing.T) {
 		`SELECT sum(n) FROM hot WHERE org = 1`:                                                      "written far more often than read",
 		`SELECT sum(n) FROM secured WHERE org = 1`:                                                  "row security",
 	}
+	f.on(app.Conn, `PREPARE by_kind(text) AS SELECT min(day) FROM "Order" WHERE kind = $1`)
 	for range 3 {
+		f.on(app.Conn, "EXECUTE by_kind('k2')")
 		for _, statements := range []map[string]string{served, skipped} {
 			for statement := range statements {
 				f.on(app.Conn, statement)
@@ -53,7 +55,7 @@ func TestSuggestReadsWhatRailsAndPrismaSent(t *testing.T) {
 	advice, err := f.Suggest(t.Context())
 	f.must(err)
 	f.expect("SELECT count(*) FROM pg_namespace WHERE nspname ^@ 'summaryctl'", "0")
-	if len(advice.Adopt) != 1 || advice.Adopt[0].Name != "public.kept" || len(advice.Suggestions) != len(served) {
+	if len(advice.Adopt) != 1 || advice.Adopt[0].Name != "public.kept" || len(advice.Suggestions) != len(served)+1 {
 		t.Fatalf("the advice is %+v", advice)
 	}
 	isOf := func(found, sent string) bool {
@@ -84,6 +86,10 @@ func TestSuggestReadsWhatRailsAndPrismaSent(t *testing.T) {
 			app.refused(strings.NewReplacer("$1", "3", "$2", "'PAID'", "$3", "1").Replace(s.Rewritten), "needs OFFSET 0")
 		}
 	}
+
+	prepared := advice.Suggestions[slices.IndexFunc(advice.Suggestions, func(s summaries.Suggestion) bool { return strings.Contains(s.Query, "min(day)") })]
+	prepared.Query = `SELECT min(day) FROM "Order" WHERE kind = $1`
+	f.expectSameRows(app.Conn, prepared, []byte("k2"))
 
 	// What is there already keeps its name.
 	again, err := f.Suggest(t.Context(), `SELECT max(n) FROM shown WHERE org = $1`)

@@ -79,7 +79,7 @@ func (a *adviser) distinct(ctx context.Context, s *statement, columns []string) 
 		}
 	}
 	var sampled, values, single float64
-	err = a.conn.Do(ctx, "SAVEPOINT sample; SET LOCAL statement_timeout = '3s'")
+	err = a.conn.Do(ctx, "SAVEPOINT sample; SET LOCAL statement_timeout = '3s'; SET LOCAL transaction_read_only = on")
 	if err == nil {
 		err = a.conn.QueryRow(ctx, fmt.Sprintf(`SELECT COALESCE(sum(n), 0)::float8, count(*)::float8, count(*) FILTER (WHERE n = 1)::float8
 			FROM (SELECT count(*) AS n FROM (%s LIMIT %d) summaryctl GROUP BY summaryctl.*) groups`, input, sampleRows), database.Unprepared).Scan(&sampled, &values, &single)

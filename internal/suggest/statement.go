@@ -38,7 +38,7 @@ func (a *adviser) examine(ctx context.Context, s *statement) error {
 	if a.workload != nil && s.Seconds/float64(s.Calls) < 2*readSeconds {
 		return fmt.Errorf("it takes %.2f ms, and a read of a summary would be little quicker", 1000*s.Seconds/float64(s.Calls))
 	}
-	text, err := query.Select(s.Query)
+	text, err := query.Select(withoutPrepare(s.Query))
 	if err != nil {
 		return err
 	}
@@ -65,6 +65,26 @@ func (a *adviser) examine(ctx context.Context, s *statement) error {
 		return err
 	}
 	return a.try(ctx, func() error { return a.measure(ctx, s) })
+}
+
+// withoutPrepare returns the statement in a PREPARE, with casts to the types that it declares, and any other as it is.
+func withoutPrepare(text string) string {
+	statements, err := query.Split(text)
+	if err != nil || len(statements) != 1 || statements[0].Syntax.GetPrepareStmt() == nil {
+		return text
+	}
+	prepare := statements[0].Syntax.GetPrepareStmt()
+	query.Visit(prepare.Query, func(n *pg.Node) bool {
+		number := int(n.GetParamRef().GetNumber())
+		if number > 0 && number <= len(prepare.Argtypes) {
+			n.Node = &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: &pg.Node{Node: n.Node}, TypeName: prepare.Argtypes[number-1].GetTypeName()}}
+		}
+		return number == 0
+	})
+	if inner := prepare.Query.GetSelectStmt(); inner != nil {
+		_ = algebra.Try(func() { text = query.Bracketed(inner) }) // or else it is refused as no SELECT
+	}
+	return text
 }
 
 func (a *adviser) ask() string {

@@ -86,7 +86,7 @@ func (w *workload) add(ctx context.Context, conn *database.Conn, u usage) error 
 	if err != nil || len(statements) != 1 {
 		return nil // not every statement with its constants hidden is SQL
 	}
-	n := statements[0].Syntax
+	n := cmp.Or(statements[0].Syntax.GetPrepareStmt().GetQuery(), statements[0].Syntax)
 	copied := n.GetCopyStmt()
 	if !copied.GetIsFrom() {
 		copied = nil
