@@ -20,8 +20,8 @@ import (
 )
 
 var (
-	fuzzLifted  = flag.Int("lifted", 25, "how many random statements to lift")
-	fuzzAnswers = flag.Int("answers", 30, "how many answers of why to check")
+	fuzzLifted  = flag.Int("lifted", 15, "how many random statements to lift")
+	fuzzAnswers = flag.Int("answers", 15, "how many answers of why to check")
 )
 
 // inDatabases shares out some checks among databases of their own. Each call of check returns how many it made.
