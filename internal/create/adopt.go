@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/summaryctl/summaryctl/internal/client"
 	"github.com/summaryctl/summaryctl/internal/database"
 	"github.com/summaryctl/summaryctl/internal/store"
@@ -146,22 +144,16 @@ func (c Creator) rehearseAdoption(ctx context.Context, view adoption, d Definiti
 	if err := d.Check(); err != nil {
 		return nil, err
 	}
-	err = c.Session(ctx, func(conn *database.Conn) error {
-		return client.Begin(ctx, conn, nil, func() error {
-			id, _, err := store.AddSummary(ctx, conn, "summaryctl", uuid.NewString(), "")
-			if err == nil {
-				err = store.AssumeAdopted(ctx, conn, adopted)
-			}
-			if err != nil {
-				return err
-			}
-			compiled, err := defineFor(ctx, conn, id, d, view.OID)
-			if err == nil {
-				plan = describePlan(view.Name, compiled.Plan, compiled.Tick)
-				plan.Remarks = view.notes
-			}
+	err = c.withTrialSummary(ctx, nil, func(conn *database.Conn, id int32) error {
+		if err := store.AssumeAdopted(ctx, conn, adopted); err != nil {
 			return err
-		})
+		}
+		compiled, err := defineFor(ctx, conn, id, d, view.OID)
+		if err == nil {
+			plan = describePlan(view.Name, compiled.Plan, compiled.Tick)
+			plan.Remarks = view.notes
+		}
+		return err
 	})
 	return plan, err
 }

@@ -56,17 +56,24 @@ func (c Creator) rehearse(ctx context.Context, d Definition, then func(*database
 	if err := d.Check(); err != nil {
 		return err
 	}
+	return c.withTrialSummary(ctx, c.Waiting(cmp.Or(d.Name, "the query"), "a lock on a source"), func(conn *database.Conn, id int32) error {
+		compiled, err := define(ctx, conn, id, d)
+		if err != nil {
+			return err
+		}
+		return then(conn, compiled)
+	})
+}
+
+// withTrialSummary gives work a summary that has no definition yet, in a transaction that is rolled back.
+func (c Creator) withTrialSummary(ctx context.Context, waiting func(), work func(conn *database.Conn, id int32) error) error {
 	return c.Session(ctx, func(conn *database.Conn) error {
-		return client.Begin(ctx, conn, c.Waiting(cmp.Or(d.Name, "the query"), "a lock on a source"), func() error {
+		return client.Begin(ctx, conn, waiting, func() error {
 			id, _, err := store.AddSummary(ctx, conn, "summaryctl", uuid.NewString(), "")
 			if err != nil {
 				return err
 			}
-			compiled, err := define(ctx, conn, id, d)
-			if err != nil {
-				return err
-			}
-			return then(conn, compiled)
+			return work(conn, id)
 		})
 	})
 }

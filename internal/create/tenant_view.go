@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/summaryctl/summaryctl/internal/client"
@@ -74,6 +73,7 @@ func (t *tenantView) write(ctx context.Context, conn *database.Conn) error {
 	return store.WriteTenantView(ctx, conn, summary.ID, t.TenantView)
 }
 
+// dropUnder leaves the capture in place, for the summary that follows.
 func (c Creator) dropUnder(ctx context.Context, id int32) error {
 	return c.Session(ctx, func(conn *database.Conn) error {
 		summary, err := store.Load(ctx, conn, id)
@@ -88,25 +88,19 @@ func (c Creator) dropUnder(ctx context.Context, id int32) error {
 
 func (c Creator) rehearseTenantView(ctx context.Context, view adoption, d Definition) (*tenantView, error) {
 	t := &tenantView{TenantView: store.TenantView{View: view.OID, FromTable: d.FromTable}}
-	return t, c.Session(ctx, func(conn *database.Conn) error {
-		return client.Begin(ctx, conn, c.Waiting(view.Name, "a lock on a source"), func() error {
-			id, _, err := store.AddSummary(ctx, conn, "summaryctl", uuid.NewString(), "")
-			if err != nil {
-				return err
-			}
-			division, err := t.divide(ctx, conn, view)
-			if err != nil {
-				return err
-			}
-			if t.table, err = t.freeName(ctx, conn, view); err != nil {
-				return err
-			}
-			t.request = Definition{Name: t.table.String(), Query: division.Summary.SQL(), Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView, Feed: d.Feed}
-			if err := t.request.Check(); err != nil {
-				return err
-			}
-			return t.compile(ctx, conn, id, view, division, d.Key)
-		})
+	return t, c.withTrialSummary(ctx, c.Waiting(view.Name, "a lock on a source"), func(conn *database.Conn, id int32) error {
+		division, err := t.divide(ctx, conn, view)
+		if err != nil {
+			return err
+		}
+		if t.table, err = t.freeName(ctx, conn, view); err != nil {
+			return err
+		}
+		t.request = Definition{Name: t.table.String(), Query: division.Summary.SQL(), Strategy: d.Strategy, Every: d.Every, FreshView: d.FreshView, Feed: d.Feed}
+		if err := t.request.Check(); err != nil {
+			return err
+		}
+		return t.compile(ctx, conn, id, view, division, d.Key)
 	})
 }
 

@@ -77,3 +77,9 @@ func Explain(err error) string {
 	}
 	return text
 }
+
+// Reason returns the first line of Explain, for use inside another message.
+func Reason(err error) string {
+	line, _, _ := strings.Cut(Explain(err), "\n")
+	return line
+}

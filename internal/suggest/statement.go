@@ -54,7 +54,7 @@ func (a *adviser) examine(ctx context.Context, s *statement) error {
 		return err
 	})
 	if _, isStuck := errors.AsType[*lift.Stuck](err); isStuck || inspect.IsRejected(err) && hasParameters(text) {
-		return fmt.Errorf("its parameters cannot be lifted: %s%s", firstLine(err), a.ask())
+		return fmt.Errorf("its parameters cannot be lifted: %s%s", database.Reason(err), a.ask())
 	} else if err != nil {
 		return err
 	}

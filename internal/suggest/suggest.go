@@ -104,12 +104,14 @@ func (a *adviser) try(ctx context.Context, work func() error) error {
 	})
 }
 
-// skip lists a statement with the reason in an error. It returns the errors that say nothing about the statement.
-func (a *adviser) skip(ctx context.Context, s *statement, err error) error {
+// skip lists some statements with the reason in an error. It returns the errors that say nothing about them.
+func (a *adviser) skip(ctx context.Context, err error, statements ...*statement) error {
 	if database.IsTransient(err) || ctx.Err() != nil {
 		return err
 	}
-	a.Skipped = append(a.Skipped, Skipped{s.Query, firstLine(err)})
+	for _, s := range statements {
+		a.Skipped = append(a.Skipped, Skipped{s.Query, database.Reason(err)})
+	}
 	return nil
 }
 
@@ -120,7 +122,7 @@ func (a *adviser) advise(ctx context.Context, found []usage) error {
 		s := &statement{usage: u}
 		if err := a.examine(ctx, s); err == nil {
 			worthy = append(worthy, s)
-		} else if err := a.skip(ctx, s, err); err != nil {
+		} else if err := a.skip(ctx, err, s); err != nil {
 			return err
 		}
 	}
@@ -129,11 +131,8 @@ func (a *adviser) advise(ctx context.Context, found []usage) error {
 		return err
 	}
 	for _, p := range proposals {
-		refusal := a.propose(ctx, p)
-		for _, s := range p.statements {
-			if refusal == nil {
-				break
-			} else if err := a.skip(ctx, s, refusal); err != nil {
+		if refusal := a.propose(ctx, p); refusal != nil {
+			if err := a.skip(ctx, refusal, p.statements...); err != nil {
 				return err
 			}
 		}
@@ -142,9 +141,4 @@ func (a *adviser) advise(ctx context.Context, found []usage) error {
 		return cmp.Or(cmp.Compare(y.Estimates.gain(), x.Estimates.gain()), cmp.Compare(y.Estimates.SourceRows-y.Estimates.SummaryRows, x.Estimates.SourceRows-x.Estimates.SummaryRows))
 	})
 	return nil
-}
-
-func firstLine(err error) string {
-	line, _, _ := strings.Cut(database.Explain(err), "\n")
-	return line
 }

@@ -95,8 +95,8 @@ func (a *Answer) addSource(ctx context.Context, conn *database.Conn, source *lin
 	}
 	rows, err := list(ctx, conn, source.Name, source.SQL(), limit)
 	if inspect.IsRejected(err) || database.InClass(err, pgerrcode.IsDataException, pgerrcode.IsCardinalityViolation, pgerrcode.IsPLpgSQLError) {
-		reason, _, _ := strings.Cut(database.Explain(err), "\n")
-		if source.Whole, err = "the query fails ("+reason+")", conn.Do(ctx, "ROLLBACK TO source"); err == nil {
+		source.Whole = "the query fails (" + database.Reason(err) + ")"
+		if err = conn.Do(ctx, "ROLLBACK TO source"); err == nil {
 			rows, err = list(ctx, conn, source.Name, source.SQL(), limit)
 		}
 	}

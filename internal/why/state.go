@@ -14,11 +14,12 @@ import (
 // judge says where the rows that were found may differ from what their sources give now.
 func (a *Answer) judge(ctx context.Context, conn *database.Conn, origins []store.Origin, conditions []lineage.Condition) (err error) {
 	top, fresh := origins[0], origins[0].Shown != origins[0].Name
-	anyRow := func(place int, test string) (bool, error) {
-		return database.Value[bool](ctx, conn, fmt.Sprintf("SELECT EXISTS (%s AND (%s))", a.SQL, strings.ReplaceAll(test, "\x00", database.Quote(a.Columns[place-1]))), database.Unprepared)
+	column := func(place int) string { return database.Quote(a.Columns[place-1]) }
+	anyRow := func(test string) (bool, error) {
+		return database.Value[bool](ctx, conn, fmt.Sprintf("SELECT EXISTS (%s AND (%s))", a.SQL, test), database.Unprepared)
 	}
 	if top.Frozen != nil && top.Frozen.Place <= len(a.Columns) {
-		if a.Frozen, err = anyRow(top.Frozen.Place, "\x00 < "+top.Frozen.Bound); err != nil {
+		if a.Frozen, err = anyRow(column(top.Frozen.Place) + " < " + top.Frozen.Bound); err != nil {
 			return err
 		} else if a.Frozen {
 			a.note("a matching row is frozen: it keeps the value that it had, and the sources are listed as they are now")
@@ -27,15 +28,15 @@ func (a *Answer) judge(ctx context.Context, conn *database.Conn, origins []store
 	if len(top.Held) > 0 && !fresh {
 		var tests []string
 		for _, key := range top.Held {
-			var held lineage.Condition
+			held := lineage.Condition{Place: top.KeyPlace - 1}
 			if key != nil {
 				held.Literal = database.Literal(*key)
 			}
+			tests = append(tests, held.On(column(top.KeyPlace)))
 			// A key that was held before it had any row is in no row.
-			held.Place, tests = top.KeyPlace-1, append(tests, held.On("\x00"))
 			a.Held = a.Held || slices.Contains(conditions, held)
 		}
-		found, err := anyRow(top.KeyPlace, strings.Join(tests, " OR "))
+		found, err := anyRow(strings.Join(tests, " OR "))
 		if a.Held = a.Held || found; err != nil {
 			return err
 		} else if a.Held {

@@ -46,7 +46,7 @@ type Asker struct{ *client.Client }
 
 // Why explains those rows of a summary that have some values. A nil value is NULL.
 func (c Asker) Why(ctx context.Context, name string, values map[string]*string, limit int) (*Answer, error) {
-	a := &Answer{Notes: []string{}}
+	a := &Answer{}
 	err := c.Session(ctx, func(conn *database.Conn) error {
 		origins, err := store.Origins(ctx, conn, name)
 		if err != nil {
@@ -99,7 +99,7 @@ func (a *Answer) find(ctx context.Context, s store.Sessions, origins []store.Ori
 	if a.Rows, err = list(ctx, s.Target, top.Shown, sql, limit); database.InClass(err, pgerrcode.IsDataException) && top.Shown == top.Name {
 		return client.Errorf(client.Refused, "%w; give a value of the column's type, or --null COLUMN", err)
 	} else if database.HasCode(err, pgerrcode.UndefinedFunction) {
-		return client.Errorf(client.Refused, "that column's type has no equality (%s); choose rows by another column", strings.SplitN(database.Explain(err), "\n", 2)[0])
+		return client.Errorf(client.Refused, "that column's type has no equality (%s); choose rows by another column", database.Reason(err))
 	} else if err != nil {
 		return err
 	}

@@ -100,9 +100,8 @@ func (r *reader) checkRowSecurity() error {
 	for _, relation := range append(r.readByFunctions, r.view) {
 		err := r.conn.Do(r.ctx, "EXPLAIN SELECT FROM "+relation)
 		if database.HasCode(err, pgerrcode.InsufficientPrivilege) {
-			reason, _, _ := strings.Cut(database.Explain(err), "\n")
 			return &query.Unsupported{
-				Reason: reason + ", and the role has to see every row that triggers see",
+				Reason: database.Reason(err) + ", and the role has to see every row that triggers see",
 				Advice: "connect as the table's owner or a role with BYPASSRLS; an owner needs ALTER TABLE ... NO FORCE ROW LEVEL SECURITY",
 			}
 		}

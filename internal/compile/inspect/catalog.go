@@ -48,7 +48,7 @@ func (c *Catalog) Relation(name *pg.RangeVar) *printed.Relation {
 				ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
 				CASE relkind WHEN 'v' THEN pg_get_viewdef(c.oid) ELSE '' END,
 				EXISTS (SELECT FROM pg_options_to_table(reloptions) WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END),
-				relrowsecurity, relhassubclass FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2`, schema, name.Relname)
+				relhassubclass FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2`, schema, name.Relname)
 			if err != nil || len(found) == 0 {
 				return cmp.Or(err, fmt.Errorf("%s was dropped meanwhile", key))
 			}

@@ -24,8 +24,8 @@ type Relation struct {
 	Owner   string
 	Columns []string
 	// Text is the SELECT of a view.
-	Text                              string
-	Invoker, RowSecurity, HasChildren bool
+	Text                 string
+	Invoker, HasChildren bool
 }
 
 // Field is a result column.
